@@ -1,0 +1,17 @@
+/** What `explain` and the docs say of a finding code. Plain sentences, with `code spans` as the only markup. */
+export interface CatalogueEntry {
+  /** A few words, also used when one finding covers several Services. */
+  title: string;
+  /** What was seen, and what it does to traffic. */
+  meaning: string;
+  /** When it is an error, a warning or a note. */
+  severity: string;
+  causes: string[];
+  fixes: string[];
+  /** The look-alikes that do not raise it. */
+  quiet?: string;
+  /** Codes, or prefixes such as `rules-`, of the findings that it causes on the same nodes or Services. */
+  heads?: string[];
+}
+
+export type Catalogue = Record<string, CatalogueEntry>;

@@ -1,0 +1,22 @@
+import { CONNTRACK_CODES } from './conntrack.ts';
+import { ENDPOINTS_CODES } from './endpoints.ts';
+import type { CatalogueEntry } from './entry.ts';
+import { HOST_CODES } from './host.ts';
+import { PROXY_CODES } from './proxy.ts';
+import { RULES_CODES } from './rules.ts';
+import { SERVICE_CODES } from './service.ts';
+
+const entries = {
+  ...RULES_CODES,
+  ...CONNTRACK_CODES,
+  ...ENDPOINTS_CODES,
+  ...SERVICE_CODES,
+  ...PROXY_CODES,
+  ...HOST_CODES,
+};
+
+export type FindingCode = keyof typeof entries;
+
+export const CATALOGUE: Record<FindingCode, CatalogueEntry> = entries;
+
+export const FINDING_CODES = Object.keys(CATALOGUE) as FindingCode[];

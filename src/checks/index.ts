@@ -1,0 +1,9 @@
+import type { Check, ClusterContext, FleetContext, NodeContext } from './types.ts';
+
+/** They need only the API's objects. */
+export const CLUSTER_CHECKS: Check<ClusterContext>[] = [];
+
+/** In order: rules, conntrack, service, host, then kube-proxy's own, which look at what the others saw. */
+export const NODE_CHECKS: Check<NodeContext>[] = [];
+
+export const FLEET_CHECKS: Check<FleetContext>[] = [];

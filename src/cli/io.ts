@@ -1,0 +1,11 @@
+/** The program's only way to the terminal. */
+export interface Io {
+  stdin: NodeJS.ReadStream;
+  stdout: NodeJS.WriteStream;
+  stderr: NodeJS.WriteStream;
+  env: NodeJS.ProcessEnv;
+  /** Aborted by SIGINT, SIGTERM or SIGHUP. A command then removes what it made, and returns or throws. */
+  signal: AbortSignal;
+}
+
+export const EXIT = { healthy: 0, problems: 1, error: 2, incomplete: 3 } as const;

@@ -1,0 +1,73 @@
+import { isIP } from 'node:net';
+import ipaddr from 'ipaddr.js';
+
+export type Family = 'IPv4' | 'IPv6';
+export const FAMILIES: readonly Family[] = ['IPv4', 'IPv6'];
+
+export interface Cidr {
+  family: Family;
+  /** The first and last address, as numbers. */
+  first: bigint;
+  last: bigint;
+  prefix: number;
+}
+
+/** The family of a valid address or CIDR. */
+export function familyOf(address: string): Family {
+  return address.includes(':') ? 'IPv6' : 'IPv4';
+}
+
+/** The spelling that Go and the netfilter tools print, or undefined when the text is no address. */
+export function canonicalIp(text: string): string | undefined {
+  const version = isIP(text);
+  if (version === 4) return text;
+  if (version === 6) return text.includes('%') ? undefined : ipaddr.process(text).toString();
+  // Kubernetes long accepted leading zeros, and reads them as decimal.
+  if (!/^\d{1,4}(\.\d{1,4}){3}$/.test(text)) return undefined;
+  const plain = text.split('.').map(Number).join('.');
+  return isIP(plain) ? plain : undefined;
+}
+
+export function ipToNumber(ip: string): bigint {
+  if (familyOf(ip) === 'IPv4') return BigInt(ip.split('.').reduce((sum, octet) => sum * 256 + Number(octet), 0));
+  return ipaddr.IPv6.parse(ip).parts.reduce((sum, part) => (sum << 16n) | BigInt(part), 0n);
+}
+
+export function numberToIp(value: bigint, family: Family): string {
+  const length = family === 'IPv4' ? 4 : 16;
+  const bytes = Array.from({ length }, (_, index) => Number((value >> BigInt(8 * (length - 1 - index))) & 0xffn));
+  return ipaddr.fromByteArray(bytes).toString();
+}
+
+/** A bare address is a CIDR of one. Host bits are cleared. */
+export function parseCidr(text: string): Cidr | undefined {
+  const [address = '', length, extra] = text.trim().split('/');
+  const ip = canonicalIp(address);
+  if (ip === undefined || extra !== undefined || (length !== undefined && !/^\d{1,3}$/.test(length))) return undefined;
+  const family = familyOf(ip);
+  const bits = family === 'IPv4' ? 32 : 128;
+  const prefix = length === undefined ? bits : Number(length);
+  if (prefix > bits) return undefined;
+  const hostMask = (1n << BigInt(bits - prefix)) - 1n;
+  const first = ipToNumber(ip) & ~hostMask;
+  return { family, first, last: first | hostMask, prefix };
+}
+
+export function formatCidr(cidr: Cidr): string {
+  return `${numberToIp(cidr.first, cidr.family)}/${cidr.prefix}`;
+}
+
+export function cidrContains(cidr: Cidr | string, ip: string): boolean {
+  const range = typeof cidr === 'string' ? parseCidr(cidr) : cidr;
+  if (range?.family !== familyOf(ip)) return false;
+  const value = ipToNumber(ip);
+  return range.first <= value && value <= range.last;
+}
+
+export function isLoopback(ip: string): boolean {
+  return ip === '::1' || ip.startsWith('127.');
+}
+
+export function isLinkLocalV6(ip: string): boolean {
+  return /^fe[89ab][0-9a-f]:/.test(ip);
+}

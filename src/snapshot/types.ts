@@ -1,0 +1,151 @@
+// What was read. Times are milliseconds since the epoch, on the clock of the machine that did the reading.
+import type { Flow, IpvsConnection, Ruleset } from '../kernel/types.ts';
+import type { ObjectKind, ObjectTypes } from './objects.ts';
+
+/** Why something was not read. */
+export interface Gap {
+  /** Scripts see it in coverage: `forbidden`, `node-not-ready`, `tool-missing`, `truncated`, `not-collected`. */
+  reasonCode: string;
+  /** The cause, then the way out. */
+  reason: string;
+}
+
+export type ClusterObjects = { [Kind in ObjectKind]: ObjectTypes[Kind][] };
+
+/** One watch event. An object that was deleted has no `object`. */
+export type ObjectChange = {
+  [Kind in ObjectKind]: { time: number; kind: Kind; key: string; object?: ObjectTypes[Kind] };
+}[ObjectKind];
+
+/** The API's objects as first listed, and every change since. */
+export interface ClusterRecord {
+  listed: ClusterObjects;
+  /** When the lists were complete. Hand-saved files have no time. */
+  listedAt?: number;
+  /** In order of time. */
+  changes: ObjectChange[];
+  /** Kinds that could not be listed. Their absence proves nothing. */
+  gaps: Partial<Record<ObjectKind, Gap>>;
+  /** Set when Services, slices and Pods were listed for these namespaces or `namespace/name` Services alone. */
+  only?: { namespaces?: string[]; services?: string[] };
+  serverVersion?: string;
+}
+
+/** What can be read from a node. `capture` names each file after its kind. */
+export const EVIDENCE_KINDS = [
+  'iptables-nft',
+  'iptables-legacy',
+  'ip6tables-nft',
+  'ip6tables-legacy',
+  'nftables',
+  'ipvs',
+  'ipvs-connections',
+  'ipset',
+  'conntrack',
+  'conntrack-stats',
+  'addresses',
+  'sysctls',
+  'modules',
+  'listeners',
+  'hostname',
+  'configz',
+  'metrics',
+  'healthz',
+  'health-checks',
+  'proxy-log',
+  'proxy-log-previous',
+] as const;
+
+export type EvidenceKind = (typeof EVIDENCE_KINDS)[number];
+
+/** The plain output of one command, or one saved file. */
+export interface RawOutput {
+  /** A file name, or the path that messages should give. */
+  name: string;
+  text: string;
+  /**
+   * Set when we ran the command ourselves and saw it end well. An empty text then means that the kernel holds
+   * nothing of the kind. Without it the content is recognised, and may hold several outputs. A kind may repeat.
+   */
+  kind?: EvidenceKind;
+}
+
+export type ReadingRoute = 'debug-pod' | 'exec';
+
+/** One visit to a node, as text: what `capture` saves. */
+export interface RawReading {
+  node: string;
+  started?: number;
+  finished?: number;
+  via?: ReadingRoute;
+  outputs: RawOutput[];
+  gaps: Partial<Record<EvidenceKind, Gap>>;
+  /** Worth telling the user, such as a fall-back to exec and its cause. */
+  notes: string[];
+}
+
+export interface HttpAnswer {
+  status: number;
+  body: string;
+}
+
+/** What came of asking a port on the node. The `healthz` and `health-checks` outputs are JSON arrays of these. */
+export interface PortProbe {
+  port: number;
+  path: string;
+  result: HttpAnswer | 'refused' | 'hung';
+}
+
+/** A reading, parsed. What is missing or not known to be whole has a gap; whatever part of it arrived is still here. */
+export interface NodeState {
+  node: string;
+  started?: number;
+  finished?: number;
+  via?: ReadingRoute;
+  rules: Ruleset;
+  flows: Flow[];
+  ipvsConnections: IpvsConnection[];
+  /** `conntrack -S`, summed over processors: `insert_failed`, `drop`. */
+  conntrackStats: Map<string, number>;
+  /** By dotted name. */
+  sysctls: Map<string, string>;
+  modules: Set<string>;
+  /** TCP ports that listen in the host's namespace. */
+  listeners: Set<number>;
+  hostname?: string;
+  /** kube-proxy's own words, unparsed. A port that refuses or hangs is a gap with `port-refused` or `port-hung`. */
+  configz?: string;
+  metrics?: string;
+  proxyLog?: string;
+  previousProxyLog?: string;
+  /** kube-proxy's health port, then each Service's health check node port. */
+  healthz: PortProbe[];
+  healthChecks: PortProbe[];
+  gaps: Partial<Record<EvidenceKind, Gap>>;
+  notes: string[];
+}
+
+/** Where evidence comes from: a live cluster or saved files. A run asks both the same questions. */
+export interface Source {
+  /** kubectl's current namespace, for bare names. Saved evidence may have none. */
+  defaultNamespace?: string;
+  /** Saved evidence: the nodes that it holds. */
+  savedNodes?: string[];
+  /** Worth telling the user, such as files that were not recognised. */
+  notes: string[];
+  /** The record so far. Live, its `changes` grow. */
+  cluster(): Promise<ClusterRecord>;
+  /**
+   * The time of the next look at the API's objects. Live, that is now, after waiting for `notBefore`.
+   * Saved evidence gives the times that its run looked at, then undefined.
+   */
+  nextLook(notBefore?: number): Promise<number | undefined>;
+  /**
+   * The node's next reading. Live, it waits for `notBefore`; a failure is a reading with gaps, and by the time it
+   * resolves the watch has had `WATCH_GRACE_MS` to catch up. Saved evidence gives undefined when none is left.
+   */
+  nextReading(node: string, notBefore?: number): Promise<RawReading | undefined>;
+  /** No more readings of this node are wanted. */
+  release(node: string): Promise<void>;
+  close(): Promise<void>;
+}
