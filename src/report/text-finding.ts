@@ -1,0 +1,120 @@
+// One finding as lines of text, shared by the report, the watch and the full-screen view.
+import type { Severity } from '../checks/types.ts';
+import { counted, listed, unique } from '../util.ts';
+import { clip, paint, plainText, type Style, type Terminal, wrapText } from './terminal.ts';
+import type { Finding, NextCommand } from './types.ts';
+
+export interface TextOptions extends Terminal {
+  /** Leaves nothing out. */
+  wide: boolean;
+}
+
+export const SEVERITY_WORDS: Record<Severity, string> = { error: 'error', warning: 'warning', info: 'note' };
+export const SEVERITY_STYLES: Record<Severity, Style> = { error: 'red', warning: 'yellow', info: 'cyan' };
+
+/** Longer lines of prose are hard to read, however wide the terminal. */
+const WIDEST_PROSE = 120;
+const MOST_PROSE_ROWS = 6;
+const MOST_PROOF_ROWS = 5;
+const MOST_COMMANDS = 2;
+
+/** Wrapped sentences. A cluster decides how long its messages are, so only `wide` shows them at any length. */
+export function prose(text: string, options: TextOptions, indent = '', hanging = indent): string[] {
+  const width = Math.min(options.width, WIDEST_PROSE);
+  const safe = plainText(text);
+  return wrapText(options.wide ? safe : clip(safe, width * MOST_PROSE_ROWS), width, indent, hanging);
+}
+
+export function names(items: readonly string[], { wide }: Pick<TextOptions, 'wide'>, most = 3): string {
+  return listed(items, wide ? items.length : most);
+}
+
+/** "shop/web on node-2". */
+export function placeOf(finding: Pick<Finding, 'services' | 'nodes'>, options: TextOptions, most = 3): string {
+  const few = (items: string[], noun: string): string =>
+    !options.wide && items.length > most && most === 1 ? counted(items.length, noun) : names(items, options, most);
+  const nodes = finding.nodes.length > 0 ? `on ${few(finding.nodes, 'node')}` : '';
+  return [few(finding.services, 'Service'), nodes].filter(Boolean).join(' ');
+}
+
+function heading(finding: Finding, options: TextOptions): string[] {
+  const label = SEVERITY_WORDS[finding.severity].toUpperCase();
+  const title = `${paint(options, ['bold', SEVERITY_STYLES[finding.severity]], label)} ${paint(options, 'bold', finding.code)}`;
+  const place = plainText(placeOf(finding, options));
+  if (place === '') return [title];
+  if (label.length + finding.code.length + place.length + 3 <= options.width) return [`${title}: ${place}`];
+  return [`${title}:`, ...prose(place, options, '  ')];
+}
+
+function proof(finding: Finding, options: TextOptions): string[] {
+  const gutter = `  ${paint(options, 'dim', '│')} `;
+  const lines = finding.evidence.flatMap((entry) => entry.trimEnd().split(/\r?\n/));
+  if (options.wide) return lines.map((line) => gutter + plainText(line));
+  const rows: string[] = [];
+  let shown = 0;
+  for (const line of lines) {
+    const room = options.width - 6;
+    const safe = clip(plainText(line), room * 3);
+    const wrapped = safe.length <= room + 2 ? [gutter + safe] : wrapText(safe, options.width, gutter, `${gutter}  `);
+    // Saying that one row was left out takes as much room as showing it.
+    const spare = shown === lines.length - 1 ? 1 : 0;
+    if (shown > 0 && rows.length + wrapped.length > MOST_PROOF_ROWS - 1 + spare) break;
+    rows.push(...wrapped);
+    shown++;
+  }
+  if (shown < lines.length)
+    rows.push(gutter + paint(options, 'dim', `… ${counted(lines.length - shown, 'more line')}`));
+  return rows;
+}
+
+/** The command stands alone on its line and is never wrapped or cut, so that it can be pasted. */
+function step(next: NextCommand, options: TextOptions): string[] {
+  const where = next.node === undefined ? '' : `, as root on ${next.node}`;
+  const why = `${next.why.replace(/[.:]$/, '')}${where}:`;
+  const label = next.changes ? 'Next (makes a change):' : 'Next:';
+  const [first = '', ...rest] = prose(`${label} ${why}`, options, '  ');
+  return [
+    first.replace(label, paint(options, next.changes ? 'yellow' : 'bold', label)),
+    ...rest,
+    `    ${paint(options, 'cyan', plainText(next.command))}`,
+  ];
+}
+
+/** The first steps, and among them the fix if there is one. */
+function chosenSteps(steps: NextCommand[]): NextCommand[] {
+  const first = steps.slice(0, MOST_COMMANDS);
+  const fix = steps.find((next) => next.changes);
+  return fix === undefined || first.includes(fix) ? first : [...first.slice(0, -1), fix];
+}
+
+function particulars(finding: Finding, options: TextOptions): string[] {
+  const ports = unique(finding.ports.map((port) => `${port.name || '(unnamed)'} ${port.protocol} ${port.family}`));
+  const facts = [
+    `id ${finding.id}`,
+    finding.confirmed ? 'confirmed' : 'seen in one reading only',
+    finding.causedBy && `caused by ${finding.causedBy}`,
+    ports.length > 0 && `ports: ${ports.join(', ')}`,
+  ];
+  return prose(facts.filter(Boolean).join('; '), options, '  ').map((line) => paint(options, 'dim', line));
+}
+
+export function findingInFull(finding: Finding, options: TextOptions, effects: string[] = []): string[] {
+  return [
+    heading(finding, options),
+    prose(finding.summary, options, '  '),
+    options.wide ? particulars(finding, options) : [],
+    proof(finding, options),
+    effects,
+    (options.wide ? finding.next : chosenSteps(finding.next)).flatMap((next) => step(next, options)),
+  ].flat();
+}
+
+/** Severity, code and place, then as much of the summary as the line has room for. */
+export function findingInALine(finding: Finding, options: TextOptions, indent = '  '): string {
+  const word = SEVERITY_WORDS[finding.severity];
+  const place = plainText(placeOf(finding, { ...options, wide: false }, finding.services.length === 2 ? 2 : 1));
+  const head = place === '' ? finding.code : `${finding.code}: ${place}`;
+  const room = options.width - indent.length - word.length - head.length - 3;
+  const summary = room >= 24 || place === '' ? `: ${clip(plainText(finding.summary), room)}` : '';
+  return `${indent}${paint(options, SEVERITY_STYLES[finding.severity], word)} ${head}${summary}`;
+}
