@@ -1,0 +1,65 @@
+import type { DiffLine, Place } from '../compare/types.ts';
+import type { IptablesBackend, Ruleset } from '../kernel/types.ts';
+import type { Family } from '../net/address.ts';
+import type { Protocol } from '../net/socket.ts';
+import type { ProxyMode, ProxyProfile } from '../proxy/types.ts';
+import type { PodTraffic, PortId, Route } from '../routes/types.ts';
+import type { Gap, NodeState } from '../snapshot/types.ts';
+import type { ClusterView } from '../snapshot/view.ts';
+
+export interface ExpectationContext {
+  cluster: ClusterView;
+  state: NodeState;
+  profile: ProxyProfile;
+}
+
+/** Why a difference is no fault. */
+export type Residue = 'draining' | 'unreferenced' | 'probe' | 'excluded' | 'repeated-jump' | 'in-flight';
+
+/** Where the packets go that a rule, element or server matches. */
+export interface Destination {
+  /** Undefined for a node port. */
+  ip?: string;
+  port: number;
+  protocol: Protocol;
+}
+
+/** How one chain, set, virtual server or device differs. In one that Services share, each owner's lines are apart. */
+export interface Difference extends Place {
+  /** `missing` and `extra` when every changed line is; a reordering is `altered`. */
+  change: 'missing' | 'extra' | 'altered';
+  lines: DiffLine[];
+  /** Empty for plumbing that all Services share, and for lines that give no clue. A Service may no longer exist. */
+  owners: PortId[];
+  /** Those that the changed lines name. */
+  destinations: Destination[];
+  residue?: Residue;
+}
+
+/** One family on one node. */
+export interface FamilyFacts {
+  family: Family;
+  nodeIp: string | undefined;
+  podTraffic: PodTraffic | undefined;
+  /** The addresses on which node ports answer. */
+  nodePortIps: string[] | 'all';
+}
+
+export interface Expectation {
+  /** iptables when the profile has no mode. */
+  mode: ProxyMode;
+  /** The iptables backend that kube-proxy writes to, when the reading shows it. */
+  backend: IptablesBackend | undefined;
+  /** Those that have Services or rules. */
+  families: FamilyFacts[];
+  /** For a Service that changed lately, from the state that fits the node best. */
+  routes: Route[];
+  /** In built-in iptables chains, kube-proxy's jumps alone. */
+  expected: Ruleset;
+  /** What the node has of kube-proxy's, in this mode and backend. Other modes' and backends' leftovers are not here. */
+  actual: Ruleset;
+  /** Those with no `residue` are real. Nothing here comes from a dump that is not whole. */
+  differences: Difference[];
+  /** Why some of the rules could not be compared. */
+  gap?: Gap;
+}
