@@ -1,0 +1,70 @@
+import type { Ruleset } from '../kernel/types.ts';
+import type { Pod } from '../snapshot/objects.ts';
+import { groupBy, memoize } from '../util.ts';
+import type { WithObjects } from './pod.ts';
+
+export interface Replacement {
+  name: string;
+  /** Its configuration says that it serves Services. Otherwise it merely can, which counts where kube-proxy is absent. */
+  certain: boolean;
+  evidence: string;
+}
+
+// By the name of the agent's pod, less what its DaemonSet appends.
+const AGENTS: [RegExp, string][] = [
+  [/^anetd-\w+$/, 'GKE Dataplane V2'],
+  [/^cilium(-agent)?-\w{5}$/, 'Cilium'],
+  [/^ovnkube-node-\w+$/, 'OVN-Kubernetes'],
+  [/^kube-ovn-cni-\w+$/, 'Kube-OVN'],
+  [/^antrea-agent-\w+$/, 'Antrea'],
+  [/^kube-router-\w+$/, 'kube-router'],
+  [/^calico-node-\w+$/, 'Calico eBPF'],
+];
+
+const agentName = (pod: Pod): string | undefined => AGENTS.find(([pattern]) => pattern.test(pod.metadata.name))?.[1];
+
+const agentsByNode = memoize((pods: Pod[]) => groupBy(pods.filter(agentName), (pod) => pod.spec.nodeName));
+
+/** For each agent whose ConfigMap was read: the line that says it takes over, or undefined when it does not. */
+function configuredAgents({ objects }: WithObjects): Map<string, string | undefined> {
+  const agents = new Map<string, string | undefined>();
+  for (const { metadata, data = {} } of objects.ConfigMap) {
+    const where = `ConfigMap ${metadata.namespace}/${metadata.name}`;
+    if (metadata.name === 'cilium-config') {
+      const value = data['kube-proxy-replacement'] ?? '';
+      // With these two, Cilium decides at start-up.
+      if (/^(probe|partial)$/i.test(value)) continue;
+      agents.set('Cilium', /^(true|strict)$/i.test(value) ? `${where}: kube-proxy-replacement: ${value}` : undefined);
+    } else if (metadata.name.startsWith('antrea-config')) {
+      const takesOver = /^\s*proxyAll:\s*true/m.test(data['antrea-agent.conf'] ?? '');
+      agents.set('Antrea', takesOver ? `${where}: proxyAll: true` : undefined);
+    }
+  }
+  return agents;
+}
+
+/** Calico makes these devices only in eBPF mode. Without a reading, its pod has to do. */
+function mayBeCalicoBpf(rules: Ruleset | undefined): boolean {
+  return rules === undefined || hasCalicoBpfRules(rules);
+}
+
+function hasCalicoBpfRules({ iptables, addresses }: Ruleset): boolean {
+  if (addresses.some(({ device }) => device === 'bpfin.cali' || device === 'bpfout.cali')) return true;
+  const chains = iptables.flatMap(({ tables }) => [...(tables.get('filter')?.chains ?? [])]);
+  return chains.some(([name, { rules }]) => name === 'FORWARD' && rules.some((rule) => /cali:.*\bBPF\b/.test(rule)));
+}
+
+/** What else on this node can serve Services. */
+export function findReplacement(cluster: WithObjects, nodeName: string, rules?: Ruleset): Replacement | undefined {
+  const configured = configuredAgents(cluster);
+  for (const [name, evidence] of configured) if (evidence) return { name, certain: true, evidence };
+  if (rules && hasCalicoBpfRules(rules)) {
+    return { name: 'Calico eBPF', certain: true, evidence: "Calico's eBPF devices or rules are on the node" };
+  }
+  for (const pod of agentsByNode(cluster.objects.Pod).get(nodeName) ?? []) {
+    const name = agentName(pod) as string;
+    if (configured.has(name) || (name === 'Calico eBPF' && !mayBeCalicoBpf(rules))) continue;
+    return { name, certain: false, evidence: `Pod ${pod.metadata.namespace}/${pod.metadata.name} is on the node` };
+  }
+  return undefined;
+}
