@@ -42,7 +42,7 @@ function heading(finding: Finding, options: TextOptions): string[] {
   const title = `${paint(options, ['bold', SEVERITY_STYLES[finding.severity]], label)} ${paint(options, 'bold', finding.code)}`;
   const place = plainText(placeOf(finding, options));
   if (place === '') return [title];
-  if (label.length + finding.code.length + place.length + 3 <= options.width) return [`${title}: ${place}`];
+  if (`${label} ${finding.code}: ${place}`.length <= options.width) return [`${title}: ${place}`];
   return [`${title}:`, ...prose(place, options, '  ')];
 }
 

@@ -52,7 +52,7 @@ export function causesOf(findings: Finding[]): Cause[] {
     .map(([finding, all]) => ({
       finding,
       effects: all.filter((other) => other !== finding),
-      rank: SEVERITIES.findIndex((severity) => all.some((other) => other.severity === severity)),
+      rank: all.reduce((worst, { severity }) => Math.min(worst, SEVERITIES.indexOf(severity)), Infinity),
     }))
     .sort((left, right) => left.rank - right.rank);
 }
