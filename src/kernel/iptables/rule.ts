@@ -1,0 +1,243 @@
+import {
+  type Action,
+  ALL_BITS,
+  dnatAction,
+  type Field,
+  type MarkField,
+  type Match,
+  NEVER,
+  parseNumber,
+  type Rule,
+  valueMatch,
+} from '../rule.ts';
+
+/** An option with its values: `! --dport 53`. */
+interface Option {
+  name: string;
+  values: string[];
+  negated: boolean;
+}
+
+const WORD = /"((?:[^"\\]|\\.)*)"|\S+/g;
+
+/** The words of a rule, as `iptables-restore` splits them. */
+export function tokenizeIptablesRule(text: string): string[] {
+  if (!text.includes('"')) return text.split(' ').filter((word) => word !== '');
+  const words: string[] = [];
+  WORD.lastIndex = 0;
+  for (let word = WORD.exec(text); word; word = WORD.exec(text)) {
+    const quoted = word[1];
+    words.push(quoted === undefined ? word[0] : quoted.includes('\\') ? quoted.replace(/\\(.)/g, '$1') : quoted);
+  }
+  return words;
+}
+
+/** Their value is free text, which may look like an option. */
+const TEXT_OPTIONS = new Set(['--comment', '--log-prefix', '--nflog-prefix', '--string', '--hex-string']);
+
+function optionsOf(words: string[]): Option[] {
+  const options: Option[] = [];
+  let negated = false;
+  let last: Option | undefined;
+  for (const word of words) {
+    if (last?.values.length === 0 && TEXT_OPTIONS.has(last.name)) last.values.push(word);
+    else if (word === '!') negated = true;
+    else if (last && !word.startsWith('-')) last.values.push(word);
+    else {
+      last = { name: word, values: [], negated };
+      options.push(last);
+      negated = false;
+    }
+  }
+  return options;
+}
+
+const FIELD_OPTIONS = new Map<string, Field>(
+  Object.entries({
+    saddr: ['-s', '--source', '--src-range'],
+    daddr: ['-d', '--destination', '--dst-range'],
+    sport: ['--sport', '--source-port', '--sports', '--source-ports'],
+    dport: ['--dport', '--destination-port', '--dports', '--destination-ports'],
+    protocol: ['--ctproto', '--vproto'],
+    'original-saddr': ['--ctorigsrc'],
+    'original-daddr': ['--ctorigdst', '--vaddr'],
+    'original-sport': ['--ctorigsrcport'],
+    'original-dport': ['--ctorigdstport', '--vport'],
+    'saddr-type': ['--src-type'],
+    'daddr-type': ['--dst-type'],
+    'ct-state': ['--ctstate', '--state'],
+  }).flatMap(([field, names]) => names.map((name): [string, Field] => [name, field as Field])),
+);
+
+/** Modules that match everything until an option narrows them. Any other one is unknown even without options. */
+const KNOWN_MODULES = new Set(
+  `tcp udp sctp comment multiport iprange conntrack state addrtype mark connmark set statistic recent nfacct physdev
+   ipvs pkttype rpfilter socket icmp icmp6`.split(/\s+/),
+);
+
+/** Targets that leave the packet's way and fate alone. */
+const PASSIVE_TARGETS = new Set(
+  'LOG NFLOG ULOG TRACE AUDIT TCPMSS CHECKSUM TOS DSCP ECN TTL HL CLASSIFY SET SECMARK CONNSECMARK TEE'.split(' '),
+);
+
+function textOf(options: Option[]): string {
+  return options.map(({ name, values, negated }) => [negated ? `! ${name}` : name, ...values].join(' ')).join(' ');
+}
+
+function optionValue(options: Option[], name: string): string | undefined {
+  return options.find((option) => option.name === name)?.values[0];
+}
+
+function hasOption(options: Option[], name: string): boolean {
+  return options.some((option) => option.name === name);
+}
+
+function valueAndMask(text = ''): [number, number] | undefined {
+  const [value, mask] = text.split('/');
+  const numbers = [parseNumber(value), mask === undefined ? ALL_BITS : parseNumber(mask)];
+  return numbers.includes(undefined) ? undefined : (numbers as [number, number]);
+}
+
+function optionMatch(module: string, option: Option): Match | undefined {
+  const { name, values, negated } = option;
+  const [value = '', second = ''] = values;
+  const field = FIELD_OPTIONS.get(name);
+  if (field && values.length === 1) return valueMatch(field, value.split(','), negated);
+  switch (name) {
+    case '-p':
+    case '--protocol':
+      return value === 'all' || value === '0' ? { kind: 'always', negated } : valueMatch('protocol', [value], negated);
+    case '-i':
+    case '-o':
+      return valueMatch(name === '-i' ? 'iif' : 'oif', [value.replace(/\+$/, '*')], negated);
+    case '-f':
+      return { kind: 'always', negated: !negated };
+    case '--mark': {
+      const [mark, mask] = valueAndMask(value)?.map(BigInt) ?? [];
+      if (mark === undefined) return undefined;
+      const ranges = [{ first: mark, last: mark }];
+      return { kind: 'range', field: module === 'connmark' ? 'ct-mark' : 'mark', ranges, mask, negated };
+    }
+    case '--match-set':
+      return { kind: 'ipset', set: value, directions: second.split(','), negated };
+    case '--syn':
+    case '--ipvs':
+      return name === '--syn' ? { kind: 'always', negated } : valueMatch('property', ['ipvs'], negated);
+    case '--tcp-flags':
+      return { kind: 'always', negated: (second === (/SYN|ALL/.test(value) ? 'SYN' : 'NONE')) === negated };
+    case '--ctdir':
+    case '--vdir':
+      return { kind: 'always', negated: (value === 'ORIGINAL') === negated };
+    case '--pkt-type':
+      return { kind: 'always', negated: (value === 'unicast' || value === 'host') === negated };
+    case '--physdev-is-in':
+      return valueMatch('property', ['bridged'], negated);
+    default:
+      return undefined;
+  }
+}
+
+/** Modules whose options only make sense together. */
+function wholeModule(module: string, options: Option[], rule: Rule): boolean {
+  if (module === 'comment') rule.comment = optionValue(options, '--comment');
+  else if (module === 'rpfilter') rule.matches.push({ kind: 'always', negated: hasOption(options, '--invert') });
+  else if (module === 'socket' && hasOption(options, '--transparent')) rule.matches.push(NEVER);
+  else if (module === 'statistic') {
+    const random = Number(optionValue(options, '--probability'));
+    const probability = Number.isNaN(random) ? 1 / Number(optionValue(options, '--every')) : random;
+    if (!(probability >= 0 && probability <= 1)) return false;
+    const negated = options.some((option) => option.negated);
+    rule.matches.push({ kind: 'chance', probability: negated ? 1 - probability : probability });
+  } else if (module === 'recent') {
+    const list = optionValue(options, '--name') ?? 'DEFAULT';
+    const seconds = Number(optionValue(options, '--seconds') ?? Number.POSITIVE_INFINITY);
+    if (options.some(({ name, negated }) => negated || name === '--rdest' || name === '--hitcount')) return false;
+    if (hasOption(options, '--set')) rule.actions.push({ kind: 'remember', list });
+    else if (list.startsWith('KUBE-SEP-')) rule.matches.push({ kind: 'remembered', list, seconds });
+    else return false;
+  } else return module === 'nfacct';
+  return true;
+}
+
+function addModule(module: string, options: Option[], rule: Rule): void {
+  if (wholeModule(module, options, rule)) return;
+  if (!KNOWN_MODULES.has(module) || (module === 'socket' && options.length === 0)) {
+    rule.matches.push({ kind: 'unknown', text: `-m ${module} ${textOf(options)}`.trim() });
+    return;
+  }
+  if (module === 'ipvs' && !hasOption(options, '--ipvs')) rule.matches.push(valueMatch('property', ['ipvs']));
+  for (const option of options) {
+    rule.matches.push(optionMatch(module, option) ?? { kind: 'unknown', text: `-m ${module} ${textOf([option])}` });
+  }
+}
+
+function markAction(field: MarkField, options: Option[]): Action | undefined {
+  const [{ name = '', values = [] } = {}] = options;
+  if (name === '--save-mark' || name === '--restore-mark') {
+    const mask = (option: string): number =>
+      parseNumber(optionValue(options, option) ?? optionValue(options, '--mask')) ?? ALL_BITS;
+    return name === '--save-mark'
+      ? { kind: 'mark', field: 'ct-mark', keep: ~mask('--ctmask'), flip: 0, from: 'mark', take: mask('--nfmask') }
+      : { kind: 'mark', field: 'mark', keep: ~mask('--nfmask'), flip: 0, from: 'ct-mark', take: mask('--ctmask') };
+  }
+  const [value, mask = ALL_BITS] = valueAndMask(values[0]) ?? [];
+  if (value === undefined) return undefined;
+  const keep = new Map([
+    ['--set-xmark', ~mask],
+    ['--set-mark', ~(mask | value)],
+    ['--or-mark', ~value],
+    ['--xor-mark', ALL_BITS],
+    ['--and-mark', value],
+  ]).get(name);
+  return keep === undefined ? undefined : { kind: 'mark', field, keep, flip: name === '--and-mark' ? 0 : value };
+}
+
+function targetAction(target: string, options: Option[]): Action | undefined {
+  switch (target) {
+    case 'ACCEPT':
+    case 'DROP':
+    case 'REJECT':
+    case 'RETURN':
+    case 'NOTRACK':
+      return { kind: target.toLowerCase() as Lowercase<typeof target> };
+    case 'CT':
+      return { kind: hasOption(options, '--notrack') ? 'notrack' : 'continue' };
+    case 'DNAT':
+      return dnatAction(optionValue(options, '--to-destination') ?? optionValue(options, '--to') ?? '');
+    case 'REDIRECT':
+      return { kind: 'redirect', port: parseNumber(optionValue(options, '--to-ports')?.split('-')[0]) };
+    case 'MASQUERADE':
+      return { kind: 'snat' };
+    case 'SNAT':
+      return { kind: 'snat', ip: optionValue(options, '--to-source') };
+    case 'MARK':
+    case 'CONNMARK':
+      return markAction(target === 'MARK' ? 'mark' : 'ct-mark', options);
+    default:
+      if (PASSIVE_TARGETS.has(target)) return { kind: 'continue' };
+      return options.length === 0 ? { kind: 'jump', chain: target } : undefined;
+  }
+}
+
+/** Takes what follows `-A CHAIN `. It never fails: what it does not understand is an `unknown` match or action. */
+export function parseIptablesRule(text: string): Rule {
+  const rule: Rule = { matches: [], actions: [] };
+  const groups: { head: Option; options: Option[] }[] = [];
+  for (const option of optionsOf(tokenizeIptablesRule(text))) {
+    const { name } = option;
+    const group = groups.at(-1);
+    if (name === '-m' || name === '-j' || name === '-g') groups.push({ head: option, options: [] });
+    else if (group && name.startsWith('--')) group.options.push(option);
+    else if (name !== '-c') rule.matches.push(optionMatch('', option) ?? { kind: 'unknown', text: textOf([option]) });
+  }
+  let target: Action | undefined;
+  for (const { head, options } of groups) {
+    const name = head.values[0] ?? '';
+    if (head.values.length !== 1) rule.matches.push({ kind: 'unknown', text: textOf([head]) });
+    if (head.name === '-m') addModule(name, options, rule);
+    else if (head.name === '-g') target = { kind: 'goto', chain: name };
+    else target = targetAction(name, options) ?? { kind: 'unknown', text: textOf([head, ...options]) };
+  }
+  if (target && target.kind !== 'continue') rule.actions.push(target);
+  return rule;
+}
