@@ -1,0 +1,32 @@
+import { renderData } from './data.ts';
+import { type AuditOptions, renderJunit } from './junit.ts';
+import { renderMarkdown } from './markdown.ts';
+import { renderPrometheus } from './prometheus.ts';
+import { renderText } from './text.ts';
+import type { Report } from './types.ts';
+
+export const REPORT_FORMATS = ['text', 'wide', 'json', 'yaml', 'junit', 'markdown', 'prometheus'] as const;
+export type ReportFormat = (typeof REPORT_FORMATS)[number];
+
+export interface RenderOptions extends AuditOptions {
+  colour: boolean;
+  width: number;
+}
+
+/** The whole output, with its final newline. */
+export function renderReport(report: Report, format: ReportFormat, options: RenderOptions): string {
+  switch (format) {
+    case 'text':
+    case 'wide':
+      return renderText(report, { colour: options.colour, width: options.width, wide: format === 'wide' });
+    case 'json':
+    case 'yaml':
+      return renderData(report, format);
+    case 'junit':
+      return renderJunit(report, options);
+    case 'markdown':
+      return renderMarkdown(report);
+    case 'prometheus':
+      return renderPrometheus(report);
+  }
+}
