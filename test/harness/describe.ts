@@ -1,0 +1,28 @@
+import { afterAll, beforeAll, describe, it } from 'vitest';
+import type { ControlPlaneOptions } from './control-plane.ts';
+import { whyNoLab } from './install.ts';
+import { type Lab, newLab } from './lab.ts';
+
+/** A suite that needs a lab. Where none can run it is skipped with the reason, and under CI it fails. */
+export function describeCluster(name: string, define: () => void): void {
+  const reason = whyNoLab();
+  if (!reason) {
+    describe(name, define);
+    return;
+  }
+  it(name, ({ skip }) => {
+    if (process.env.CI) throw new Error(`CI may not skip cluster tests: ${reason}`);
+    console.warn(`Skipped "${name}": ${reason}`);
+    skip(reason);
+  });
+}
+
+/** A lab that starts before the suite's tests and stops after them. */
+export function useLab(options: ControlPlaneOptions = {}): Lab {
+  const lab = newLab();
+  beforeAll(async () => {
+    await lab.start(options);
+  });
+  afterAll(() => lab.stop());
+  return lab;
+}

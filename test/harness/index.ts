@@ -1,0 +1,12 @@
+// Scripts import this file too, so it leaves out describe.ts, which needs vitest.
+export type { KubeObject } from './api.ts';
+export { adminToken, writeKubeconfig } from './credentials.ts';
+export { eventually } from './eventually.ts';
+export { IMAGES, proxyImage } from './images.ts';
+export { BIN, CONTROL_VERSION, installConda, installRelease, PROXY_VERSIONS } from './install.ts';
+export { inRuntime, isReady } from './kubelet.ts';
+export { attachLab, type Lab, startLab } from './lab.ts';
+export { API_SERVER, CLUSTER_CIDR, CONTROL_ADDRESS, CONTROL_ADDRESS6, nodeAddress, nodeAddress6 } from './network.ts';
+export { DNS_PORT, deployment, endpointSlice, HTTP_PORT, namespace, pod, service } from './objects.ts';
+export type { ProxyOptions } from './proxy.ts';
+export { udpClientCommand } from './traffic.ts';
