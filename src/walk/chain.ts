@@ -1,0 +1,220 @@
+// Packets through one chain and those that it jumps to.
+import { parseNftValue } from '../kernel/nftables/rule.ts';
+import type { Action, Match, Rule } from '../kernel/rule.ts';
+import { memoize, pushTo } from '../util.ts';
+import { addressOf } from './host.ts';
+import { doubtOf, holds, lookUp, type Scene } from './match.ts';
+import { ruleAt } from './network.ts';
+import { advance, byChance, byGuess, merged, withPacket } from './paths.ts';
+import { elementsOf } from './sets.ts';
+import type { Chain, Packet, Path, Step } from './types.ts';
+
+/** Shorter chains are tried rule by rule. */
+const INDEXED_LENGTH = 48;
+/** The kernel refuses loops, but a saved file may hold one. */
+const DEEPEST_JUMP = 64;
+const MOST_RANDOM_CHOICES = 100_000;
+
+interface Visit {
+  chain: Chain;
+  scene: Scene;
+  depth: number;
+  /** Paths that go on to the next rule. */
+  next: Path[];
+  /** Paths that have returned from the chain or ended in it. */
+  left: Path[];
+}
+
+function onlyValue({ matches }: Rule, field: 'daddr' | 'dport'): bigint | undefined {
+  for (const match of matches) {
+    if (match.kind !== 'range' || match.field !== field || match.negated || match.ranges.length !== 1) continue;
+    const [range] = match.ranges;
+    if (range && range.first === range.last) return range.first;
+  }
+  return undefined;
+}
+
+const indexOf = memoize((chain: Chain): Map<string, number[]> => {
+  const index = new Map<string, number[]>();
+  for (let at = 0; at < chain.texts.length; at++) {
+    const rule = ruleAt(chain, at);
+    pushTo(index, `${onlyValue(rule, 'daddr') ?? ''}:${onlyValue(rule, 'dport') ?? ''}`, at);
+  }
+  return index;
+});
+
+/** The rules of a long chain that can match this destination. */
+function candidates(chain: Chain, { destination: { value, port } }: Packet): number[] {
+  const index = indexOf(chain);
+  const keys = [`${value}:${port}`, `${value}:`, `:${port}`, ':'];
+  return keys.flatMap((key) => index.get(key) ?? []).sort((left, right) => left - right);
+}
+
+function changed(action: Action, packet: Packet, scene: Scene): Packet {
+  switch (action.kind) {
+    case 'mark': {
+      const taken = action.from ? packet[action.from] & (action.take ?? 0) : 0;
+      return { ...packet, [action.field]: ((packet[action.field] & action.keep) ^ taken ^ action.flip) >>> 0 };
+    }
+    case 'notrack':
+      return packet.tracking === 'raw' ? { ...packet, tracking: 'untracked' } : packet;
+    case 'remember':
+      return { ...packet, remembers: [...packet.remembers, action.list] };
+    case 'snat':
+      return { ...packet, masqueraded: true };
+    case 'dnat':
+    case 'redirect': {
+      const loopback = scene.family === 'IPv4' ? '127.0.0.1' : '::1';
+      const here = (): string => (scene.hook === 'output' ? loopback : scene.network.host.sourceFor(scene.source.ip));
+      const ip = action.kind === 'dnat' ? (action.ip ?? packet.destination.ip) : here();
+      return {
+        ...packet,
+        translated: 'dnat',
+        destination: addressOf({ ip, port: action.port ?? packet.destination.port }),
+      };
+    }
+    default:
+      return packet;
+  }
+}
+
+function enter(action: Action & { chain: string }, path: Path, step: Step, visit: Visit): void {
+  const target = visit.chain.neighbour(action.chain);
+  if (!target || visit.depth >= DEEPEST_JUMP) {
+    // Old releases leave this chain, and the rule that drops what it marks, to the kubelet.
+    if (action.chain === 'KUBE-MARK-DROP') perform({ kind: 'drop' }, path, step, visit);
+    else perform({ kind: 'unknown', text: `${action.kind} ${action.chain}` }, path, step, visit);
+    return;
+  }
+  for (const back of runChain(target, advance(path, step), visit.scene, visit.depth + 1)) {
+    (back.end || action.kind === 'goto' ? visit.left : visit.next).push(back);
+  }
+}
+
+function performMap(action: Action & { kind: 'map' }, path: Path, step: Step, visit: Visit): void {
+  const { chain, scene } = visit;
+  const { key, gives } = action;
+  const elements = elementsOf(action.set, chain);
+  if (!elements || (typeof key === 'number' && key > MOST_RANDOM_CHOICES)) {
+    perform({ kind: 'unknown', text: 'a map that could not be read' }, path, step, visit);
+    return;
+  }
+  const follow = (value: string | undefined, way: Path, more?: Partial<Step>): void => {
+    if (value === undefined) visit.next.push(way);
+    else perform(parseNftValue(value, gives), way, { ...step, ...more }, visit);
+  };
+  if (typeof key === 'number') {
+    const counts = new Map<string | undefined, number>();
+    let unmapped = key;
+    for (const [numbers, value] of elements) {
+      const [first = 0, last = first] = numbers.split('-').map(Number);
+      const count = Math.max(0, Math.min(last, key - 1) - first + 1);
+      if (count > 0) counts.set(value, (counts.get(value) ?? 0) + count);
+      unmapped -= count || 0;
+    }
+    if (unmapped > 0) counts.set(undefined, unmapped);
+    for (const [value, count] of counts) {
+      follow(value, byChance(path, count / key, chain, `${step.number} ${value}`), { chance: count / key });
+    }
+    return;
+  }
+  const { value, possible } = lookUp({ fields: key, elements }, path.packet, scene, chain);
+  const way = byGuess(path, possible.length + 1);
+  for (const other of possible)
+    follow(other, way, { doubt: doubtOf({ kind: 'lookup', fields: key, set: action.set }) });
+  follow(value, way);
+}
+
+/** Carries out a rule's last action. */
+function perform(action: Action, path: Path, matched: Step, visit: Visit): void {
+  const step = matched.does === action.kind ? matched : { ...matched, does: action.kind };
+  switch (action.kind) {
+    case 'jump':
+    case 'goto':
+      return enter(action, path, step, visit);
+    case 'map':
+      return performMap(action, path, step, visit);
+    case 'return':
+      visit.left.push(advance(path, step));
+      return;
+    case 'accept':
+    case 'drop':
+    case 'reject':
+      visit.left.push(advance(path, step, path.packet, action.kind));
+      return;
+    case 'dnat':
+    case 'redirect':
+    case 'snat':
+      visit.left.push(advance(path, step, changed(action, path.packet, visit.scene), 'accept'));
+      return;
+    case 'unknown':
+      visit.left.push(advance(byGuess(path, 2), { ...step, doubt: `\`${action.text}\`` }, path.packet, 'unknown'));
+      visit.next.push(byGuess(path, 2));
+      return;
+    default:
+      visit.next.push(advance(path, step, changed(action, path.packet, visit.scene)));
+  }
+}
+
+function affinitySeconds(match: Match, chain: Chain): number | undefined {
+  if (match.kind === 'remembered') return match.seconds;
+  const isAffinity = match.kind === 'lookup' && typeof match.set === 'string' && match.set.startsWith('affinity-');
+  return isAffinity ? (chain.sets?.get(match.set as string)?.timeoutSeconds ?? Number.POSITIVE_INFINITY) : undefined;
+}
+
+function applyRule(index: number, arriving: Path, visit: Visit): void {
+  const { chain, scene } = visit;
+  const { matches, actions } = ruleAt(chain, index);
+  const last = actions[actions.length - 1];
+  let doubt: string | undefined;
+  let chance: number | undefined;
+  let seconds: number | undefined;
+  for (const match of matches) {
+    const answer = holds(match, arriving.packet, scene, chain);
+    if (answer === false) return void visit.next.push(arriving);
+    if (answer === undefined) doubt ??= doubtOf(match);
+    if (match.kind === 'chance') chance = (chance ?? 1) * match.probability;
+    seconds ??= affinitySeconds(match, chain);
+  }
+  if (!last || chance === 0) return void visit.next.push(arriving);
+  const step: Step = {
+    location: chain,
+    text: chain.texts[index] as string,
+    number: index + 1,
+    does: last.kind,
+    chance,
+    doubt,
+  };
+  let path = arriving;
+  if (doubt !== undefined) {
+    path = byGuess(path, 2);
+    visit.next.push(advance(path, { ...step, does: 'continue', chance: undefined }));
+  }
+  if (chance !== undefined && chance < 1) {
+    visit.next.push(byChance(path, 1 - chance, chain, -1 - index));
+    path = byChance(path, chance, chain, index);
+  }
+  if (seconds !== undefined) path = withPacket(path, { ...path.packet, affinitySeconds: seconds });
+  for (let at = 0; at < actions.length - 1; at++)
+    path = withPacket(path, changed(actions[at] as Action, path.packet, scene));
+  perform(last, path, step, visit);
+}
+
+/** Gives every way out of the chain. Those with no `end` return to the caller. */
+export function runChain(chain: Chain, entering: Path, scene: Scene, depth = 0): Path[] {
+  const visit: Visit = { chain, scene, depth, next: [entering], left: [] };
+  const indexes = chain.texts.length < INDEXED_LENGTH ? undefined : candidates(chain, entering.packet);
+  const count = indexes?.length ?? chain.texts.length;
+  for (let at = 0; at < count && visit.next.length > 0; at++) {
+    const arriving = merged(visit.next);
+    visit.next = [];
+    for (const path of arriving) {
+      if (scene.budget.rules-- > 0) applyRule(indexes?.[at] ?? at, path, visit);
+      else {
+        const doubt = 'more undecided rules than can be followed';
+        visit.left.push(advance(path, { location: chain, text: '', does: 'unknown', doubt }, path.packet, 'unknown'));
+      }
+    }
+  }
+  return merged(visit.left.length === 0 ? visit.next : visit.left.concat(visit.next));
+}
