@@ -1,9 +1,10 @@
+import { staleFlowsCheck } from './conntrack/index.ts';
 import type { Check, ClusterContext, FleetContext, NodeContext } from './types.ts';
 
 /** They need only the API's objects. */
 export const CLUSTER_CHECKS: Check<ClusterContext>[] = [];
 
 /** In order: rules, conntrack, service, host, then kube-proxy's own, which look at what the others saw. */
-export const NODE_CHECKS: Check<NodeContext>[] = [];
+export const NODE_CHECKS: Check<NodeContext>[] = [staleFlowsCheck];
 
 export const FLEET_CHECKS: Check<FleetContext>[] = [];

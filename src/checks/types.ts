@@ -45,6 +45,8 @@ export interface Observation {
   nodes?: string[];
   /** One sentence, without the node's name. */
   summary: string;
+  /** When the summary counts things, this lets a finding that spans nodes give the total. */
+  tally?: { count: number; summarize(total: number): string };
   /** The few lines that prove it. */
   evidence: string[];
   next: Step[];
@@ -60,6 +62,8 @@ export interface CheckResult {
   notApplicable?: Gap;
   /** It needs a second reading to tell, although it has nothing to report yet. */
   wantsAnotherReading?: boolean;
+  /** What it reports may prove harmless in a reading this much later. */
+  readAgainAfterMs?: number;
 }
 
 /** Coverage is reported by area. The first three are required. */

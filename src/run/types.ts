@@ -1,4 +1,4 @@
-import type { Area } from '../checks/types.ts';
+import type { Area, NodeContext } from '../checks/types.ts';
 import type { ProxyOverrides } from '../proxy/types.ts';
 import type { FailOn } from '../report/types.ts';
 
@@ -25,11 +25,15 @@ export interface RunOptions extends Selection {
   settleMs?: number;
   /** The areas to check; all by default. */
   areas?: readonly Area[];
+  /** Read no node: only the areas' checks of the API's objects run. */
+  apiOnly?: boolean;
   /** Codes and areas to keep, and to leave out. */
   only?: string[];
   skip?: string[];
   failOn?: FailOn;
-  /** What a suggested command needs in order to reach the same cluster or files: `--context prod`. */
-  commandContext?: { kubectl: string[]; plugin: string[] };
+  /** The flags that let a suggested command reach the same place: kubectl's, ours, and ours where files will not do. */
+  commandContext?: { kubectl: string[]; plugin: string[]; live: string[] };
   onProgress?: ProgressListener;
+  /** Sees each reading after the checks have. The run itself keeps a node's findings, not its dump. */
+  onReading?(context: NodeContext): void;
 }

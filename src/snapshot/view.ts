@@ -1,5 +1,5 @@
 // The API's objects during a span of time, rebuilt from a record. Live runs and replays share this, so they agree.
-import { groupBy, memoize, pushTo } from '../util.ts';
+import { groupBy, memoize, pushTo, unique } from '../util.ts';
 import {
   type EndpointSlice,
   type Node,
@@ -89,16 +89,31 @@ function timelines(start: ClusterObjects, changes: ObjectChange[]): Map<string, 
   return lines;
 }
 
-/** kube-proxy watches Services and slices apart, so any version of one may meet any version of the other. */
+/** Each choice of one version of each slice, oldest first, unless there are more than `most`. */
+function sliceMixes(sliceSets: EndpointSlice[][], most: number): EndpointSlice[][] {
+  let mixed: EndpointSlice[][] = [[]];
+  for (const key of new Set(sliceSets.flat().map(objectKey))) {
+    const versions = unique(sliceSets.map((slices) => slices.find((slice) => objectKey(slice) === key)));
+    if (mixed.length * versions.length > most) return sliceSets;
+    mixed = mixed.flatMap((chosen) => versions.map((version) => (version ? [...chosen, version] : chosen)));
+  }
+  return mixed;
+}
+
+/** Each object reaches kube-proxy on its own, so any version of one may meet any version of another. */
 function mixes(timeline: ServiceState[]): ServiceState[] {
-  const services = [...new Set(timeline.map((state) => state.service))];
-  const sliceSets = [...new Set(timeline.map((state) => state.slices))];
-  const { key, service: newestService, slices: newestSlices } = timeline.at(-1) as ServiceState;
+  const services = unique(timeline.map((state) => state.service));
+  const sliceSets = sliceMixes(unique(timeline.map((state) => state.slices)), MOST_COMBINATIONS / services.length);
+  const newest = timeline.at(-1) as ServiceState;
   const all =
     services.length * sliceSets.length > MOST_COMBINATIONS
       ? timeline
-      : sliceSets.flatMap((slices) => services.map((service) => ({ key, service, slices })));
-  return all.filter((state) => state.service !== newestService || state.slices !== newestSlices).reverse();
+      : sliceSets.flatMap((slices) => services.map((service) => ({ key: newest.key, service, slices })));
+  const isNewest = ({ service, slices }: ServiceState): boolean =>
+    service === newest.service &&
+    slices.length === newest.slices.length &&
+    slices.every((slice) => newest.slices.includes(slice));
+  return all.filter((state) => !isNewest(state)).reverse();
 }
 
 /** With no times, the objects as they were last seen. */

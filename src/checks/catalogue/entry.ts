@@ -12,6 +12,8 @@ export interface CatalogueEntry {
   quiet?: string;
   /** Codes, or prefixes such as `rules-`, of the findings that it causes on the same nodes or Services. */
   heads?: string[];
+  /** A `proxy-` or `host-` finding heads those of any Service on its nodes, unless this confines it to its own. */
+  headsOwnServices?: boolean;
 }
 
 export type Catalogue = Record<string, CatalogueEntry>;

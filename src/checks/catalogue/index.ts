@@ -1,3 +1,4 @@
+import type { Area } from '../types.ts';
 import { CONNTRACK_CODES } from './conntrack.ts';
 import { ENDPOINTS_CODES } from './endpoints.ts';
 import type { CatalogueEntry } from './entry.ts';
@@ -20,3 +21,8 @@ export type FindingCode = keyof typeof entries;
 export const CATALOGUE: Record<FindingCode, CatalogueEntry> = entries;
 
 export const FINDING_CODES = Object.keys(CATALOGUE) as FindingCode[];
+
+/** A code starts with its area. */
+export function areaOf(code: FindingCode): Area {
+  return code.slice(0, code.indexOf('-')) as Area;
+}

@@ -1,0 +1,31 @@
+import { Command } from 'commander';
+import { diagnose, needsNodes } from '../run/diagnose.ts';
+import { codeFilter } from '../run/filter.ts';
+import { withEvidence } from './evidence.ts';
+import { addEvidenceFlags, type EvidenceFlags, TARGETS } from './flags.ts';
+import { addReportFlags, judgingOptions, printReport, type ReportFlags } from './report.ts';
+import type { Subcommand } from './subcommand.ts';
+
+type DiagnoseFlags = EvidenceFlags & ReportFlags;
+
+export const diagnoseCommand: Subcommand<DiagnoseFlags> = {
+  define: () =>
+    addEvidenceFlags(
+      addReportFlags(
+        new Command('diagnose').description('Run every check, and say what is wrong and why').argument(...TARGETS),
+      ),
+    ),
+  examples: [
+    ['diagnose', 'Check every Service on every node'],
+    ['diagnose kube-system/kube-dns --client shop/web-0', 'Check DNS from the node of a pod that complains'],
+    ['diagnose --node node-7 -o json --fail-on warning', 'Gate a script on one node'],
+    ['diagnose --demo', 'See a report without a cluster'],
+  ],
+  async run(targets, flags, io) {
+    const apiOnly = !needsNodes(codeFilter(flags).areas);
+    const report = await withEvidence({ targets, flags, io, apiOnly }, ({ source, options }) =>
+      diagnose(source, { ...options, ...judgingOptions(flags) }),
+    );
+    return printReport(report, flags, io);
+  },
+};

@@ -1,0 +1,25 @@
+import { Command } from 'commander';
+import { diagnose } from '../run/diagnose.ts';
+import { withEvidence } from './evidence.ts';
+import { addConnectionFlags, addSavedFlags, addServiceFlags, type EvidenceFlags, TARGETS } from './flags.ts';
+import { addReportFlags, judgingOptions, printReport, type ReportFlags } from './report.ts';
+import type { Subcommand } from './subcommand.ts';
+
+export const endpointsCommand: Subcommand<EvidenceFlags & ReportFlags> = {
+  define() {
+    const command = new Command('endpoints')
+      .description('Show which endpoints are ready, and why not')
+      .argument(...TARGETS);
+    return addConnectionFlags(addSavedFlags(addServiceFlags(addReportFlags(command))));
+  },
+  examples: [
+    ['endpoints -n shop', 'Check one namespace, with no more than the view role'],
+    ['endpoints shop/web -o wide', "List one Service's endpoints"],
+  ],
+  async run(targets, flags, io) {
+    const report = await withEvidence({ targets, flags, io, apiOnly: true }, ({ source, options }) =>
+      diagnose(source, { ...options, ...judgingOptions(flags), areas: ['endpoints', 'service'], apiOnly: true }),
+    );
+    return printReport(report, flags, io);
+  },
+};

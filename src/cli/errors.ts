@@ -1,0 +1,40 @@
+import { CommanderError } from 'commander';
+import { stringify } from 'yaml';
+import { DoctorError, messageOf } from '../errors.ts';
+import { plainText } from '../report/terminal.ts';
+import type { ErrorReport } from '../report/types.ts';
+import { EXIT, type Io } from './io.ts';
+
+/** Read from the raw arguments, since the error may be that they do not parse. */
+function requestedFormat(args: string[]): string | undefined {
+  return [...args.join(' ').matchAll(/(?:^| )(?:-o[ =]?|--output[ =])(\w+)/g)].at(-1)?.[1];
+}
+
+function asDoctorError(error: unknown): DoctorError {
+  if (error instanceof DoctorError) return error;
+  if (error instanceof CommanderError) {
+    // commander quotes an unknown flag whole, and a mistyped --token=... holds a credential.
+    const [message = '', suggestion] = error.message
+      .replace(/^error: /, '')
+      .replace(/^(unknown option '[^=]*)=.*'/, "$1'")
+      .split('\n');
+    return new DoctorError('usage', message, suggestion?.replace(/^\((.*)\)$/, '$1') ?? 'Add --help for the usage.');
+  }
+  return new DoctorError(
+    'internal',
+    messageOf(error),
+    'This is a fault in proxy-doctor. PROXY_DOCTOR_DEBUG=1 shows where.',
+  );
+}
+
+export function reportError(thrown: unknown, args: string[], io: Io): number {
+  const { code, message, hint } = asDoctorError(thrown);
+  const lines = [...`error: ${message}`.split('\n'), ...(hint?.split('\n') ?? [])];
+  if (io.env.PROXY_DOCTOR_DEBUG && thrown instanceof Error) lines.push(...(thrown.stack ?? '').split('\n'));
+  io.stderr.write(`${lines.map(plainText).join('\n')}\n`);
+  const report: ErrorReport = { schemaVersion: 1, status: 'error', error: { code, message, ...(hint && { hint }) } };
+  const format = requestedFormat(args);
+  if (format === 'json') io.stdout.write(`${JSON.stringify(report, null, 2)}\n`);
+  if (format === 'yaml') io.stdout.write(stringify(report));
+  return EXIT.error;
+}

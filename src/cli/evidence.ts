@@ -1,0 +1,95 @@
+// From flags to a Source: the one place that opens a cluster or saved files, and that closes them again.
+import type { LiveOptions, LiveSource } from '../collect/types.ts';
+import { showProgress } from '../report/progress.ts';
+import { plainText } from '../report/terminal.ts';
+import { obviousNodes } from '../run/nodes.ts';
+import { parseTarget } from '../run/target.ts';
+import type { RunOptions } from '../run/types.ts';
+import type { Source } from '../snapshot/types.ts';
+import type { EvidenceFlags } from './flags.ts';
+import type { Io } from './io.ts';
+import { runOptionsOf } from './run-options.ts';
+
+export interface EvidenceRequest {
+  targets: string[];
+  flags: EvidenceFlags & { quiet?: boolean };
+  io: Io;
+  /** No node will be read. */
+  apiOnly?: boolean;
+  /** For `--watch` and `ui`, which show progress in their own way. */
+  longLived?: boolean;
+}
+
+export interface Evidence {
+  source: Source;
+  /** The same source, when it is a cluster. */
+  live: LiveSource | undefined;
+  options: RunOptions;
+  /** Call it before writing to the terminal from inside `use`. */
+  stopProgress(): void;
+}
+
+export function isSaved(flags: EvidenceFlags): boolean {
+  return Boolean(flags.from || flags.demo);
+}
+
+async function openSaved({ from = [], demo, node }: EvidenceFlags): Promise<Source> {
+  const { loadEvidence, sourceFromFiles } = await import('../snapshot/load/index.ts');
+  if (demo) return sourceFromFiles((await import('../demo/index.ts')).DEMO_FILES);
+  return loadEvidence(from, { node: node?.length === 1 ? node[0] : undefined });
+}
+
+/** An address may belong to any Service or to none, so only names narrow what is listed. */
+function narrowing({ targets, flags }: EvidenceRequest): LiveOptions['only'] {
+  if (targets.length === 0) return flags.namespace ? { namespaces: [flags.namespace] } : undefined;
+  const services = targets
+    .map(parseTarget)
+    .flatMap((target) =>
+      target.form === 'name' ? [target.namespace ? `${target.namespace}/${target.name}` : target.name] : [],
+    );
+  return services.length === targets.length ? { services } : undefined;
+}
+
+async function openLive(request: EvidenceRequest, onProgress: RunOptions['onProgress']): Promise<LiveSource> {
+  const { flags, io, apiOnly, longLived } = request;
+  const { via, image, imagePullPolicy, debugNamespace, client } = flags;
+  const only = narrowing(request);
+  const { connect } = await import('../collect/index.ts');
+  return connect({
+    connection: flags,
+    only,
+    apiOnly,
+    client,
+    longLived,
+    via,
+    image,
+    imagePullPolicy,
+    debugNamespace,
+    nodeTimeoutMs: flags.nodeTimeout,
+    env: io.env,
+    signal: io.signal,
+    onProgress,
+    onWarning: (text) => io.stderr.write(`warning: ${plainText(text)}\n`),
+  });
+}
+
+export async function withEvidence<Result>(
+  request: EvidenceRequest,
+  use: (evidence: Evidence) => Promise<Result>,
+): Promise<Result> {
+  const { targets, flags, io, apiOnly, longLived } = request;
+  const progress = isSaved(flags) || flags.quiet || apiOnly || longLived ? undefined : showProgress(io);
+  const stopProgress = (): void => progress?.stop();
+  let source: Source | undefined;
+  try {
+    const live = isSaved(flags) ? undefined : await openLive(request, progress?.listener);
+    source = live ?? (await openSaved(flags));
+    const options = { ...(await runOptionsOf(targets, flags, live?.context)), onProgress: progress?.listener };
+    // Pods start while the long lists are still arriving.
+    if (live && !apiOnly) live.prepare(obviousNodes(await live.nodes(), options));
+    return await use({ source, live, options, stopProgress });
+  } finally {
+    stopProgress();
+    await source?.close();
+  }
+}

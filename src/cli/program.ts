@@ -1,0 +1,77 @@
+import { Command, CommanderError } from 'commander';
+import { VERSION } from '../version.ts';
+import { conntrackCommand } from './conntrack.ts';
+import { diagnoseCommand } from './diagnose.ts';
+import { endpointsCommand } from './endpoints.ts';
+import { reportError } from './errors.ts';
+import { EXIT, type Io } from './io.ts';
+import type { Subcommand } from './subcommand.ts';
+import { versionCommand } from './version.ts';
+
+/** In the order of the help. */
+export const SUBCOMMANDS: Subcommand[] = [diagnoseCommand, conntrackCommand, endpointsCommand, versionCommand];
+
+const EXAMPLES: Subcommand['examples'] = [
+  ['diagnose', 'Check every Service on every node'],
+  ['diagnose shop/web --client pod/api-0', 'Find out why one pod cannot reach one Service'],
+  ['diagnose --demo', 'See a report without a cluster'],
+];
+
+function examplesHelp(examples: Subcommand['examples']): string {
+  return `\nExamples:\n${examples.map(([args, purpose]) => `  # ${purpose}\n  kubectl proxy-doctor ${args}`).join('\n\n')}`;
+}
+
+export function buildProgram(io: Io, onExit: (code: number) => void): Command {
+  const program = new Command('kubectl proxy-doctor')
+    .description('Find out, with proof, why a Service does not work from a node.')
+    .version(VERSION, '--version', 'print the version')
+    .helpOption('-h, --help', 'show this help')
+    .helpCommand('help [command]', "show a command's help")
+    .enablePositionalOptions()
+    .addHelpText('after', examplesHelp(EXAMPLES))
+    .configureHelp({ subcommandTerm: (command) => command.name() })
+    .configureOutput({
+      writeOut: (text) => io.stdout.write(text),
+      writeErr: (text) => io.stderr.write(text),
+      outputError: () => undefined,
+    })
+    .exitOverride();
+  for (const { define, examples, run } of SUBCOMMANDS) {
+    const command = define().copyInheritedSettings(program).addHelpText('after', examplesHelp(examples));
+    program.addCommand(command.action(async () => onExit(await run(command.args, command.opts(), io))));
+  }
+  return program;
+}
+
+/** kubectl takes flags on either side of the subcommand, and takes `--flag=true` and `-n=shop`. */
+function normalize(args: string[], program: Command): string[] {
+  const options = program.commands.flatMap((command) => command.options);
+  const optionOf = (word = ''): (typeof options)[number] | undefined =>
+    options.find(({ long, short }) => word === long || word === short);
+  const words = args.flatMap((word) => {
+    const [, flag = '', value = ''] = /^(--?[\w-]+)=(.*)$/s.exec(word) ?? [];
+    const option = optionOf(flag);
+    if (option?.required) return [flag, value];
+    if (option && (value === 'true' || value === 'false')) return value === 'true' ? [flag] : [];
+    return [word];
+  });
+  const name = words.findIndex((word, index) => !word.startsWith('-') && !optionOf(words[index - 1])?.required);
+  return name > 0 ? [words[name] as string, ...words.toSpliced(name, 1)] : words;
+}
+
+/** Resolves to the exit code, and never throws. */
+export async function runProgram(args: string[], io: Io): Promise<number> {
+  let exitCode: number = EXIT.healthy;
+  try {
+    const program = buildProgram(io, (code) => {
+      exitCode = code;
+    });
+    await program.parseAsync(normalize(args, program), { from: 'user' });
+    return exitCode;
+  } catch (error) {
+    if (error instanceof CommanderError && error.exitCode === 0) return EXIT.healthy;
+    // With no subcommand, the help has been printed already.
+    if (io.signal.aborted || (error instanceof CommanderError && error.code === 'commander.help')) return EXIT.error;
+    return reportError(error, args, io);
+  }
+}

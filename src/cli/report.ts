@@ -1,0 +1,46 @@
+// What `diagnose`, `conntrack` and `endpoints` share: the flags that judge a report, and printing it.
+import { type Command, Option } from 'commander';
+import { SEVERITIES } from '../checks/types.ts';
+import { REPORT_FORMATS, type ReportFormat, renderReport } from '../report/formats.ts';
+import { terminalOf } from '../report/terminal.ts';
+import type { FailOn, Report } from '../report/types.ts';
+import type { RunOptions } from '../run/types.ts';
+import { commaList, outputOption } from './flags.ts';
+import { EXIT, type Io } from './io.ts';
+
+export interface ReportFlags {
+  output: ReportFormat;
+  failOn: FailOn;
+  allowIncomplete?: boolean;
+  quiet?: boolean;
+  only?: string[];
+  skip?: string[];
+}
+
+export function addReportFlags(command: Command): Command {
+  return command
+    .addOption(outputOption(REPORT_FORMATS))
+    .addOption(
+      new Option('--fail-on <severity>', 'the least severity that gives exit code 1')
+        .choices([...SEVERITIES, 'never'])
+        .default('error'),
+    )
+    .option('--allow-incomplete', 'exit 0 rather than 3 when a required check could not run')
+    .option('-q, --quiet', 'print no report and no progress: the exit code is the answer')
+    .option('--only <codes>', 'only these finding codes or areas (repeatable, or with commas)', commaList)
+    .option('--skip <codes>', 'leave out these finding codes or areas', commaList);
+}
+
+export function judgingOptions({ failOn, only, skip }: ReportFlags): RunOptions {
+  return { failOn, only, skip };
+}
+
+export function exitCodeOf({ status }: Report, flags: ReportFlags): number {
+  return status === 'incomplete' && flags.allowIncomplete ? EXIT.healthy : EXIT[status];
+}
+
+/** Prints the report, and gives the exit code. */
+export function printReport(report: Report, flags: ReportFlags, io: Io): number {
+  if (!flags.quiet) io.stdout.write(renderReport(report, flags.output, { ...flags, ...terminalOf(io.stdout, io.env) }));
+  return exitCodeOf(report, flags);
+}

@@ -1,0 +1,76 @@
+import { readFile } from 'node:fs/promises';
+import { DoctorError, messageOf } from '../errors.ts';
+import type { RunOptions } from '../run/types.ts';
+import type { EvidenceFlags } from './flags.ts';
+
+function flagWords(values: Record<string, string | string[] | boolean | undefined>): string[] {
+  return Object.entries(values).flatMap(([name, value]) => {
+    if (typeof value === 'boolean') return value ? [`--${name}`] : [];
+    return [value ?? []].flat().flatMap((each) => [`--${name}`, each]);
+  });
+}
+
+/** What makes a suggested command reach what this run reached. A token is a credential, and is left out. */
+function commandContext(flags: EvidenceFlags, currentContext: string | undefined): RunOptions['commandContext'] {
+  const overrides = flagWords({
+    'proxy-mode': flags.proxyMode,
+    'proxy-version': flags.proxyVersion,
+    'proxy-config': flags.proxyConfig,
+  });
+  const kubectl = flagWords({
+    kubeconfig: flags.kubeconfig,
+    context: flags.context ?? currentContext,
+    cluster: flags.cluster,
+    user: flags.user,
+    server: flags.server?.replace(/\/\/[^/]*@/, '//'),
+    as: flags.as,
+    'as-group': flags.asGroup,
+    'as-uid': flags.asUid,
+    'certificate-authority': flags.certificateAuthority,
+    'client-certificate': flags.clientCertificate,
+    'client-key': flags.clientKey,
+    'tls-server-name': flags.tlsServerName,
+    'insecure-skip-tls-verify': flags.insecureSkipTlsVerify,
+  });
+  const access = flagWords({
+    via: flags.via,
+    image: flags.image,
+    'image-pull-policy': flags.imagePullPolicy,
+    'debug-namespace': flags.debugNamespace,
+  });
+  const live = [...kubectl, ...access, ...overrides];
+  const saved = flagWords({ from: flags.from, demo: flags.demo });
+  return { kubectl, live, plugin: saved.length > 0 ? [...saved, ...overrides] : live };
+}
+
+async function readProxyConfig(path: string | undefined): Promise<string | undefined> {
+  try {
+    return path === undefined ? undefined : await readFile(path, 'utf8');
+  } catch (error) {
+    throw new DoctorError('bad-input', `Cannot read --proxy-config ${path}: ${messageOf(error)}`);
+  }
+}
+
+export async function runOptionsOf(
+  targets: string[],
+  flags: EvidenceFlags,
+  currentContext?: string,
+): Promise<RunOptions> {
+  const { namespace, selector, nodeSelector, client, allNodes } = flags;
+  return {
+    targets,
+    namespace,
+    selector,
+    nodes: flags.node,
+    nodeSelector,
+    client,
+    allNodes,
+    settleMs: flags.settle,
+    overrides: {
+      mode: flags.proxyMode,
+      version: flags.proxyVersion,
+      configText: await readProxyConfig(flags.proxyConfig),
+    },
+    commandContext: commandContext(flags, currentContext),
+  };
+}

@@ -1,0 +1,70 @@
+// Links findings to what caused them, and orders them for reading.
+import { areaOf, CATALOGUE } from '../checks/catalogue/index.ts';
+import { type Area, SEVERITIES } from '../checks/types.ts';
+import type { Finding } from '../report/types.ts';
+import { compareText, groupBy, memoize, pushTo } from '../util.ts';
+
+/** Roughly from cause to effect. */
+const AREA_ORDER: Area[] = ['proxy', 'host', 'rules', 'service', 'endpoints', 'conntrack'];
+
+const rankOf = (finding: Finding): number => SEVERITIES.indexOf(finding.severity);
+const servicesOf = memoize((finding: Finding) => new Set(finding.services));
+
+/** A broken kube-proxy or host harms all Services on its node, even where the finding names one as the trigger. */
+const isNodeWide = ({ code, services }: Finding): boolean =>
+  services.length === 0 || ['proxy', 'host'].includes(areaOf(code));
+
+function compareFindings(left: Finding, right: Finding): number {
+  return (
+    rankOf(left) - rankOf(right) ||
+    AREA_ORDER.indexOf(areaOf(left.code)) - AREA_ORDER.indexOf(areaOf(right.code)) ||
+    compareText(left.code, right.code) ||
+    compareText(left.services[0] ?? '', right.services[0] ?? '') ||
+    compareText(left.nodes[0] ?? '', right.nodes[0] ?? '') ||
+    compareText(left.id, right.id)
+  );
+}
+
+function mayHead(cause: Finding, effect: Finding): boolean {
+  if (cause.code === effect.code || (cause.severity === 'info' && effect.severity !== 'info')) return false;
+  if (!CATALOGUE[cause.code].heads?.some((prefix) => effect.code.startsWith(prefix))) return false;
+  if (cause.nodes.length > 0 && !effect.nodes.some((node) => cause.nodes.includes(node))) return false;
+  if (cause.nodes.length > 0 && isNodeWide(cause) && !CATALOGUE[cause.code].headsOwnServices) return true;
+  return effect.services.length > 0 && effect.services.every((service) => servicesOf(cause).has(service));
+}
+
+/** An effect that also shows on a node without the cause has some other cause too, and stands on its own. */
+function causeAmong(candidates: Finding[], effect: Finding): Finding | undefined {
+  const heads = candidates.filter((cause) => mayHead(cause, effect)).sort(compareFindings);
+  const explained = (node: string): boolean => heads.some(({ nodes }) => nodes.length === 0 || nodes.includes(node));
+  return effect.nodes.every(explained) ? heads[0] : undefined;
+}
+
+/** Sets `causedBy`. The result has the most severe first, and each cause directly before its effects. */
+export function arrangeByCause(findings: Finding[]): Finding[] {
+  const sorted = findings.toSorted(compareFindings);
+  const heads = sorted.filter(({ code }) => CATALOGUE[code].heads);
+  const nodeWide = heads.filter(isNodeWide);
+  const byService = new Map<string, Finding[]>();
+  for (const head of heads) for (const service of head.services) pushTo(byService, service, head);
+
+  const parents = new Map<Finding, Finding>();
+  const descendsFrom = (finding: Finding | undefined, ancestor: Finding): boolean =>
+    finding !== undefined && (finding === ancestor || descendsFrom(parents.get(finding), ancestor));
+  for (const effect of sorted) {
+    const cause = causeAmong([...nodeWide, ...(byService.get(effect.services[0] ?? '') ?? [])], effect);
+    if (cause && !descendsFrom(cause, effect)) parents.set(effect, cause);
+  }
+
+  const children = groupBy(sorted, (finding) => parents.get(finding));
+  const familyOf = (finding: Finding): Finding[] => {
+    const causedBy = parents.get(finding)?.id;
+    return [{ ...finding, ...(causedBy && { causedBy }) }, ...(children.get(finding) ?? []).flatMap(familyOf)];
+  };
+  const worst = (family: Finding[]): number =>
+    family.reduce<number>((rank, each) => Math.min(rank, rankOf(each)), SEVERITIES.length);
+  return (children.get(undefined) ?? [])
+    .map(familyOf)
+    .sort((left, right) => worst(left) - worst(right))
+    .flat();
+}

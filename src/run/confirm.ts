@@ -1,0 +1,116 @@
+// A rollout makes every cluster look broken for a moment, so what a check sees counts only if it lasts.
+import { areaOf } from '../checks/catalogue/index.ts';
+import type { Area, Check, CheckResult, Observation } from '../checks/types.ts';
+
+/** The first look may predate the watch, and something new may turn up in the second. */
+const MOST_LOOKS = 3;
+
+export type AreaOutcome = Pick<CheckResult, 'gap' | 'notApplicable'>;
+
+/** What the checks made of one reading of a node, or of the API's objects at one time. */
+export interface Look {
+  observations: Observation[];
+  areas: Map<Area, AreaOutcome>;
+  wantsAnother: boolean;
+  readAgainAfterMs: number;
+}
+
+export interface Sighting extends Observation {
+  nodes: string[];
+  confirmed: boolean;
+}
+
+export interface Verdict {
+  sightings: Sighting[];
+  areas: Map<Area, AreaOutcome>;
+}
+
+export function runChecks<Context extends object>(checks: Check<Context>[], context: Context): Look {
+  const look: Look = { observations: [], areas: new Map(), wantsAnother: false, readAgainAfterMs: 0 };
+  // The same object throughout, since checks share work by memoizing on it.
+  Object.assign(context, { seen: look.observations });
+  for (const { area, run } of checks) {
+    const { observations, gap, notApplicable, wantsAnotherReading, readAgainAfterMs = 0 } = run(context);
+    for (const observation of observations) look.observations.push(observation);
+    const before = look.areas.get(area);
+    // An area's first check is its main one, and says whether the area applies.
+    look.areas.set(area, { gap: before?.gap ?? gap, notApplicable: before ? before.notApplicable : notApplicable });
+    look.wantsAnother ||= wantsAnotherReading === true;
+    look.readAgainAfterMs = Math.max(look.readAgainAfterMs, readAgainAfterMs);
+  }
+  return look;
+}
+
+/** Under a frozen kube-proxy a rollout changes how a Service's rules are wrong, so any wrong rule confirms another. */
+function subjectOf({ code, cause }: Observation, service: string | undefined): string {
+  if (service === undefined) return `${code} ${cause}`;
+  return `${areaOf(code) === 'rules' ? 'rules' : code} ${service}`;
+}
+
+function subjectsOf(observations: Observation[]): Set<string> {
+  const subjects = new Set<string>();
+  for (const observation of observations) {
+    if (observation.services.length === 0) subjects.add(subjectOf(observation, undefined));
+    for (const service of observation.services) subjects.add(subjectOf(observation, service));
+  }
+  return subjects;
+}
+
+const sighted = (observation: Observation, confirmed: boolean): Sighting => ({ nodes: [], ...observation, confirmed });
+
+/** Splits the later look into what the earlier one bears out, and what it does not. */
+function compareLooks(earlier: Look, later: Look): { lasting: Sighting[]; fresh: Observation[] } {
+  const noted = subjectsOf(earlier.observations);
+  const alarmed = subjectsOf(earlier.observations.filter(({ severity }) => severity !== 'info'));
+  const lasting: Sighting[] = [];
+  const fresh: Observation[] = [];
+  for (const observation of later.observations) {
+    const known = observation.severity === 'info' ? noted : alarmed;
+    const repeats = (service?: string): boolean => observation.settled || known.has(subjectOf(observation, service));
+    const services = observation.services.filter(repeats);
+    if (services.length > 0 || (observation.services.length === 0 && repeats())) {
+      lasting.push(sighted({ ...observation, services }, true));
+    } else {
+      fresh.push(observation);
+    }
+  }
+  return { lasting, fresh };
+}
+
+/**
+ * Looks again for as long as something that `matters` is in doubt. What could be looked at only once is kept,
+ * unconfirmed: being unable to look again is no sign of health.
+ */
+export async function confirm(
+  first: Look,
+  lookAgain: (atLeastMs: number) => Promise<Look | undefined>,
+  matters: (observation: Observation) => boolean,
+): Promise<Verdict> {
+  let look = first;
+  let lasting: Sighting[] = [];
+  let fresh = first.observations;
+  const stranded: Sighting[] = [];
+  const inDoubt = (): boolean =>
+    fresh.some(matters) || look.readAgainAfterMs > 0 || (look === first && look.wantsAnother);
+  for (let looks = 1; inDoubt(); looks++) {
+    if (looks === MOST_LOOKS) {
+      fresh = fresh.filter((observation) => !matters(observation));
+      break;
+    }
+    const next = await lookAgain(look.readAgainAfterMs);
+    if (!next) break;
+    const before = look;
+    const lost = ({ code }: Observation): boolean => {
+      const area = areaOf(code);
+      return !before.areas.get(area)?.gap && next.areas.get(area)?.gap !== undefined;
+    };
+    for (const sighting of lasting) if (lost(sighting)) stranded.push(sighting);
+    for (const observation of fresh) if (lost(observation)) stranded.push(sighted(observation, false));
+    look = { ...next, observations: next.observations.filter((observation) => !lost(observation)) };
+    ({ lasting, fresh } = compareLooks(before, look));
+  }
+  return {
+    sightings: [...stranded, ...lasting, ...fresh.map((observation) => sighted(observation, false))],
+    areas: look.areas,
+  };
+}

@@ -1,0 +1,26 @@
+import pLimit from 'p-limit';
+import type { Run } from './open.ts';
+
+const MOST_AT_ONCE = 20;
+/** Dumps grow with the number of Services, so large clusters get fewer in memory at once. */
+const SERVICES_AT_ONCE = 30_000;
+
+/** Visits the run's nodes in parallel. Results are in the order of `run.nodes`. */
+export function eachNode<Result>(run: Run, visit: (node: string) => Promise<Result>): Promise<Result[]> {
+  const { source, options, nodes, cluster } = run;
+  const fitting = Math.floor(SERVICES_AT_ONCE / Math.max(1, cluster.objects.Service.length));
+  // Saved readings cost processor time only, which overlapping cannot save.
+  const limit = pLimit(source.savedNodes ? 1 : Math.max(2, Math.min(MOST_AT_ONCE, fitting)));
+  for (const node of nodes) options.onProgress?.(node, 'waiting');
+  return limit.map(nodes, async (node) => {
+    try {
+      return await visit(node);
+    } catch (error) {
+      limit.clearQueue();
+      throw error;
+    } finally {
+      await source.release(node);
+      options.onProgress?.(node, 'done');
+    }
+  });
+}

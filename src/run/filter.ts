@@ -1,0 +1,40 @@
+import { areaOf, FINDING_CODES, type FindingCode } from '../checks/catalogue/index.ts';
+import { AREAS, type Area } from '../checks/types.ts';
+import { DoctorError } from '../errors.ts';
+import { didYouMean, nearest } from '../suggest.ts';
+import type { RunOptions } from './types.ts';
+
+export interface CodeFilter {
+  /** Those with at least one code left. */
+  areas: Area[];
+  keeps(code: FindingCode): boolean;
+}
+
+/** An area may be written as its prefix: `rules`, `rules-` or `rules-*`. */
+function codesNamed(names: string[]): Set<FindingCode> {
+  return new Set(
+    names.flatMap((name) => {
+      const codes = FINDING_CODES.filter((code) => code === name || areaOf(code) === name.replace(/-\*?$/, ''));
+      if (codes.length > 0) return codes;
+      const hint =
+        didYouMean(nearest(name, [...AREAS, ...FINDING_CODES])) ?? 'kubectl proxy-doctor explain lists them.';
+      throw new DoctorError('usage', `"${name}" is neither a finding code nor an area`, hint);
+    }),
+  );
+}
+
+export function codeFilter({
+  areas = AREAS,
+  only = [],
+  skip = [],
+}: Pick<RunOptions, 'areas' | 'only' | 'skip'>): CodeFilter {
+  const [wanted, unwanted] = [codesNamed(only), codesNamed(skip)];
+  const kept = new Set(
+    FINDING_CODES.filter(
+      (code) => areas.includes(areaOf(code)) && (only.length === 0 || wanted.has(code)) && !unwanted.has(code),
+    ),
+  );
+  if (kept.size === 0) throw new DoctorError('usage', '--only and --skip leave nothing to check');
+  const keptAreas = new Set([...kept].map(areaOf));
+  return { areas: areas.filter((area) => keptAreas.has(area)), keeps: (code) => kept.has(code) };
+}

@@ -1,0 +1,54 @@
+import { quote } from 'shlex';
+import type { Step } from '../checks/types.ts';
+import type { NextCommand } from '../report/types.ts';
+import type { Sighting } from './confirm.ts';
+import type { RunOptions } from './types.ts';
+
+/** A fix is needed on every node, but past this many the pattern is plain. One example of a look is enough. */
+const MOST_FIXES_ALIKE = 10;
+
+/** Control characters would act on the terminal even inside quotes. */
+function quoteWord(word: string): string {
+  if (!/[\p{Cc}\p{Cf}]/u.test(word)) return quote(word);
+  const escaped = word.replace(/[\p{Cc}\p{Cf}'\\]/gu, (character) =>
+    [...Buffer.from(character)].map((byte) => `\\x${byte.toString(16).padStart(2, '0')}`).join(''),
+  );
+  return `$'${escaped}'`;
+}
+
+export function shellCommand(words: string[]): string {
+  return words.map(quoteWord).join(' ');
+}
+
+function wordsOf(step: Step, nodes: string[], context: RunOptions['commandContext']): string[] {
+  if (step.run === 'node') return step.args;
+  if (step.run === 'kubectl') return ['kubectl', ...(context?.kubectl ?? []), ...step.args];
+  const chosen = step.nodes ? nodes.slice(0, step.nodes === 'first' ? 1 : undefined) : [];
+  // Saved evidence can be read again, but only a cluster can be changed.
+  const reach = (step.changes ? context?.live : context?.plugin) ?? [];
+  const firstFlag = step.args.findIndex((word) => word.startsWith('-'));
+  const split = firstFlag === -1 ? step.args.length : firstFlag;
+  const nodeFlags = chosen.flatMap((node) => ['--node', node]);
+  return ['kubectl', 'proxy-doctor', ...step.args.slice(0, split), ...reach, ...nodeFlags, ...step.args.slice(split)];
+}
+
+export function nextCommands(
+  sightings: Sighting[],
+  nodes: string[],
+  context: RunOptions['commandContext'],
+): NextCommand[] {
+  const byPurpose = new Map<string, Map<string, NextCommand>>();
+  for (const sighting of sightings) {
+    for (const step of sighting.next) {
+      const { why, changes } = step;
+      const alike = byPurpose.get(why) ?? new Map<string, NextCommand>();
+      byPurpose.set(why, alike);
+      if (alike.size >= (changes ? MOST_FIXES_ALIKE : 1)) continue;
+      const command = shellCommand(wordsOf(step, nodes, context));
+      for (const node of step.run === 'node' && sighting.nodes.length > 0 ? sighting.nodes : [undefined]) {
+        alike.set(`${node} ${command}`, { why, changes, command, ...(node && { node }) });
+      }
+    }
+  }
+  return [...byPurpose.values()].slice(0, 5).flatMap((alike) => [...alike.values()]);
+}

@@ -1,0 +1,137 @@
+// Which nodes a run reads.
+import type { ServiceScope } from '../checks/scope.ts';
+import { DoctorError } from '../errors.ts';
+import { findProxyPod } from '../proxy/pod.ts';
+import { type Node, objectKey, type Pod } from '../snapshot/objects.ts';
+import { parseSelector } from '../snapshot/selector.ts';
+import type { Gap, Source } from '../snapshot/types.ts';
+import type { ClusterView } from '../snapshot/view.ts';
+import { didYouMean, nearest } from '../suggest.ts';
+import { groupBy, listed, sortedUnique, unique } from '../util.ts';
+import type { Selection } from './types.ts';
+
+const MOST_NODES = 100;
+
+export interface NodeChoice {
+  nodes: string[];
+  /** Set when `nodes` is a sample: how many it was drawn from. */
+  sampledFrom?: number;
+  /** Why there is no node to read. */
+  gap?: Gap;
+}
+
+function isLinux(node: Node): boolean {
+  return (node.metadata.labels?.['kubernetes.io/os'] ?? node.status?.nodeInfo?.operatingSystem ?? 'linux') === 'linux';
+}
+
+/** `pod/NAME`, `NAME`, `NAMESPACE/NAME` or `pod/NAMESPACE/NAME`. */
+export function parseClient(text: string): { name: string; namespace?: string } {
+  const parts = text.replace(/^(pods?|po)\//, '').split('/');
+  if (parts.length > 2 || parts.includes('')) {
+    throw new DoctorError('usage', `--client "${text}" names no pod`, 'Write pod/NAME or NAMESPACE/NAME.');
+  }
+  return { name: parts.at(-1) as string, namespace: parts.at(-2) };
+}
+
+/** The pod that `--client` names. */
+export function findClient(cluster: ClusterView, text: string, namespace: string | undefined): ClientPod {
+  const client = parseClient(text);
+  const wanted = client.namespace ?? namespace;
+  const pods = cluster.objects.Pod;
+  const [pod, another] = pods.filter(
+    ({ metadata }) => metadata.name === client.name && (!wanted || metadata.namespace === wanted),
+  );
+  if (!pod || another) {
+    const near = nearest(client.name, pods.map(objectKey), (key) => key.slice(key.indexOf('/') + 1));
+    const message = another
+      ? `Several namespaces have a pod "${client.name}"`
+      : `There is no pod "${client.name}"${wanted ? ` in namespace "${wanted}"` : ''}`;
+    throw new DoctorError('unknown-pod', message, cluster.gaps.Pod?.reason ?? didYouMean(near));
+  }
+  const node = pod.spec.nodeName;
+  if (!node) throw new DoctorError('unknown-pod', `Pod ${objectKey(pod)} is not on a node yet`);
+  return { pod, node };
+}
+
+export interface ClientPod {
+  pod: Pod;
+  node: string;
+}
+
+function requireKnown(cluster: ClusterView, name: string, saved: string[] | undefined): void {
+  const node = cluster.nodes.get(name);
+  if (node && !isLinux(node)) throw new DoctorError('usage', `Node ${name} does not run Linux, so it cannot be read`);
+  if (node || saved?.includes(name) || (cluster.gaps.Node && !saved)) return;
+  const known = unique([...cluster.nodes.keys(), ...(saved ?? [])]);
+  const hint = didYouMean(nearest(name, known)) ?? (known.length > 0 ? `There are ${listed(known, 5)}.` : undefined);
+  throw new DoctorError('unknown-node', `There is no node "${name}"`, hint);
+}
+
+/** The targets' backends first, up to half, then one node from each zone and kube-proxy image in turn. */
+function sample(cluster: ClusterView, scope: ServiceScope, names: string[]): string[] {
+  const backends = new Set(
+    scope.targets
+      .flatMap(({ service }) => cluster.services.get(service ?? '')?.slices ?? [])
+      .flatMap((slice) => (slice.endpoints ?? []).map((endpoint) => endpoint.nodeName)),
+  );
+  const kindOf = (name: string): string => {
+    const node = cluster.nodes.get(name);
+    const release = findProxyPod(cluster, name)?.spec.containers[0]?.image ?? node?.status?.nodeInfo?.kubeletVersion;
+    return `${node?.metadata.labels?.['topology.kubernetes.io/zone']} ${release}`;
+  };
+  const inTurn = (candidates: string[]): string[] =>
+    [...groupBy(candidates, kindOf).values()]
+      .flatMap((group) => group.map((name, turn) => ({ name, turn })))
+      .sort((left, right) => left.turn - right.turn)
+      .map(({ name }) => name);
+  const withBackends = inTurn(names.filter((name) => backends.has(name))).slice(0, MOST_NODES / 2);
+  return unique([...withBackends, ...inTurn(names)])
+    .slice(0, MOST_NODES)
+    .sort();
+}
+
+/** The nodes that are sure to be chosen, as far as the Nodes alone can tell. */
+export function obviousNodes(nodes: Node[], { nodes: named, nodeSelector, client, allNodes }: Selection): string[] {
+  const matches = parseSelector(nodeSelector ?? '');
+  const wanted = ({ metadata }: Node): boolean =>
+    named?.includes(metadata.name) || ((nodeSelector !== undefined || !(named ?? client)) && matches(metadata.labels));
+  const names = nodes.filter((node) => isLinux(node) && wanted(node)).map((node) => node.metadata.name);
+  return names.length > MOST_NODES && !allNodes ? [] : names.sort();
+}
+
+export function chooseNodes(
+  cluster: ClusterView,
+  scope: ServiceScope,
+  selection: Selection,
+  { savedNodes, defaultNamespace }: Pick<Source, 'savedNodes' | 'defaultNamespace'>,
+): NodeChoice {
+  const { nodeSelector, client } = selection;
+  const named = (selection.nodes ?? []).map((name) => name.replace(/^(nodes?|no)\//, ''));
+  if (client) named.push(findClient(cluster, client, selection.namespace ?? defaultNamespace).node);
+  for (const name of named) requireKnown(cluster, name, savedNodes);
+  if (named.length > 0 && !nodeSelector) return { nodes: sortedUnique(named) };
+  if (cluster.gaps.Node && (nodeSelector || !savedNodes)) return { nodes: [], gap: cluster.gaps.Node };
+
+  const matches = parseSelector(nodeSelector ?? '');
+  const selected = (name: string): boolean => matches(cluster.nodes.get(name)?.metadata.labels);
+  const linux = cluster.objects.Node.filter(isLinux).map((node) => node.metadata.name);
+  const candidates = linux.filter(selected).sort();
+  if (nodeSelector && candidates.length === 0) {
+    throw new DoctorError('unknown-node', `No Linux node matches the selector "${nodeSelector}"`);
+  }
+  const tooMany = candidates.length > MOST_NODES && !selection.allNodes;
+  const chosen = savedNodes?.filter(selected) ?? (tooMany ? sample(cluster, scope, candidates) : candidates);
+  const nodes = sortedUnique([...named, ...chosen]);
+  if (nodes.length > 0) {
+    return { nodes, sampledFrom: tooMany && nodes.length < candidates.length ? candidates.length : undefined };
+  }
+  return {
+    nodes,
+    gap: savedNodes
+      ? {
+          reasonCode: 'not-collected',
+          reason: 'The saved evidence holds no output from a node. Add it with another --from.',
+        }
+      : { reasonCode: 'no-nodes', reason: 'The cluster has no Linux node.' },
+  };
+}

@@ -1,0 +1,68 @@
+import type { ServiceScope } from '../checks/scope.ts';
+import type { NodeContext } from '../checks/types.ts';
+import { resolveProfile } from '../proxy/profile.ts';
+import { lagBudgetMs } from '../proxy/timing.ts';
+import { parseReading } from '../snapshot/reading.ts';
+import type { NodeState, RawReading, Source } from '../snapshot/types.ts';
+import { type ClusterView, viewOf, WATCH_GRACE_MS } from '../snapshot/view.ts';
+import { chooseNodes, type NodeChoice } from './nodes.ts';
+import { resolveScope } from './scope.ts';
+import type { RunOptions } from './types.ts';
+
+/** A source, and what the user asked of it. */
+export interface Run extends NodeChoice {
+  source: Source;
+  options: RunOptions;
+  /** The objects as the run began. */
+  cluster: ClusterView;
+  scope: ServiceScope;
+}
+
+/** What a later reading needs of the one before. It leaves out the rules, which are the bulk. */
+export interface EarlierReading {
+  state: Omit<NodeState, 'rules'>;
+  lagBudgetMs: number;
+}
+
+export async function openRun(source: Source, options: RunOptions): Promise<Run> {
+  const record = await source.cluster();
+  const cluster = viewOf(record, { to: await source.nextLook() });
+  const scope = resolveScope(cluster, options, source.defaultNamespace);
+  return { source, options, cluster, scope, ...chooseNodes(cluster, scope, options, source) };
+}
+
+export function asEarlier({ state: { rules: _rules, ...state }, lagBudgetMs }: NodeContext): EarlierReading {
+  return { state, lagBudgetMs };
+}
+
+async function contextOf(run: Run, raw: RawReading, earlier: EarlierReading | undefined): Promise<NodeContext> {
+  const state = parseReading(raw);
+  const { overrides, settleMs } = run.options;
+  const record = await run.source.cluster();
+  const to = state.finished === undefined ? undefined : state.finished + WATCH_GRACE_MS;
+  const profile = resolveProfile({ cluster: viewOf(record, { to }), state, nodeName: raw.node, overrides });
+  const budget = settleMs ?? lagBudgetMs(profile, state);
+  const from = state.started === undefined ? undefined : state.started - budget;
+  const cluster = viewOf(record, { from, to });
+  return { cluster, scope: run.scope, state, previous: earlier?.state, profile, lagBudgetMs: budget, seen: [] };
+}
+
+/** Reads a node. When saved evidence holds nothing of it, every kind of evidence has a gap. */
+export async function readContext(run: Run, node: string): Promise<NodeContext> {
+  const raw = await run.source.nextReading(node);
+  return contextOf(run, raw ?? { node, outputs: [], gaps: {}, notes: [] }, undefined);
+}
+
+/** Reads a node again once its lag budget has passed. Undefined when there is no other reading to be had. */
+export async function readContextAgain(
+  run: Run,
+  earlier: EarlierReading,
+  atLeastMs = 0,
+): Promise<NodeContext | undefined> {
+  const { node, finished, via } = earlier.state;
+  // A node that could not be reached has cost its timeout already.
+  if (via === undefined || finished === undefined) return undefined;
+  run.options.onProgress?.(node, 'confirming');
+  const raw = await run.source.nextReading(node, finished + Math.max(earlier.lagBudgetMs, atLeastMs));
+  return raw && contextOf(run, raw, earlier);
+}

@@ -1,0 +1,161 @@
+// Which Services a run is about.
+import type { ServiceScope, Target } from '../checks/scope.ts';
+import { DoctorError } from '../errors.ts';
+import { canonicalIp } from '../net/address.ts';
+import type { Protocol } from '../net/socket.ts';
+import { objectKey, type Service, type ServicePort } from '../snapshot/objects.ts';
+import { parseSelector } from '../snapshot/selector.ts';
+import { type ClusterView, coversService } from '../snapshot/view.ts';
+import { didYouMean, nearest } from '../suggest.ts';
+import { groupBy, listed, unique } from '../util.ts';
+import { parseTarget, type TargetSyntax } from './target.ts';
+import type { Selection } from './types.ts';
+
+type Form<Name> = Extract<TargetSyntax, { form: Name }>;
+
+const namespaceOf = (key: string): string => key.slice(0, key.indexOf('/'));
+const nameOf = (key: string): string => key.slice(key.indexOf('/') + 1);
+const protocolOf = (port: ServicePort): Protocol => port.protocol ?? 'TCP';
+
+function portsOf(service: Service, protocol: Protocol | undefined): ServicePort[] {
+  return (service.spec.ports ?? []).filter((port) => !protocol || protocolOf(port) === protocol);
+}
+
+function onPort(base: Target, service: Service, port: ServicePort): Target {
+  return {
+    ...base,
+    service: objectKey(service),
+    portName: port.name ?? '',
+    port: port.port,
+    protocol: protocolOf(port),
+  };
+}
+
+function findService(cluster: ClusterView, name: string, namespace: string | undefined): Service {
+  const all = cluster.objects.Service;
+  // Saved evidence has no current namespace, so there a name that is unique will do.
+  const namesakes = namespace ? [] : all.filter((service) => service.metadata.name === name);
+  const key = `${namespace ?? 'default'}/${name}`;
+  const found = cluster.services.get(key)?.service ?? (namesakes.length === 1 ? namesakes[0] : undefined);
+  if (found) return found;
+  const unread = cluster.gaps.Service;
+  if (unread) {
+    const code = unread.reasonCode === 'forbidden' ? 'forbidden' : 'unknown-service';
+    throw new DoctorError(code, `Service "${name}" cannot be looked up`, unread.reason);
+  }
+  const message =
+    namesakes.length > 1
+      ? `Several namespaces have a Service "${name}"`
+      : `There is no Service "${name}"${namespace ? ` in namespace "${namespace}"` : ''}`;
+  const hint = didYouMean(nearest(name, all.map(objectKey), nameOf));
+  throw new DoctorError('unknown-service', message, hint ?? 'For a Service that was deleted, give its old address.');
+}
+
+function resolveName(cluster: ClusterView, syntax: Form<'name'>, namespace: string | undefined): Target[] {
+  const { text, protocol, port } = syntax;
+  const service = findService(cluster, syntax.name, syntax.namespace ?? namespace);
+  if (port === undefined && !protocol) return [{ text, service: objectKey(service) }];
+  const ports = portsOf(service, protocol).filter(
+    (candidate) => port === undefined || candidate.name === port || String(candidate.port) === port,
+  );
+  if (ports.length > 0) return ports.map((match) => onPort({ text }, service, match));
+  const known = portsOf(service, undefined).map((each) => `${each.name ?? ''} ${each.port}/${protocolOf(each)}`.trim());
+  throw new DoctorError(
+    'unknown-service',
+    `Service ${objectKey(service)} has no port that matches "${text}"`,
+    known.length > 0 ? `Its ports are ${listed(known, 10)}.` : 'It has no ports.',
+  );
+}
+
+function addressesOf({ spec, status }: Service): (string | undefined)[] {
+  const balancers = (status?.loadBalancer?.ingress ?? []).map((ingress) => ingress.ip);
+  return [spec.clusterIP, ...(spec.clusterIPs ?? []), ...(spec.externalIPs ?? []), ...balancers].map(
+    (ip) => ip && canonicalIp(ip),
+  );
+}
+
+function nodePortOwners(cluster: ClusterView, base: Target, nodePort: number): Target[] {
+  return cluster.objects.Service.flatMap((service): Target[] => {
+    if (service.spec.healthCheckNodePort === nodePort) return [{ text: base.text, service: objectKey(service) }];
+    return portsOf(service, base.protocol)
+      .filter((port) => port.nodePort === nodePort)
+      .map((port) => onPort({ ...base, nodePort }, service, port));
+  });
+}
+
+function resolveAddress(cluster: ClusterView, { text, ip, port, protocol }: Form<'address'>): Target[] {
+  const base: Target = { text, ip, port, protocol };
+  const owners = cluster.objects.Service.filter((service) => addressesOf(service).includes(ip));
+  if (port === undefined && !protocol && owners.length > 0) {
+    return owners.map((service) => ({ ...base, service: objectKey(service) }));
+  }
+  const exact = owners.flatMap((service) =>
+    portsOf(service, protocol)
+      .filter((candidate) => port === undefined || candidate.port === port)
+      .map((match) => onPort(base, service, match)),
+  );
+  if (exact.length > 0) return exact;
+  // Any address of a node may serve node ports, and the API does not know them all.
+  const viaNodePort = port !== undefined && owners.length === 0 ? nodePortOwners(cluster, base, port) : [];
+  return viaNodePort.length > 0 ? viaNodePort : [base];
+}
+
+function resolveTarget(cluster: ClusterView, text: string, namespace: string | undefined): Target[] {
+  const syntax = parseTarget(text);
+  if (syntax.form === 'name') return resolveName(cluster, syntax, namespace);
+  if (syntax.form === 'address') return resolveAddress(cluster, syntax);
+  const base: Target = { text, nodePort: syntax.port, protocol: syntax.protocol };
+  const owners = nodePortOwners(cluster, base, syntax.port);
+  return owners.length > 0 ? owners : [base];
+}
+
+/** A mistyped namespace or label must not pass as a healthy run over nothing. */
+function requireSomeService(cluster: ClusterView, scope: ServiceScope, { namespace, selector }: Selection): void {
+  if (cluster.gaps.Service || cluster.objects.Service.some((service) => scope.includes(objectKey(service)))) return;
+  const where = namespace ? ` in namespace "${namespace}"` : '';
+  const namespaces = unique([...cluster.services.keys()].map(namespaceOf));
+  throw new DoctorError(
+    'unknown-service',
+    selector ? `No Service${where} matches the selector "${selector}"` : `There is no Service${where}`,
+    namespace && !namespaces.includes(namespace) ? didYouMean(nearest(namespace, namespaces)) : undefined,
+  );
+}
+
+export function resolveScope(cluster: ClusterView, selection: Selection, defaultNamespace?: string): ServiceScope {
+  const { namespace, selector } = selection;
+  const targets = (selection.targets ?? []).flatMap((text) =>
+    resolveTarget(cluster, text, namespace ?? defaultNamespace),
+  );
+  const byService = groupBy(targets, (target) => target.service);
+  const matchesSelector = selector ? parseSelector(selector) : undefined;
+  const everything = targets.length === 0 && !namespace && !selector;
+  const scope: ServiceScope = {
+    everything,
+    targets,
+    includes(key, port) {
+      if (!coversService(cluster, key)) return false;
+      if (matchesSelector) {
+        const service = cluster.services.get(key)?.service;
+        if (!service || !matchesSelector(service.metadata.labels)) return false;
+      }
+      if (targets.length === 0) return !namespace || namespaceOf(key) === namespace;
+      return (byService.get(key) ?? []).some(
+        ({ portName, protocol }) =>
+          !port || portName === undefined || (portName === port.name && protocol === port.protocol),
+      );
+    },
+    isTarget: (key) => byService.has(key),
+    includesAddress: (ip, port, protocol) =>
+      !cluster.only &&
+      (everything ||
+        targets.some(
+          (target) =>
+            (target.ip ?? target.nodePort) !== undefined &&
+            (target.ip ?? ip) === ip &&
+            (target.nodePort ?? target.port ?? port) === port &&
+            (target.protocol ?? protocol) === protocol,
+        )),
+  };
+  if (selector || (namespace && targets.length === 0)) requireSomeService(cluster, scope, selection);
+  return scope;
+}

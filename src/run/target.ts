@@ -1,0 +1,56 @@
+// The syntax of a TARGET. Looking it up is in scope.ts.
+import { DoctorError } from '../errors.ts';
+import { canonicalIp } from '../net/address.ts';
+import { type Protocol, parsePort, parseProtocol } from '../net/socket.ts';
+
+export type TargetSyntax = { text: string; protocol?: Protocol } & (
+  | { form: 'name'; name: string; namespace?: string; port?: string }
+  | { form: 'address'; ip: string; port?: number }
+  | { form: 'node-port'; port: number }
+);
+
+const LABEL = '[a-z0-9](?:[a-z0-9-]*[a-z0-9])?';
+const PORT = `(?::(?<port>${LABEL}))?`;
+const SLASHED = new RegExp(`^(?:(?<namespace>${LABEL})/)?(?<name>${LABEL})${PORT}$`);
+const DOTTED = new RegExp(`^(?<name>${LABEL})\\.(?<namespace>${LABEL})(?:\\.svc(?:\\.${LABEL})*)?\\.?${PORT}$`);
+
+function invalid(text: string, why: string): DoctorError {
+  return new DoctorError(
+    'usage',
+    `"${text}" is not a TARGET: ${why}`,
+    'Write web, shop/web, web:http, web.shop.svc.cluster.local, 10.96.0.53:53/udp, [fd00:96::80]:80 or a node port.',
+  );
+}
+
+function portOf(text: string, digits: string): number {
+  const port = parsePort(digits);
+  if (!port) throw invalid(text, `"${digits}" is not a port from 1 to 65535`);
+  return port;
+}
+
+function parseAddress(text: string, body: string): { ip: string; port?: number } | undefined {
+  const bare = canonicalIp(body);
+  if (bare) return { ip: bare };
+  const [, bracketed, dotted, port] = /^(?:\[(.*)\]|(\d+(?:\.\d+){2,}))(?::(.*))?$/.exec(body) ?? [];
+  const address = bracketed ?? dotted;
+  if (address === undefined) return undefined;
+  const ip = canonicalIp(address);
+  if (!ip) throw invalid(text, `"${address}" is not an IP address`);
+  return { ip, port: port === undefined ? undefined : portOf(text, port) };
+}
+
+export function parseTarget(text: string): TargetSyntax {
+  const lower = text.trim().toLowerCase();
+  const kindless = lower.replace(/^(svc|services?)\//, '');
+  // `shop/udp` is a Service named udp: only a port, an address or a full name takes a protocol.
+  const [, body = kindless, suffix = ''] = /^(\d+|.*[:./].*)\/(tcp|udp|sctp)$/.exec(kindless) ?? [];
+  const protocol = parseProtocol(suffix);
+  if (kindless === lower) {
+    if (/^:?\d+$/.test(body)) return { text, protocol, form: 'node-port', port: portOf(text, body.replace(':', '')) };
+    const address = parseAddress(text, body);
+    if (address) return { text, protocol, form: 'address', ...address };
+  }
+  const { name, namespace, port } = (SLASHED.exec(body) ?? DOTTED.exec(body))?.groups ?? {};
+  if (!name) throw invalid(text, 'it is neither a Service name, an address nor a node port');
+  return { text, protocol, form: 'name', name, namespace, port };
+}
