@@ -1,7 +1,7 @@
 // npm run lab
 import { Command } from 'commander';
 import { buildImage, IMAGES } from './images.ts';
-import { install, installRelease, PROXY_VERSIONS } from './install.ts';
+import { install, installKrew, installRelease, PROXY_VERSIONS } from './install.ts';
 import { attachLab, type Lab, startLab } from './lab.ts';
 import { labNames, sweep } from './lifetime.ts';
 import { DNS_PORT, deployment, namespace, service } from './objects.ts';
@@ -96,7 +96,7 @@ program
   .option('--all-releases', 'every kube-proxy release too')
   .action(async ({ allReleases }) => {
     await install();
-    await Promise.all([installGuest(), ...Object.values(IMAGES).map(buildImage)]);
+    await Promise.all([installGuest(), installKrew(), ...Object.values(IMAGES).map(buildImage)]);
     for (const version of allReleases ? PROXY_VERSIONS : []) await installRelease(version);
   });
 

@@ -3,7 +3,7 @@ export type { KubeObject } from './api.ts';
 export { adminToken, writeKubeconfig } from './credentials.ts';
 export { eventually } from './eventually.ts';
 export { IMAGES, proxyImage } from './images.ts';
-export { BIN, CONTROL_VERSION, installConda, installRelease, PROXY_VERSIONS } from './install.ts';
+export { BIN, CONTROL_VERSION, installConda, installKrew, installRelease, PROXY_VERSIONS } from './install.ts';
 export { inRuntime, isReady } from './kubelet.ts';
 export { attachLab, type Lab, startLab } from './lab.ts';
 export { API_SERVER, CLUSTER_CIDR, CONTROL_ADDRESS, CONTROL_ADDRESS6, nodeAddress, nodeAddress6 } from './network.ts';

@@ -92,6 +92,9 @@ export async function installRelease(version: string): Promise<string> {
   return `${await installConda(version, packages)}/kube-proxy`;
 }
 
+/** Installs krew, and returns the folder of `kubectl-krew`. */
+export const installKrew = (): Promise<string> => installConda('krew', ['kubectl-krew']);
+
 /** A PATH on which plain `iptables` means the given backend. */
 export async function pathWithBackend(backend: Backend): Promise<string> {
   const links = await cached(`iptables-${backend}`, async (folder) => {

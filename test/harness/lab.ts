@@ -140,6 +140,24 @@ export class Lab extends Machine {
     });
   }
 
+  /** Starts a rollout of a Deployment, as `kubectl rollout restart` does. */
+  async restart(path: string): Promise<void> {
+    const annotations = { 'kubectl.kubernetes.io/restartedAt': new Date().toISOString() };
+    const target = { apiVersion: 'apps/v1', kind: 'Deployment', metadata: metadataOf(path) };
+    await this.api.patch(target, { spec: { template: { metadata: { annotations } } } });
+  }
+
+  /** Replaces every pod of a Deployment, and waits until the old ones have left its Service of the same name. */
+  async rollOut(path: string): Promise<void> {
+    const target = { apiVersion: 'apps/v1', kind: 'Deployment', metadata: metadataOf(path) };
+    const { replicas } = (await this.api.get(target)).spec;
+    const podsOf = async (): Promise<string[]> =>
+      (await this.waitForEndpoints(path, replicas)).map(({ targetRef }) => targetRef.name);
+    const before = await podsOf();
+    await this.restart(path);
+    await eventually(async () => (await podsOf()).every((name) => !before.includes(name)));
+  }
+
   /** Runs `kubectl proxy-doctor`, and never throws for its exit code. The result is execa's subprocess. */
   plugin(args: string[], options: Record<string, unknown> & RunOptions = {}) {
     const env = { PATH: this.path, ...options.env };

@@ -63,6 +63,8 @@ export class Machine {
       ...options,
       env: {
         ...WITHOUT_PROXY,
+        KUBERNETES_SERVICE_HOST: undefined,
+        KUBERNETES_SERVICE_PORT: undefined,
         KUBECONFIG: this.kubeconfig,
         KUBECACHEDIR: `${this.dir}/kubectl-cache`,
         XTABLES_LOCKFILE: `${this.dir}/${hostName(host)}.xtables.lock`,

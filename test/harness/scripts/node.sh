@@ -21,7 +21,8 @@ while read -r type options path; do
 done <<<"$(awk '$3 ~ /^cgroup2?$/ {print $3, $4, $2}' /proc/mounts)"
 mount --make-rshared /
 
-containerd --config "$dir/containerd.toml" &
+# Every pull goes to a closed port of this node, so it fails at once and no registry is ever looked up.
+HTTPS_PROXY=http://127.0.0.1:1 HTTP_PROXY=http://127.0.0.1:1 containerd --config "$dir/containerd.toml" &
 while true; do
   until [[ -e $dir/kubelet.on ]]; do sleep 0.2; done
   "${@:3}" &

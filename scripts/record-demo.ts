@@ -1,0 +1,93 @@
+// Breaks a real cluster, and records it for --demo.
+import { readdir, readFile, stat, writeFile } from 'node:fs/promises';
+import {
+  DNS_PORT,
+  deployment,
+  eventually,
+  HTTP_PORT,
+  type Lab,
+  namespace,
+  pod,
+  service,
+  startLab,
+  udpClientCommand,
+} from '../test/harness/index.ts';
+
+const RECORDING = new URL('../src/demo/recording.json', import.meta.url);
+const MAX_BYTES = 250_000;
+const NODES = [1, 2, 3];
+const STUCK_NODE = 2;
+const DNS_ADDRESS = '10.96.0.10';
+
+async function startShop(lab: Lab): Promise<void> {
+  const readinessProbe = {
+    exec: { command: ['sh', '-c', 'printf "database payments-db: password authentication failed"; exit 1'] },
+  };
+  const cachePort = { name: 'redis', protocol: 'TCP', port: 6379, targetPort: 6379 };
+  await lab.apply([
+    namespace('shop'),
+    deployment('kube-system/kube-dns', 2),
+    service('kube-system/kube-dns', { selector: { app: 'kube-dns' }, clusterIP: DNS_ADDRESS, ports: [DNS_PORT] }),
+    deployment('shop/web', 3),
+    service('shop/web', {
+      selector: { app: 'web' },
+      clusterIP: '10.96.0.80',
+      type: 'NodePort',
+      ports: [{ ...HTTP_PORT, nodePort: 30080 }],
+    }),
+    deployment('shop/catalog', 2),
+    service('shop/catalog', { selector: { app: 'catalog' }, clusterIP: '10.96.0.81' }),
+    deployment('shop/cache', 1, { listen: ['tcp:6379'] }),
+    service('shop/cache', { selector: { app: 'cache' }, clusterIP: '10.96.0.82', ports: [cachePort] }),
+    deployment('shop/payments', 1, { container: { readinessProbe } }),
+    service('shop/payments', { selector: { app: 'payments' }, clusterIP: '10.96.0.83' }),
+  ]);
+  await lab.waitForEndpoints('kube-system/kube-dns', 2);
+  await lab.waitForEndpoints('shop/web', 3);
+  await lab.waitForEndpoints('shop/catalog', 2);
+  await lab.waitForEndpoints('shop/cache', 1);
+  await lab.waitForEndpoints('shop/payments', 0, 1);
+  await eventually(async () => (await lab.api.list('/api/v1/events?fieldSelector=reason=Unhealthy')).length > 0);
+  await lab.startProxyDaemonSet();
+}
+
+async function rollOutDnsPastStuckNode(lab: Lab): Promise<void> {
+  const container = { command: udpClientCommand(`${DNS_ADDRESS}:53`, 41953) };
+  await lab.apply([pod('shop/checkout', { node: STUCK_NODE, container })]);
+  await lab.waitForPod('shop/checkout');
+  await eventually(async () => (await lab.kubectl(['logs', '-n', 'shop', 'checkout'])).includes('kube-dns'));
+  await lab.freezeProxy(STUCK_NODE);
+  await lab.rollOut('kube-system/kube-dns');
+  await lab.waitForSync(NODES.filter((n) => n !== STUCK_NODE));
+}
+
+async function readTree(folder: string): Promise<Record<string, string>> {
+  const files: Record<string, string> = {};
+  for (const path of (await readdir(folder, { recursive: true })).sort()) {
+    if ((await stat(`${folder}/${path}`)).isFile()) files[path] = await readFile(`${folder}/${path}`, 'utf8');
+  }
+  return files;
+}
+
+const lab = await startLab();
+try {
+  await Promise.all(NODES.map((n) => lab.addNode(n)));
+  await startShop(lab);
+  await rollOutDnsPastStuckNode(lab);
+  const folder = `${await lab.scratch()}/demo`;
+  await lab.snapshot(folder, NODES);
+  const files = await readTree(folder);
+  const objects = JSON.parse(files['cluster/objects.json']);
+  objects.items = objects.items.filter((item) => item.kind !== 'Event' || item.type === 'Warning');
+  for (const { status } of objects.items) delete status?.nodeInfo;
+  files['cluster/objects.json'] = JSON.stringify(objects);
+  for (const path of Object.keys(files).filter((name) => name.endsWith('metrics.txt'))) {
+    files[path] = (files[path].match(/^(kubeproxy_|kubernetes_build|process_start)(?!.*_bucket).*\n/gm) ?? []).join('');
+  }
+  const recording = `${JSON.stringify(files, null, 1)}\n`;
+  if (recording.includes(lab.name)) throw new Error('The recording holds a path of this machine');
+  if (recording.length > MAX_BYTES) throw new Error(`The recording is too large: ${recording.length} bytes`);
+  await writeFile(RECORDING, recording);
+} finally {
+  await lab.stop();
+}
