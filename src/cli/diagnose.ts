@@ -1,28 +1,35 @@
 import { Command } from 'commander';
+import { DoctorError } from '../errors.ts';
 import { diagnose, needsNodes } from '../run/diagnose.ts';
 import { codeFilter } from '../run/filter.ts';
 import { withEvidence } from './evidence.ts';
 import { addEvidenceFlags, type EvidenceFlags, TARGETS } from './flags.ts';
 import { addReportFlags, judgingOptions, printReport, type ReportFlags } from './report.ts';
 import type { Subcommand } from './subcommand.ts';
+import { addWatchFlags, type WatchFlags, watchFindings } from './watch.ts';
 
-type DiagnoseFlags = EvidenceFlags & ReportFlags;
+type DiagnoseFlags = EvidenceFlags & ReportFlags & WatchFlags;
 
 export const diagnoseCommand: Subcommand<DiagnoseFlags> = {
   define: () =>
     addEvidenceFlags(
-      addReportFlags(
-        new Command('diagnose').description('Run every check, and say what is wrong and why').argument(...TARGETS),
+      addWatchFlags(
+        addReportFlags(
+          new Command('diagnose').description('Run every check, and say what is wrong and why').argument(...TARGETS),
+        ),
       ),
     ),
   examples: [
     ['diagnose', 'Check every Service on every node'],
     ['diagnose kube-system/kube-dns --client shop/web-0', 'Check DNS from the node of a pod that complains'],
     ['diagnose --node node-7 -o json --fail-on warning', 'Gate a script on one node'],
+    ['diagnose shop/web --watch', 'Follow findings as they appear and clear'],
     ['diagnose --demo', 'See a report without a cluster'],
   ],
   async run(targets, flags, io) {
     const apiOnly = !needsNodes(codeFilter(flags).areas);
+    if (flags.watch) return watchFindings({ targets, flags, io, apiOnly }, (report) => report);
+    if (flags.interval) throw new DoctorError('usage', '--interval needs --watch');
     const report = await withEvidence({ targets, flags, io, apiOnly }, ({ source, options }) =>
       diagnose(source, { ...options, ...judgingOptions(flags) }),
     );

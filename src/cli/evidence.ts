@@ -33,7 +33,7 @@ export function isSaved(flags: EvidenceFlags): boolean {
   return Boolean(flags.from || flags.demo);
 }
 
-async function openSaved({ from = [], demo, node }: EvidenceFlags): Promise<Source> {
+export async function openSaved({ from = [], demo, node }: EvidenceFlags): Promise<Source> {
   const { loadEvidence, sourceFromFiles } = await import('../snapshot/load/index.ts');
   if (demo) return sourceFromFiles((await import('../demo/index.ts')).DEMO_FILES);
   return loadEvidence(from, { node: node?.length === 1 ? node[0] : undefined });

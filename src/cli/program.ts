@@ -1,5 +1,6 @@
 import { Command, CommanderError } from 'commander';
 import { VERSION } from '../version.ts';
+import { answerCompletion, completionCommand } from './completion.ts';
 import { conntrackCommand } from './conntrack.ts';
 import { diagnoseCommand } from './diagnose.ts';
 import { endpointsCommand } from './endpoints.ts';
@@ -9,7 +10,13 @@ import type { Subcommand } from './subcommand.ts';
 import { versionCommand } from './version.ts';
 
 /** In the order of the help. */
-export const SUBCOMMANDS: Subcommand[] = [diagnoseCommand, conntrackCommand, endpointsCommand, versionCommand];
+export const SUBCOMMANDS: Subcommand[] = [
+  diagnoseCommand,
+  conntrackCommand,
+  endpointsCommand,
+  completionCommand,
+  versionCommand,
+];
 
 const EXAMPLES: Subcommand['examples'] = [
   ['diagnose', 'Check every Service on every node'],
@@ -66,6 +73,7 @@ export async function runProgram(args: string[], io: Io): Promise<number> {
     const program = buildProgram(io, (code) => {
       exitCode = code;
     });
+    if (args[0] === '__complete') return await answerCompletion(program, args.slice(1), io);
     await program.parseAsync(normalize(args, program), { from: 'user' });
     return exitCode;
   } catch (error) {

@@ -1,5 +1,4 @@
 import stringWidth from 'string-width';
-import wrapAnsi from 'wrap-ansi';
 
 export interface Terminal {
   colour: boolean;
@@ -55,9 +54,20 @@ export function paint({ colour }: Pick<Terminal, 'colour'>, style: Style | Style
 
 /** Breaks at spaces only, so that a name or an address can still be copied and searched for. */
 export function wrapText(text: string, width: number, indent = '', hanging = indent): string[] {
-  const room = Math.max(10, width - Math.max(stringWidth(indent), stringWidth(hanging)));
-  const lines = text.length * 2 <= room ? [text] : wrapAnsi(text, room).split('\n');
-  return lines.map((line, index) => (index === 0 ? indent : hanging) + line);
+  const [first = '', ...words] = text.split(' ');
+  const lines = [indent + first];
+  let used = stringWidth(indent + first);
+  for (const word of words) {
+    const size = stringWidth(word);
+    if (used + 1 + size <= width) {
+      lines[lines.length - 1] += ` ${word}`;
+      used += 1 + size;
+    } else if (word !== '') {
+      lines.push(hanging + word);
+      used = stringWidth(hanging) + size;
+    }
+  }
+  return lines;
 }
 
 /** Cuts unpainted text to a number of columns, ending it with an ellipsis. */
@@ -74,7 +84,7 @@ export function clip(text: string, width: number): string {
 }
 
 /** Cuts or pads unpainted text to exactly this many columns. */
-export function fit(text: string, width: number): string {
+export function fitted(text: string, width: number): string {
   const clipped = clip(text, width);
   return clipped + ' '.repeat(Math.max(0, width - stringWidth(clipped)));
 }

@@ -34,8 +34,8 @@ function describeProxy(proxy: ProxySummary, options: TextOptions): string {
     options.wide && proxy.syncSeconds !== undefined && `a sync takes ${duration(proxy.syncSeconds)}`,
     options.wide && `configuration: ${proxy.configSource}`,
   ];
-  const running = `kube-proxy ${proxy.version ?? '(release unknown)'} in ${proxy.mode} mode on ${nodes}`;
-  return `${[running, ...details].filter(Boolean).join('; ')}.`;
+  const running = [`kube-proxy ${proxy.version ?? '(release unknown)'}`, proxy.mode, ...details];
+  return `${nodes}: ${running.filter(Boolean).join(', ')}`;
 }
 
 export function proxyLines({ proxies }: Report, options: TextOptions): string[] {

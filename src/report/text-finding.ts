@@ -7,6 +7,8 @@ import type { Finding, NextCommand } from './types.ts';
 export interface TextOptions extends Terminal {
   /** Leaves nothing out. */
   wide: boolean;
+  /** Shows all of a finding's proof and commands, but still shortens its lists of names. */
+  allProof?: boolean;
 }
 
 export const SEVERITY_WORDS: Record<Severity, string> = { error: 'error', warning: 'warning', info: 'note' };
@@ -50,6 +52,7 @@ function proof(finding: Finding, options: TextOptions): string[] {
   const gutter = `  ${paint(options, 'dim', '│')} `;
   const lines = finding.evidence.flatMap((entry) => entry.trimEnd().split(/\r?\n/));
   if (options.wide) return lines.map((line) => gutter + plainText(line));
+  if (options.allProof) return lines.flatMap((line) => wrapText(plainText(line), options.width, gutter, `${gutter}  `));
   const rows: string[] = [];
   let shown = 0;
   for (const line of lines) {
@@ -105,14 +108,17 @@ export function findingInFull(finding: Finding, options: TextOptions, effects: s
     options.wide ? particulars(finding, options) : [],
     proof(finding, options),
     effects,
-    (options.wide ? finding.next : chosenSteps(finding.next)).flatMap((next) => step(next, options)),
+    (options.wide || options.allProof ? finding.next : chosenSteps(finding.next)).flatMap((next) =>
+      step(next, options),
+    ),
   ].flat();
 }
 
 /** Severity, code and place, then as much of the summary as the line has room for. */
-export function findingInALine(finding: Finding, options: TextOptions, indent = '  '): string {
+export function findingInALine(finding: Finding, options: TextOptions, indent = '  ', withPlace = true): string {
   const word = SEVERITY_WORDS[finding.severity];
-  const place = plainText(placeOf(finding, { ...options, wide: false }, finding.services.length === 2 ? 2 : 1));
+  const most = finding.services.length === 2 ? 2 : 1;
+  const place = withPlace ? plainText(placeOf(finding, { ...options, wide: false }, most)) : '';
   const head = place === '' ? finding.code : `${finding.code}: ${place}`;
   const room = options.width - indent.length - word.length - head.length - 3;
   const summary = room >= 24 || place === '' ? `: ${clip(plainText(finding.summary), room)}` : '';

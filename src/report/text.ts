@@ -1,7 +1,7 @@
 // The report for people: the verdict, each cause with its proof and next command, then what was not checked.
 import { SEVERITIES } from '../checks/types.ts';
 import { counted, groupBy, listed, unique } from '../util.ts';
-import { paint, type Style } from './terminal.ts';
+import { paint, plainText, type Style, wrapText } from './terminal.ts';
 import {
   gapLines,
   isRequiredGap,
@@ -10,15 +10,7 @@ import {
   sampleLines,
   verifiedLines,
 } from './text-coverage.ts';
-import {
-  findingInALine,
-  findingInFull,
-  names,
-  placeOf,
-  prose,
-  SEVERITY_WORDS,
-  type TextOptions,
-} from './text-finding.ts';
+import { findingInALine, findingInFull, placeOf, prose, SEVERITY_WORDS, type TextOptions } from './text-finding.ts';
 import type { Finding, Report } from './types.ts';
 
 export type { TextOptions };
@@ -74,7 +66,8 @@ function codeCounts(findings: Finding[]): string {
   );
 }
 
-function verdictOf(report: Report, causes: Cause[]): { word: string; style: Style; detail: string } {
+function verdictOf(report: Report): { word: string; style: Style; detail: string } {
+  const causes = causesOf(report.findings.filter((finding) => !finding.accepted));
   const all = causes.flatMap(({ finding, effects }) => [finding, ...effects]);
   const serious = all.filter((finding) => finding.severity !== 'info');
   const roots = causes.filter(({ rank }) => SEVERITIES[rank] !== 'info').length;
@@ -99,13 +92,12 @@ function verdictOf(report: Report, causes: Cause[]): { word: string; style: Styl
   };
 }
 
-function verdictLines(report: Report, causes: Cause[], options: TextOptions): string[] {
-  const { word, style, detail } = verdictOf(report, causes);
+export function verdictLine(report: Report, options: Pick<TextOptions, 'colour'> & { wide?: boolean }): string {
+  const { word, style, detail } = verdictOf(report);
   const { targets, serviceCount, nodes } = report.scope;
-  const services = targets.length > 0 ? names(targets, options) : counted(serviceCount, 'Service');
+  const services = targets.length > 0 ? listed(targets, options.wide ? Infinity : 3) : counted(serviceCount, 'Service');
   const scope = nodes.length > 0 ? `${services} on ${counted(nodes.length, 'node')}` : services;
-  const [first = '', ...rest] = prose(`${word}: ${detail} (${scope})`, options);
-  return [paint(options, ['bold', style], word) + first.slice(word.length), ...rest];
+  return `${paint(options, ['bold', style], word)}: ${detail} (${plainText(scope)})`;
 }
 
 function effectLines(effects: Finding[], options: TextOptions): string[] {
@@ -208,7 +200,7 @@ export function renderText(report: Report, options: TextOptions): string {
   const accepted = report.findings.filter((finding) => finding.accepted);
 
   const opening = [
-    verdictLines(report, causes, options),
+    wrapText(verdictLine(report, options), options.width, '', '  '),
     sampleLines(report, options),
     proxyLines(report, options),
     options.wide || serious.length === 0 ? verifiedLines(report, options) : [],

@@ -77,3 +77,14 @@ export interface ErrorReport {
   status: 'error';
   error: { code: ErrorCode; message: string; hint?: string };
 }
+
+export type WatchEvent =
+  | { event: 'appeared' | 'cleared'; finding: Finding }
+  /** It lasts, with other Services, nodes or severity. `replaces` has the ids that it had. */
+  | { event: 'changed'; finding: Finding; replaces: string[] }
+  | { event: 'coverage'; coverage: Coverage[] }
+  | { event: 'status'; status: Report['status'] }
+  | { event: 'error'; error: ErrorReport['error'] };
+
+/** One line of `diagnose --watch -o json`. */
+export type WatchLine = { schemaVersion: 1; time: string } & WatchEvent;
