@@ -1,0 +1,79 @@
+import { EVIDENCE_KINDS, type RawReading } from '../../snapshot/types.ts';
+import { compareText } from '../../util.ts';
+import { gapOf, NodeFailure } from '../failure.ts';
+import { seconds, until, within } from '../time.ts';
+import { Evidence } from './evidence.ts';
+import { readFlows } from './flows.ts';
+import { readAddresses, readHost } from './host.ts';
+import { readLogs } from './logs.ts';
+import { PORT_KINDS, readPorts } from './ports.ts';
+import { readRules } from './rules.ts';
+import type { NodeServices, NodeSession, Place } from './session.ts';
+import { Toolbox } from './toolbox.ts';
+
+/** Whatever is done on a node ends after `--node-timeout`. */
+export function withinNodeTimeout<Result>(
+  { options, signal }: NodeServices,
+  work: (signal: AbortSignal) => Promise<Result>,
+): Promise<Result> {
+  const ms = options.nodeTimeoutMs;
+  const reason = new NodeFailure('timeout', `The node was not read within ${seconds(ms)}. Raise --node-timeout.`);
+  return within({ ms, reason, parent: signal }, work);
+}
+
+async function readThrough(
+  place: Place,
+  session: NodeSession,
+  services: NodeServices,
+  evidence: Evidence,
+  signal: AbortSignal,
+): Promise<void> {
+  const { clients, cluster } = services;
+  const { node } = session;
+  const tools = new Toolbox(session, place, signal);
+  const host = readHost(tools, evidence);
+  const listeners = host.then((facts) => facts.listeners);
+  const seesAllServices = (await cluster.record).only === undefined;
+  await Promise.all([
+    host.then(async (facts) => {
+      await readRules(tools, evidence, facts);
+      await readFlows(tools, evidence, facts);
+      await readAddresses(tools, evidence);
+    }),
+    readPorts(
+      { clients, cluster: cluster.view(), node, target: place.target, seesAllServices, listeners, signal },
+      evidence,
+    ).catch((error) => evidence.fill(PORT_KINDS, gapOf(error))),
+  ]);
+}
+
+/** One visit. What fails becomes a gap, and what was read before that is kept. */
+export async function readNode(session: NodeSession, services: NodeServices): Promise<RawReading> {
+  const { clients, cluster, options } = services;
+  const { node } = session;
+  const evidence = new Evidence();
+  const reading: Pick<RawReading, 'started' | 'via'> = { started: Date.now() };
+  await withinNodeTimeout(services, async (signal) => {
+    try {
+      options.onProgress?.(node, 'starting');
+      const place = await until(session.open(), signal);
+      options.onProgress?.(node, 'reading');
+      reading.started = Date.now();
+      await Promise.all([
+        readThrough(place, session, services, evidence, signal),
+        readLogs(clients.api, await cluster.proxyPod(node), evidence, signal),
+      ]);
+      if (evidence.outputs.some(({ kind }) => kind?.includes('tables'))) reading.via = place.via;
+      if (session.note) evidence.notes.push(session.note);
+    } catch (error) {
+      const gap = gapOf(error);
+      // A role that may not start pods can often still read logs.
+      if (gap.reasonCode !== 'node-not-ready' && !signal.aborted)
+        await readLogs(clients.api, await cluster.proxyPod(node), evidence, signal);
+      evidence.fill(EVIDENCE_KINDS, gap);
+    }
+  });
+  services.signal.throwIfAborted();
+  const outputs = evidence.outputs.toSorted((left, right) => compareText(left.name, right.name));
+  return { node, ...reading, finished: Date.now(), outputs, gaps: evidence.gaps, notes: evidence.notes };
+}

@@ -1,0 +1,192 @@
+// The containers through which one node is read, in order of preference. Each is opened only when it is needed.
+import { proxyContainer, proxyContainerStatus } from '../../proxy/pod.ts';
+import type { Pod } from '../../snapshot/objects.ts';
+import type { ReadingRoute } from '../../snapshot/types.ts';
+import type { LiveCluster } from '../api/cluster.ts';
+import { SYSTEM_NAMESPACE } from '../api/scope.ts';
+import type { Clients } from '../connection/index.ts';
+import { gapOf, NodeFailure } from '../failure.ts';
+import type { ContainerRef, DebugPods } from '../pods/debug-pods.ts';
+import { isImageFailure, nodeFailure } from '../pods/failures.ts';
+import { FALLBACK_IMAGE, type PodRequest } from '../pods/spec.ts';
+import { until } from '../time.ts';
+import type { LiveOptions } from '../types.ts';
+import { openRunner, type Runner } from './runner.ts';
+
+const SHORTEST_DEADLINE_SECONDS = 600;
+const LONG_LIVED_DEADLINE_SECONDS = 3600;
+
+export interface NodeServices {
+  clients: Clients;
+  pods: DebugPods;
+  cluster: LiveCluster;
+  options: LiveOptions & { nodeTimeoutMs: number };
+  signal: AbortSignal;
+}
+
+/** A container in the node's network namespace. */
+export interface Place {
+  via: ReadingRoute;
+  image: string;
+  target: ContainerRef;
+  /** Programs that it was found to lack. */
+  lacks: Set<string>;
+  runner(signal: AbortSignal): Promise<Runner>;
+}
+
+export class NodeSession {
+  readonly node: string;
+  /** Why the first choice of container is not the one in use. */
+  note: string | undefined;
+  private readonly services: NodeServices;
+  private main: Promise<Place> | undefined;
+  private spare: Promise<Place | undefined> | undefined;
+  private readonly runners = new Map<Place, Runner>();
+
+  constructor(node: string, services: NodeServices) {
+    this.node = node;
+    this.services = services;
+  }
+
+  /** The container to try first. One that has gone since the last call is replaced. */
+  async open(): Promise<Place> {
+    if (this.main) {
+      const [main, spare] = await Promise.all([this.main, this.spare?.catch(() => undefined)]).catch((error) => {
+        this.main = undefined;
+        throw error;
+      });
+      if (await this.isAlive(main)) {
+        if (spare && !(await this.isAlive(spare))) await this.closeSpare();
+        return main;
+      }
+      await this.close();
+    }
+    this.main = this.openMain();
+    return this.main.catch((error) => {
+      this.main = undefined;
+      throw error;
+    });
+  }
+
+  /** Starts the pod in the background. A failure is kept for `open` to report. */
+  prepare(): void {
+    this.main ??= this.openMain();
+    this.main.catch(() => {});
+  }
+
+  /** The container for programs that the first lacks, if there can be one. */
+  openSpare(main: Place): Promise<Place | undefined> {
+    this.spare ??= this.findSpare(main);
+    return this.spare;
+  }
+
+  /** Ends the shells but keeps the pods. */
+  rest(): void {
+    for (const runner of this.runners.values()) runner.close();
+    this.runners.clear();
+  }
+
+  async close(): Promise<void> {
+    const { main } = this;
+    this.main = undefined;
+    this.rest();
+    await Promise.all([this.remove(main), this.closeSpare()]);
+  }
+
+  private closeSpare(): Promise<void> {
+    const { spare } = this;
+    this.spare = undefined;
+    return this.remove(spare);
+  }
+
+  private async remove(opening: Promise<Place | undefined> | undefined): Promise<void> {
+    const place = await opening?.catch(() => undefined);
+    if (place?.via === 'debug-pod') await this.services.pods.remove(place.target);
+  }
+
+  private async isAlive({ via, target }: Place): Promise<boolean> {
+    if (via === 'debug-pod') return this.services.pods.isRunning(target);
+    return this.proxyPlace(await this.services.cluster.proxyPod(this.node))?.target.pod === target.pod;
+  }
+
+  private async openMain(): Promise<Place> {
+    const { cluster, options } = this.services;
+    const { via = 'auto', nodeTimeoutMs } = options;
+    this.note = undefined;
+    const [node, proxyPod] = await Promise.all([cluster.node(this.node), cluster.proxyPod(this.node)]);
+    const unreachable = nodeFailure(node);
+    if (unreachable) throw unreachable;
+    const inProxyPod = via === 'debug-pod' ? undefined : this.proxyPlace(proxyPod);
+    if (via === 'exec') {
+      if (inProxyPod) return inProxyPod;
+      throw new NodeFailure(
+        'no-proxy-pod',
+        'The node has no running kube-proxy pod to exec into. Use --via debug-pod.',
+      );
+    }
+    const ownImage = options.image ? undefined : proxyPod && proxyContainer(proxyPod)?.image;
+    try {
+      // The other half of the time is for the fall-back and the reading.
+      return await this.startPod(options.image ?? ownImage ?? FALLBACK_IMAGE, proxyPod, nodeTimeoutMs / 2);
+    } catch (error) {
+      if (!(error instanceof NodeFailure)) throw error;
+      if (inProxyPod) {
+        this.note = `Read by exec in kube-proxy's pod, since no debug pod could run. ${error.message}`;
+        return inProxyPod;
+      }
+      if (!ownImage || !isImageFailure(error)) throw error;
+      return this.startPod(FALLBACK_IMAGE, proxyPod, nodeTimeoutMs / 3);
+    }
+  }
+
+  private async findSpare(main: Place): Promise<Place | undefined> {
+    const { cluster, options } = this.services;
+    const proxyPod = await cluster.proxyPod(this.node);
+    // Whoever names an image wants no other pulled.
+    if (options.image)
+      return main.via === 'debug-pod' && options.via !== 'debug-pod' ? this.proxyPlace(proxyPod) : undefined;
+    if (main.via === 'exec' || main.image === FALLBACK_IMAGE) return undefined;
+    return this.startPod(FALLBACK_IMAGE, proxyPod, options.nodeTimeoutMs / 3).catch((error) => {
+      throw NodeFailure.of(gapOf(error));
+    });
+  }
+
+  private async startPod(image: string, proxyPod: Pod | undefined, limitMs: number): Promise<Place> {
+    const { pods, options, signal } = this.services;
+    const namespace = options.debugNamespace ?? proxyPod?.metadata.namespace ?? SYSTEM_NAMESPACE;
+    const shortest = options.longLived ? LONG_LIVED_DEADLINE_SECONDS : SHORTEST_DEADLINE_SECONDS;
+    const request: PodRequest = {
+      node: this.node,
+      namespace,
+      image,
+      pullPolicy: options.imagePullPolicy ?? 'IfNotPresent',
+      pullSecrets: namespace === proxyPod?.metadata.namespace ? proxyPod.spec.imagePullSecrets : undefined,
+      deadlineSeconds: Math.max(shortest, Math.ceil((4 * options.nodeTimeoutMs) / 1000)),
+    };
+    return this.place('debug-pod', image, await pods.start(request, limitMs, signal));
+  }
+
+  private proxyPlace(pod: Pod | undefined): Place | undefined {
+    const container = pod && proxyContainer(pod);
+    // Outside the host network it would show some other namespace's empty tables.
+    if (!pod?.spec.hostNetwork || !container || !proxyContainerStatus(pod)?.state?.running) return undefined;
+    const { name, namespace = SYSTEM_NAMESPACE } = pod.metadata;
+    return this.place('exec', container.image ?? '', { namespace, pod: name, container: container.name });
+  }
+
+  private place(via: ReadingRoute, image: string, target: ContainerRef): Place {
+    const place: Place = {
+      via,
+      image,
+      target,
+      lacks: new Set(),
+      runner: async (signal) => {
+        const runner =
+          this.runners.get(place) ?? (await until(openRunner(this.services.clients.kubectl, target, signal), signal));
+        this.runners.set(place, runner);
+        return runner;
+      },
+    };
+    return place;
+  }
+}

@@ -1,0 +1,194 @@
+import { randomBytes } from 'node:crypto';
+import { messageOf } from '../../errors.ts';
+import { objectKey } from '../../snapshot/objects.ts';
+import { type ApiClient, podPath } from '../api/client.ts';
+import { apiGap, hasStatus } from '../api/errors.ts';
+import { Feed } from '../api/feed.ts';
+import { NodeFailure } from '../failure.ts';
+import { pause, until, within } from '../time.ts';
+import { refusalFailure, silentKubeletFailure, slowStartFailure, statusFailure } from './failures.ts';
+import { DEBUG_POD_SELECTOR, type DebugPod, isDebugPod, ownerState } from './ownership.ts';
+import { CONTAINER, debugPodManifest, debugPodName, type PodRequest, type PodVariant } from './spec.ts';
+
+/** A running kubelet reports on a new pod within a second or two. */
+const KUBELET_SILENCE_MS = 10_000;
+const WRITE_TIMEOUT_MS = 15_000;
+const CHECK_EVERY_MS = 20;
+const POLL_EVERY_MS = 500;
+
+export interface ContainerRef {
+  namespace: string;
+  pod: string;
+  container: string;
+}
+
+/** Not cancelled by the run's signal, since a write that was cut off may still have happened. */
+function write<Result>(work: (signal: AbortSignal) => Promise<Result>): Promise<Result> {
+  return within({ ms: WRITE_TIMEOUT_MS, reason: new Error('the API server did not answer in time') }, work);
+}
+
+export async function deletePod(api: ApiClient, namespace: string, name: string): Promise<void> {
+  try {
+    await write((signal) =>
+      api.text(podPath(namespace, name), { method: 'DELETE', query: { gracePeriodSeconds: 0 }, signal }),
+    );
+  } catch (error) {
+    if (!hasStatus(error, 404)) throw error;
+  }
+}
+
+/** Starts and removes this run's debug pods, following all those of a namespace with one watch. */
+export class DebugPods {
+  private readonly api: ApiClient;
+  private readonly signal: AbortSignal;
+  private readonly warn: (text: string) => void;
+  private readonly feeds = new Map<string, Promise<Feed<DebugPod>>>();
+  /** By `namespace/name`: whether the pod may exist, once the request to create it has ended. */
+  private readonly created = new Map<string, Promise<boolean>>();
+  private readonly removals = new Set<Promise<void>>();
+
+  constructor(api: ApiClient, signal: AbortSignal, warn: (text: string) => void) {
+    this.api = api;
+    this.signal = signal;
+    this.warn = warn;
+  }
+
+  /** Resolves when the pod runs. A pod that does not is removed. */
+  start(request: PodRequest, limitMs: number, parent: AbortSignal): Promise<ContainerRef> {
+    return within({ ms: limitMs, reason: slowStartFailure(request, limitMs), parent }, async (signal) => {
+      const variant: PodVariant = {};
+      let first: NodeFailure | undefined;
+      for (;;) {
+        try {
+          return await this.startVariant(request, variant, Math.min(KUBELET_SILENCE_MS, limitMs * 0.8), signal);
+        } catch (error) {
+          if (!(error instanceof NodeFailure)) throw error;
+          const { reasonCode } = error.gap;
+          if (reasonCode === 'quota' && !variant.withoutResources) variant.withoutResources = true;
+          else if (reasonCode === 'image-unusable' && !variant.sleeps) variant.sleeps = true;
+          else throw first?.gap.reasonCode === reasonCode ? first : error;
+          first = error;
+        }
+      }
+    });
+  }
+
+  async isRunning({ namespace, pod }: ContainerRef): Promise<boolean> {
+    const found = (await this.feed(namespace)).objects.get(`${namespace}/${pod}`);
+    return found?.status?.phase === 'Running' && !found.metadata.deletionTimestamp;
+  }
+
+  remove({ namespace, pod }: Pick<ContainerRef, 'namespace' | 'pod'>): Promise<void> {
+    const mayExist = this.created.get(`${namespace}/${pod}`);
+    this.created.delete(`${namespace}/${pod}`);
+    return this.track(
+      Promise.resolve(mayExist)
+        .then((exists) => (exists ? deletePod(this.api, namespace, pod) : undefined))
+        .catch((error) =>
+          this.warn(
+            `The debug pod ${namespace}/${pod} could not be removed: ${messageOf(error)}. Run: kubectl proxy-doctor cleanup`,
+          ),
+        ),
+    );
+  }
+
+  async close(): Promise<void> {
+    for (const key of this.created.keys()) {
+      const [namespace, pod] = key.split('/') as [string, string];
+      void this.remove({ namespace, pod });
+    }
+    await Promise.all(this.removals);
+  }
+
+  private track(removal: Promise<void>): Promise<void> {
+    this.removals.add(removal);
+    return removal.then(() => void this.removals.delete(removal));
+  }
+
+  /** The first look at a namespace also removes what killed runs left there. */
+  private feed(namespace: string): Promise<Feed<DebugPod>> {
+    const known = this.feeds.get(namespace);
+    if (known) return known;
+    const keep = (raw: unknown): DebugPod | undefined => (isDebugPod(raw as DebugPod) ? (raw as DebugPod) : undefined);
+    const feed = new Feed(this.api, { path: podPath(namespace), labelSelector: DEBUG_POD_SELECTOR }, keep, this.signal);
+    const started = feed.start({ watch: true }).then(
+      () => {
+        for (const pod of feed.objects.values()) {
+          if (ownerState(pod, Date.now()) === 'gone')
+            void this.track(deletePod(this.api, namespace, pod.metadata.name).catch(() => {}));
+        }
+        return feed;
+      },
+      (error) => {
+        if (!hasStatus(error, 403)) this.feeds.delete(namespace);
+        throw NodeFailure.of(apiGap(error, `list pods in namespace ${namespace}`));
+      },
+    );
+    this.feeds.set(namespace, started);
+    return started;
+  }
+
+  private async startVariant(
+    request: PodRequest,
+    variant: PodVariant,
+    silenceMs: number,
+    signal: AbortSignal,
+  ): Promise<ContainerRef> {
+    const { namespace } = request;
+    const feed = await until(this.feed(namespace), signal);
+    this.signal.throwIfAborted();
+    const name = debugPodName(randomBytes(5).toString('hex'));
+    const key = objectKey({ metadata: { namespace, name } });
+    const ref = { namespace, pod: name, container: CONTAINER };
+    const body = debugPodManifest(name, request, variant);
+    const creation = write((limit) => this.api.text(podPath(namespace), { method: 'POST', body, signal: limit })).catch(
+      (error) => {
+        // The name is ours alone, so a conflict is an earlier attempt whose answer was lost.
+        if (!hasStatus(error, 409) || !/already exists/.test(error.message)) throw error;
+      },
+    );
+    this.created.set(
+      key,
+      creation.then(
+        () => true,
+        (error) => !hasStatus(error, 400, 401, 403, 404, 409, 422, 429),
+      ),
+    );
+    try {
+      await until(
+        creation.catch((error) => Promise.reject(refusalFailure(error, request))),
+        signal,
+      );
+      await this.awaitRunning(feed, key, request, silenceMs, signal);
+      return ref;
+    } catch (error) {
+      void this.remove(ref);
+      throw error;
+    }
+  }
+
+  private async awaitRunning(
+    feed: Feed<DebugPod>,
+    key: string,
+    request: PodRequest,
+    silenceMs: number,
+    signal: AbortSignal,
+  ): Promise<void> {
+    let seen = false;
+    for (let waited = 0; ; waited += CHECK_EVERY_MS) {
+      await feed.catchUp(POLL_EVERY_MS, signal);
+      const pod = feed.objects.get(key);
+      const failure = pod && statusFailure(pod, request);
+      if (failure) throw failure;
+      if (pod?.status?.containerStatuses?.[0]?.state?.running) return;
+      if (seen && !pod)
+        throw new NodeFailure(
+          'pod-failed',
+          'Something deleted the debug pod as it started. Try again, or use --via exec.',
+        );
+      if (!pod?.status?.containerStatuses && waited >= silenceMs) throw silentKubeletFailure(silenceMs);
+      seen ||= pod !== undefined;
+      await pause(CHECK_EVERY_MS, signal);
+    }
+  }
+}
