@@ -13,6 +13,8 @@ export interface IptablesChain {
 }
 
 export interface IptablesTable {
+  /** Set when the table was cut or filtered. A table without it is whole, even if its dump has a gap. */
+  partial?: boolean;
   chains: Map<string, IptablesChain>;
 }
 
@@ -62,6 +64,8 @@ export interface NftTable {
   name: string;
   comment?: string;
   flags?: string[];
+  /** Set when the table was cut or filtered. A table without it is whole, even if its dump has a gap. */
+  partial?: boolean;
   chains: Map<string, NftChain>;
   sets: Map<string, NftSet>;
 }

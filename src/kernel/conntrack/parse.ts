@@ -1,0 +1,92 @@
+// Reads `conntrack -L` in its plain and extended forms, /proc/net/nf_conntrack, and the statistics.
+import { canonicalIp } from '../../net/address.ts';
+import { parseProtocol, type SocketAddress } from '../../net/socket.ts';
+import { badLine, type Flaw, type Lines, lastTextLine, type Parsed, wordsOf } from '../parsed.ts';
+import type { Flow } from '../types.ts';
+
+export const FLOW_START =
+  /^(?:\[[\d.]+ *\]\s+)?(?:ipv[46]\s+\d+\s+)?([a-z]\w*)\s+\d+\s+(?:(\d+)\s+)?(?:([A-Z_\d]+)\s+)?(?=src=)/;
+export const FLOW_SUMMARY = /^conntrack v\S+ \(conntrack-tools\): (\d+) flow entries have been shown/;
+
+const TUPLE = 'src=(\\S+) dst=(\\S+) sport=(\\d{1,5}) dport=(\\d{1,5})\\b';
+const TUPLES = new RegExp(`^${TUPLE}.*? ${TUPLE}`);
+
+export function socketOf(address = '', port = ''): SocketAddress | undefined {
+  const ip = canonicalIp(address);
+  return ip && /^\d+$/.test(port) ? { ip, port: Number(port) } : undefined;
+}
+
+/** `other` is a well-formed flow of a protocol that no Service can have. */
+function readFlow(text: string): Flow | 'other' | undefined {
+  const start = FLOW_START.exec(text);
+  if (!start) return undefined;
+  const protocol = parseProtocol(start[1] as string);
+  if (!protocol) return 'other';
+  const found = TUPLES.exec(text.slice(start[0].length));
+  if (!found) return undefined;
+  const source = socketOf(found[1], found[3]);
+  const destination = socketOf(found[2], found[4]);
+  const replySource = socketOf(found[5], found[7]);
+  const replyDestination = socketOf(found[6], found[8]);
+  if (!source || !destination || !replySource || !replyDestination) return undefined;
+  const flow: Flow = {
+    protocol,
+    original: { source, destination },
+    reply: { source: replySource, destination: replyDestination },
+    zone: text.includes(' zone') ? Number(/ zone(?:-orig)?=(\d+)/.exec(text)?.[1] ?? 0) : 0,
+    replied: !text.includes('[UNREPLIED]'),
+    assured: text.includes('[ASSURED]'),
+    text,
+  };
+  if (start[2]) flow.timeout = Number(start[2]);
+  if (start[3]) flow.state = start[3];
+  return flow;
+}
+
+/** Holds the closing count, when there is one, against the entries that were seen. */
+export function countFlaw(lines: Lines, seen: number): Flaw | undefined {
+  let announced = 0;
+  let at = 0;
+  lines.forEach((text, line) => {
+    const count = text[0] === 'c' ? FLOW_SUMMARY.exec(text)?.[1] : undefined;
+    if (count) [announced, at] = [announced + Number(count), line];
+  });
+  if (announced <= seen) return undefined;
+  return { line: at, code: 'filtered', cause: `conntrack printed ${announced} flows but only ${seen} are here` };
+}
+
+export function parseConntrack(lines: Lines): Parsed<Flow[]> {
+  const flows: Flow[] = [];
+  let flaw: Flaw | undefined;
+  let seen = 0;
+  const last = lastTextLine(lines);
+  lines.forEach((text, line) => {
+    if (text === '' || text[0] === '#' || FLOW_SUMMARY.test(text)) return;
+    const flow = readFlow(text);
+    const lostItsEnd = line === last && flows[0]?.text.includes(' use=') && !text.includes(' use=');
+    seen++;
+    if (!flow || lostItsEnd) flaw ??= badLine(lines, line, 'a conntrack entry');
+    else if (flow !== 'other') flows.push(flow);
+  });
+  return { value: flows, flaw: flaw ?? countFlaw(lines, seen) };
+}
+
+/** `conntrack -S` or /proc/net/stat/nf_conntrack, summed over processors. */
+export function parseConntrackStats(lines: Lines): Map<string, number> {
+  const sums = new Map<string, number>();
+  const add = (name: string, count: number): void => {
+    // Each processor's row repeats the size of the whole table.
+    if (name !== 'cpu' && count >= 0) sums.set(name, count + (name === 'entries' ? 0 : (sums.get(name) ?? 0)));
+  };
+  let columns: string[] = [];
+  for (const text of lines) {
+    const words = wordsOf(text);
+    if (words[0] === 'entries') columns = words;
+    else if (text.startsWith('cpu=')) {
+      for (const [, name = '', count] of text.matchAll(/\b(\w+)=(\d+)/g)) add(name, Number(count));
+    } else if (words.length === columns.length) {
+      for (const [index, name] of columns.entries()) add(name, Number.parseInt(words[index] as string, 16));
+    }
+  }
+  return sums;
+}

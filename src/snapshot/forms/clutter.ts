@@ -1,0 +1,57 @@
+// What surrounds an output once it has been through a terminal, a ticket or a support script.
+import { stripVTControlCharacters } from 'node:util';
+
+/** Removes what every line of a pasted block starts with: indentation, or the marks of a quoted mail. */
+function withoutMargin(lines: string[]): void {
+  let margin = '';
+  let atStart = true;
+  lines.forEach((line, index) => {
+    if (line === '') return;
+    const isFence = FENCE.test(line);
+    if (atStart || isFence || !line.startsWith(margin.trimEnd())) margin = /^(?:> ?)*\s*/.exec(line)?.[0] ?? '';
+    else if (!line.startsWith(margin) && line !== margin.trimEnd()) margin = '';
+    atStart = false;
+    if (margin !== '') lines[index] = line.slice(margin.length);
+  });
+}
+
+/** One entry for each line of the file, so that messages can give line numbers. */
+export function cleanLines(text: string): string[] {
+  let plain = text.includes('\u001b') ? stripVTControlCharacters(text) : text;
+  if (/[\u00a0\ufeff\u200b]/.test(plain)) plain = plain.replace(/[\ufeff\u200b]/g, '').replaceAll('\u00a0', ' ');
+  const lines = plain.split(plain.includes('\n') ? '\n' : '\r').map((line) => line.trimEnd());
+  withoutMargin(lines);
+  return lines;
+}
+
+/** Ends an output. */
+export const FENCE = /^[\s>]*(```|~~~|\{(code|noformat)[^}]*\}$|<\/?(pre|code|details)>|(={4,}|-{4,}|\*{4,})$)/;
+
+const TOOL =
+  /^(sudo|ip6?tables\S*|nft|ipvsadm|ipset|conntrack|ip|sysctl|cat|grep|kubectl|k|oc|ss|netstat|lsmod|curl|ssh|nsenter|chroot|docker|crictl|hostname|exit|\/(usr\/)?s?bin\/\S+)( |$)/;
+const FULL_PROMPT =
+  /^(?:\(\S+\) )?(?:\[[^\]]*@[^\]]*\] ?[$#]|[\w.-]+@[\w.-]+[: ][^$#%]{0,200}[$#%]|PS [^>]*>|(?:ba)?sh-[\d.]+[$#]|[\w.-]*:?[~/]\S* ?[$#]|[$❯➜])(?: +(.*))?$/;
+const SHORT_PROMPT = /^(?:[\w.-]*[#%>]|\++) +(.*)$/;
+const HEADING = /^(?:={2,}>?|\*{3,}|-{3,}|#{2,}) *(?:Output of )?([^=*#-].*?)(?: *(?:<?={2,}|\*{3,}|-{3,}|#{2,}))?$/;
+
+/** The command at a shell prompt or in a heading; the empty string for a prompt alone. */
+export function commandIn(line: string): string | undefined {
+  if (line.length > 1000) return undefined;
+  const full = FULL_PROMPT.exec(line);
+  if (full) return full[1] ?? '';
+  const short = SHORT_PROMPT.exec(line)?.[1];
+  if (short && TOOL.test(short)) return short;
+  return line === '#' ? '' : HEADING.exec(line)?.[1];
+}
+
+export const LEGACY_WARNING = /^# Warning: ip(6?)tables-legacy tables present/;
+export const INCOMPATIBLE_TABLE = /^# Table `(\w+)' (is|contains) incompatible/;
+
+/** Lines that tools and kubectl put on stderr while all is well. */
+export const HARMLESS =
+  /^(#|Warning: |WARNING: |Defaulted container |Creating debugging pod |If you don't see a command prompt|All commands and output from this session|--profile=legacy is deprecated|Unable to use a TTY|pod \S+ deleted|Connection to \S+ closed|\[sudo\] password|sudo: unable to resolve|Last login: |Script (started|done) |Total Number of Rules|sysctl: |grep: |Another app is currently holding|<\?xml |---$|[IWE]\d{4} \S+ +\d+ (memcache|request|warnings)\.go)/;
+
+export const TOOL_MISSING = /not found|not installed|No such file or directory/i;
+
+export const FAILURE =
+  /not found|not installed|No such file|Permission denied|not permitted|Segmentation fault|core dumped|^Killed|^\^C|incompatible|^error\b|: error|Operation failed|terminated with exit code|^\W*(\.\.\.|…|snip|truncated|omitted)\W*$/i;

@@ -1,0 +1,55 @@
+import { messageOf } from '../../errors.ts';
+import type { Lines } from '../../kernel/parsed.ts';
+import { isRecord } from '../shape.ts';
+import { commandIn, FENCE } from './clutter.ts';
+import type { Topic } from './hint.ts';
+
+/** The last line of the JSON value that starts at `first`, or the last before it breaks off. */
+export function endOfJson(lines: Lines, first: number): number {
+  let depth = 0;
+  for (let index = first; index < lines.length; index++) {
+    const line = lines[index] as string;
+    if (!/^[\s"{}[\]]/.test(line) && (FENCE.test(line) || commandIn(line) !== undefined)) return index - 1;
+    let inString = false;
+    for (let at = 0; at < line.length; at++) {
+      const mark = line[at];
+      if (mark === '"') inString = !inString;
+      else if (inString) at += Number(mark === '\\');
+      else if (mark === '{' || mark === '[') depth++;
+      else if (mark === '}' || mark === ']') depth--;
+    }
+    if (depth <= 0) return index;
+  }
+  return lines.length - 1;
+}
+
+export type JsonResult = { value: unknown } | { line: number; cause: string };
+
+export function readJson(text: string): JsonResult {
+  try {
+    return { value: JSON.parse(text) };
+  } catch (error) {
+    // The engine's message quotes the input, which may hold a credential.
+    const position = /position (\d+)/.exec(messageOf(error))?.[1];
+    const end = text.trimEnd().length;
+    const at = Math.min(Number(position ?? end), end);
+    const cut = position === undefined ? /end of JSON/.test(messageOf(error)) : at === end;
+    const line = cut || position ? text.slice(0, at).split('\n').length - 1 : 0;
+    return { line, cause: cut ? 'the JSON ends early, so it seems cut' : 'the JSON that is here is not valid' };
+  }
+}
+
+/** Goes by the text, so that it also tells what a broken document was. */
+export function topicOfJson(text: string): Topic | 'objects' | undefined {
+  const head = text.slice(0, 4096);
+  if (/^\s*\{\s*"nftables"/.test(head)) return 'nftables';
+  if (/^\s*\{\s*"kubeproxy\.config\.k8s\.io"/.test(head)) return 'configz';
+  if (/"(apiVersion|items|metadata|serverVersion|clientVersion|addressType)"\s*:/.test(head)) return 'objects';
+  if (/"addr_info"\s*:/.test(head)) return 'addresses';
+  if (/^\s*\[/.test(head) && /"port"\s*:/.test(head) && /"result"\s*:/.test(head)) return 'healthz';
+  return /^\s*\{\s*"(abi|debug|dev|fs|kernel|net|crypto)\.[\w.-]+"\s*:/.test(head) ? 'sysctls' : undefined;
+}
+
+export function recordsIn(value: unknown): Record<string, unknown>[] {
+  return Array.isArray(value) ? value.filter(isRecord) : [];
+}

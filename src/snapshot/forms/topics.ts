@@ -1,0 +1,219 @@
+// For each topic, how its sections become part of a node's state. Each returns the gap, unless the topic is whole.
+import { parseConntrack, parseConntrackStats } from '../../kernel/conntrack/parse.ts';
+import { parseConntrackXml } from '../../kernel/conntrack/parse-xml.ts';
+import {
+  parseFibTrie,
+  parseIfInet6,
+  parseIpAddress,
+  parseListeners,
+  parseModules,
+  parseSysctls,
+} from '../../kernel/host/parse.ts';
+import { parseIpsetList, parseIpsetSave } from '../../kernel/ipset/parse.ts';
+import { parseIpvsConnections, parseIpvsSave, parseIpvsTable } from '../../kernel/ipvs/parse.ts';
+import type { Flaw, Parsed } from '../../kernel/parsed.ts';
+import type { InterfaceAddress, IpSet, VirtualServer } from '../../kernel/types.ts';
+import { canonicalIp } from '../../net/address.ts';
+import { formatSocket } from '../../net/socket.ts';
+import { isRecord } from '../shape.ts';
+import type { Gap, NodeState, PortProbe } from '../types.ts';
+import { CRI_PREFIX } from './forms.ts';
+import type { Topic } from './hint.ts';
+import { readJson, recordsIn } from './json.ts';
+import { addNftables } from './nftables.ts';
+import { chooseOne, gapOf, type Piece, pieceOf, type Section } from './section.ts';
+
+type Adder = (state: NodeState, sections: Section[]) => Gap | undefined;
+
+function jsonOf({ lines }: Section): Parsed<unknown> {
+  const result = readJson(lines.join('\n'));
+  return 'value' in result ? result : { value: undefined, flaw: { ...result, code: 'truncated' } };
+}
+
+const firstGap = (pieces: Piece<unknown>[]): Gap | undefined => pieces.find(({ gap }) => gap)?.gap;
+
+/** For topics of which an empty output says nothing. */
+function gapIfEmpty(size: number, sections: Section[]): Gap | undefined {
+  const section = sections[0] as Section;
+  if (size > 0) return undefined;
+  return section.flaw
+    ? gapOf(section, section.flaw)
+    : { reasonCode: 'not-collected', reason: `${section.file} is empty.` };
+}
+
+/** The items of every piece. What several pieces repeat is kept once, from the last. */
+function merged<Item>(pieces: Piece<Item[]>[], keyOf: (item: Item) => string): Item[] {
+  if (pieces.length === 1) return pieces[0]?.value ?? [];
+  return [...new Map(pieces.flatMap(({ value }) => value).map((item) => [keyOf(item), item])).values()];
+}
+
+const serversFingerprint = (servers: VirtualServer[]): string =>
+  servers
+    .map((server) => `${server.protocol} ${formatSocket(server)} ${server.realServers.map(formatSocket).sort()}`)
+    .sort()
+    .join('\n');
+
+const addIpvs: Adder = (state, sections) => {
+  const pieces = sections.map((section) =>
+    pieceOf(section, section.form === 'ipvs-table' ? parseIpvsTable(section.lines) : parseIpvsSave(section.lines)),
+  );
+  const fromProc = ({ value }: Piece<VirtualServer[]>): number => Number(value[0]?.schedulerFlags === undefined);
+  const best = chooseOne(
+    pieces.sort((left, right) => fromProc(left) - fromProc(right)),
+    serversFingerprint,
+  );
+  state.rules.virtualServers = best.value;
+  return best.gap;
+};
+
+/** A set cannot be destroyed while a rule uses it, so a dump that lacks one has lost lines. */
+function missingSet(state: NodeState, sets: Map<string, IpSet>): Flaw | undefined {
+  const chains = state.rules.iptables.flatMap(({ tables }) => [...tables.values()].map((table) => table.chains));
+  const rules = chains.flatMap((each) =>
+    ['KUBE-SERVICES', 'KUBE-POSTROUTING', 'KUBE-NODE-PORT', 'KUBE-IPVS-FILTER'].flatMap(
+      (name) => each.get(name)?.rules ?? [],
+    ),
+  );
+  const name = rules.map((rule) => /--match-set (\S+)/.exec(rule)?.[1]).find((used) => used && !sets.has(used));
+  return name ? { line: 0, code: 'filtered', cause: `iptables uses set ${name}, which is not in the dump` } : undefined;
+}
+
+const setsFingerprint = (sets: Map<string, IpSet>): string =>
+  [...sets]
+    .filter(([name]) => name.startsWith('KUBE-'))
+    .map(([name, { members }]) => `${name} ${[...members].sort()}`)
+    .sort()
+    .join('\n');
+
+const addIpsets: Adder = (state, sections) => {
+  const pieces = sections.map((section) => {
+    const { value, flaw } = (section.form === 'ipset-list' ? parseIpsetList : parseIpsetSave)(section.lines);
+    return pieceOf(section, { value, flaw: flaw ?? (section.trusted ? undefined : missingSet(state, value)) });
+  });
+  const best = chooseOne(pieces, setsFingerprint);
+  state.rules.ipsets = best.value;
+  return best.gap;
+};
+
+const addFlows: Adder = (state, sections) => {
+  const pieces = sections.map((section) =>
+    pieceOf(section, (section.form === 'conntrack-xml' ? parseConntrackXml : parseConntrack)(section.lines)),
+  );
+  state.flows = merged(
+    pieces,
+    ({ protocol, zone, original }) =>
+      `${protocol} ${zone} ${formatSocket(original.source)} ${formatSocket(original.destination)}`,
+  );
+  // One way of reading the table may fail where another works.
+  const ran = pieces.filter(({ section }) => section.form !== 'failed');
+  return firstGap(ran.some(({ value }) => value.length > 0) ? ran : pieces);
+};
+
+const addIpvsConnections: Adder = (state, sections) => {
+  const pieces = sections.map((section) => pieceOf(section, parseIpvsConnections(section.lines)));
+  state.ipvsConnections = merged(
+    pieces,
+    (each) => `${each.protocol} ${formatSocket(each.client)} ${formatSocket(each.virtual)}`,
+  );
+  return firstGap(pieces);
+};
+
+function parseAddresses(section: Section): Parsed<InterfaceAddress[]> {
+  if (section.form === 'fib-trie') return { value: parseFibTrie(section.lines) };
+  if (section.form === 'if-inet6') return { value: parseIfInet6(section.lines) };
+  if (section.form !== 'json') return parseIpAddress(section.lines);
+  const { value, flaw } = jsonOf(section);
+  const addresses = recordsIn(value).flatMap((link) =>
+    recordsIn(link.addr_info).flatMap(({ local, prefixlen }) => {
+      const ip = canonicalIp(String(local));
+      return ip ? [{ ip, prefix: Number(prefixlen), device: String(link.ifname) }] : [];
+    }),
+  );
+  return { value: addresses, flaw };
+}
+
+const addAddresses: Adder = (state, sections) => {
+  const pieces = sections.map((section) => pieceOf(section, parseAddresses(section)));
+  const all = merged(pieces, ({ ip, device }) => `${ip} ${device}`);
+  const withDevice = new Set(all.filter(({ device }) => device).map(({ ip }) => ip));
+  state.rules.addresses = all.filter(({ ip, device }) => device || !withDevice.has(ip));
+  const someWhole = pieces.some(({ gap, value }) => !gap && value.some(({ ip }) => !ip.includes(':')));
+  return someWhole ? undefined : (firstGap(pieces) ?? gapIfEmpty(all.length, sections));
+};
+
+const addSysctls: Adder = (state, sections) => {
+  for (const section of sections) {
+    const json = section.form === 'json' ? jsonOf(section).value : undefined;
+    for (const [name, value] of isRecord(json) ? Object.entries(json) : parseSysctls(section.lines)) {
+      state.sysctls.set(name, String(value));
+    }
+  }
+  return gapIfEmpty(state.sysctls.size, sections);
+};
+
+function isProbe(value: Record<string, unknown>): value is Record<string, unknown> & PortProbe {
+  const { port, path, result } = value;
+  const answered = isRecord(result) && typeof result.status === 'number' && typeof result.body === 'string';
+  return (
+    typeof port === 'number' && typeof path === 'string' && (answered || result === 'refused' || result === 'hung')
+  );
+}
+
+function probeAdder(field: 'healthz' | 'healthChecks'): Adder {
+  return (state, sections) => {
+    const pieces = sections.map((section) => pieceOf(section, jsonOf(section)));
+    state[field] = pieces.flatMap(({ value }) => recordsIn(value).filter(isProbe));
+    return firstGap(pieces);
+  };
+}
+
+/** Without what the container runtime wraps around each line. */
+function logLine(line: string): string {
+  const wrapped = line.startsWith('{"log":') ? readJson(line) : undefined;
+  if (wrapped && 'value' in wrapped && isRecord(wrapped.value)) return String(wrapped.value.log).trimEnd();
+  return line.replace(CRI_PREFIX, '');
+}
+
+function textAdder(field: 'metrics' | 'proxyLog' | 'previousProxyLog' | 'hostname'): Adder {
+  return (state, sections) => {
+    const lines = sections.flatMap((section) => (section.form === 'log' ? section.lines.map(logLine) : section.lines));
+    if (lines.length > 0) state[field] = field === 'hostname' ? lines[0] : `${lines.join('\n')}\n`;
+    return gapIfEmpty(lines.length, sections);
+  };
+}
+
+export const ADDERS: Record<Exclude<Topic, 'iptables'>, Adder> = {
+  nftables: addNftables,
+  ipvs: addIpvs,
+  'ipvs-connections': addIpvsConnections,
+  ipset: addIpsets,
+  conntrack: addFlows,
+  'conntrack-stats': (state, sections) => {
+    state.conntrackStats = new Map(sections.flatMap(({ lines }) => [...parseConntrackStats(lines)]));
+    return gapIfEmpty(state.conntrackStats.size, sections);
+  },
+  addresses: addAddresses,
+  sysctls: addSysctls,
+  modules: (state, sections) => {
+    const pieces = sections.map((section) => pieceOf(section, { value: [...parseModules(section.lines)] }));
+    state.modules = new Set(merged(pieces, String));
+    return firstGap(pieces);
+  },
+  listeners: (state, sections) => {
+    const pieces = sections.map((section) => pieceOf(section, parseListeners(section.lines)));
+    state.listeners = new Set(pieces.flatMap(({ value }) => [...value]));
+    return firstGap(pieces);
+  },
+  hostname: textAdder('hostname'),
+  configz: (state, sections) => {
+    const pieces = sections.filter(({ form }) => form === 'json').map((section) => pieceOf(section, jsonOf(section)));
+    const whole = pieces.find(({ value }) => value);
+    if (whole) state.configz = whole.section.lines.join('\n');
+    return whole ? undefined : (firstGap(pieces) ?? gapIfEmpty(0, sections));
+  },
+  metrics: textAdder('metrics'),
+  healthz: probeAdder('healthz'),
+  'health-checks': probeAdder('healthChecks'),
+  'proxy-log': textAdder('proxyLog'),
+  'proxy-log-previous': textAdder('previousProxyLog'),
+};

@@ -1,0 +1,179 @@
+// Gathers API objects from kubectl's JSON and YAML, and works out how much of the cluster they cover.
+import { parseAllDocuments } from 'yaml';
+import { DoctorError, messageOf } from '../../errors.ts';
+import { listed, sortedUnique } from '../../util.ts';
+import { readJson } from '../forms/json.ts';
+import { placeOf, type Section } from '../forms/section.ts';
+import { OBJECT_KINDS, type ObjectKind, type ObjectTypes, objectKey, serviceKeyOfSlice } from '../objects.ts';
+import { isRecord } from '../shape.ts';
+import { slimObject } from '../slim.ts';
+import type { ClusterObjects, ClusterRecord, Gap } from '../types.ts';
+
+const RESOURCES: Record<ObjectKind, [plural: string, names: RegExp]> = {
+  Service: ['services', /\b(services|svcs?)\b/],
+  EndpointSlice: ['endpointslices', /\b(endpoint ?slices?|slices)\b/],
+  Node: ['nodes', /\bnodes\b/],
+  Pod: ['pods', /\bpods\b/],
+  Event: ['events', /\bevents\b/],
+  ServiceCIDR: ['servicecidrs', /\bservicecidrs?\b/],
+  ConfigMap: ['configmaps', /\bconfigmaps\b/],
+};
+
+const isKind = (kind: unknown): kind is ObjectKind => OBJECT_KINDS.includes(kind as ObjectKind);
+
+/** Other API groups reuse these kinds' names, as Knative does with Service. */
+const OWN_GROUPS = /^(v1|discovery\.k8s\.io\/v1|networking\.k8s\.io\/\w+)$/;
+
+function documentsOf(section: Section): unknown[] {
+  const text = section.lines.join('\n');
+  const refuse = (line: number, cause: string): DoctorError =>
+    new DoctorError('bad-input', `${placeOf(section, line)}: ${cause}`, 'Save it again with kubectl get -o json.');
+  if (section.form === 'json') {
+    const result = readJson(text);
+    if ('value' in result) return [result.value];
+    throw refuse(result.line, result.cause);
+  }
+  // The outputs of several commands may follow one another with no `---` between them.
+  const separated = text.replace(/(?<=^kind: \w*List\nmetadata:.*\n(?: .*\n)*)(?=apiVersion:)/gm, '---\n');
+  return parseAllDocuments(separated, { prettyErrors: false, logLevel: 'silent' }).map((document) => {
+    const [error] = document.errors;
+    if (error) {
+      const cause = error.code.toLowerCase().replaceAll('_', ' ');
+      throw refuse(separated.slice(0, error.pos[0]).split('\n').length - 1, `the YAML is not valid (${cause})`);
+    }
+    let value: unknown;
+    try {
+      value = document.toJS();
+    } catch (failure) {
+      throw refuse(0, messageOf(failure));
+    }
+    // kubectl prints a list's kind after its items.
+    if (isRecord(value) && value.items && !String(value.kind).endsWith('List')) {
+      throw refuse(section.lines.length - 1, 'the list ends without its kind, so it seems cut');
+    }
+    return value;
+  });
+}
+
+export class ObjectCollector {
+  readonly #objects = new Map<ObjectKind, Map<string, ObjectTypes[ObjectKind]>>();
+  readonly #gaps: ClusterRecord['gaps'] = {};
+  #serverVersion: string | undefined;
+  #servicesWereListed = false;
+
+  /** Returns whether the section held anything of use. */
+  addSection(section: Section): boolean {
+    if (section.flaw) {
+      throw new DoctorError('bad-input', `${placeOf(section)}: ${section.flaw.cause}`, 'Save the objects unfiltered.');
+    }
+    const useful = documentsOf(section).map((document) => this.add(document, section.file, section.command));
+    return useful.includes(true);
+  }
+
+  /** Takes an object, a list or an array. Returns whether it held anything of use. */
+  add(document: unknown, file: string, command?: string): boolean {
+    const list = Array.isArray(document) ? { items: document } : document;
+    if (!isRecord(list)) return false;
+    if (isRecord(list.serverVersion)) {
+      this.#serverVersion = String(list.serverVersion.gitVersion);
+      return true;
+    }
+    if (!('items' in list)) return this.#addObject(list, list.kind, file);
+    const items: unknown[] = Array.isArray(list.items) ? list.items : [];
+    const itemKind = String(list.kind).replace(/List$/, '');
+    const words = (command ?? file.split(/[\\/]/).at(-1) ?? '').toLowerCase().replace(/[^a-z]+/g, ' ');
+    const named = items.length === 0 || command ? OBJECT_KINDS.filter((kind) => RESOURCES[kind][1].test(words)) : [];
+    const kinds = new Set(isKind(itemKind) ? [itemKind] : named);
+    for (const item of items) {
+      if (!isRecord(item)) continue;
+      const kind = item.kind ?? itemKind;
+      if ('items' in item) this.add(item, file);
+      else if (this.#addObject(item, kind, file)) kinds.add(kind as ObjectKind);
+    }
+    for (const kind of kinds) {
+      this.#ofKind(kind);
+      if (!isRecord(list.metadata) || !list.metadata.continue) continue;
+      const reason = `${file} holds only one page of the list. Save it with kubectl get, which fetches every page.`;
+      this.#gaps[kind] = { reasonCode: 'truncated', reason };
+    }
+    this.#servicesWereListed ||= kinds.has('Service');
+    return kinds.size > 0;
+  }
+
+  #ofKind(kind: ObjectKind): Map<string, ObjectTypes[ObjectKind]> {
+    if (!this.#objects.has(kind)) this.#objects.set(kind, new Map());
+    return this.#objects.get(kind) as Map<string, ObjectTypes[ObjectKind]>;
+  }
+
+  #addObject(raw: Record<string, unknown>, kind: unknown, file: string): boolean {
+    if (!isKind(kind) || !OWN_GROUPS.test(String(raw.apiVersion ?? 'v1'))) return false;
+    let object: ObjectTypes[ObjectKind];
+    try {
+      object = slimObject(kind, raw);
+    } catch (error) {
+      const name = isRecord(raw.metadata) ? ` ${raw.metadata.name}` : '';
+      throw new DoctorError('bad-input', `${file}: ${kind}${name}: ${messageOf(error)}`);
+    }
+    if (kind !== 'Node' && kind !== 'ServiceCIDR') object.metadata.namespace ??= 'default';
+    const known = this.#ofKind(kind);
+    const key = objectKey(object);
+    const isOlder = Number(object.metadata.resourceVersion) < Number(known.get(key)?.metadata.resourceVersion);
+    if (!isOlder) known.set(key, object);
+    return true;
+  }
+
+  objects(): ClusterObjects {
+    const entries = OBJECT_KINDS.map((kind) => [kind, [...(this.#objects.get(kind)?.values() ?? [])]]);
+    return Object.fromEntries(entries) as ClusterObjects;
+  }
+
+  /** For files that were saved by hand, where nothing states what was asked for. */
+  record(notes: string[]): ClusterRecord {
+    const objects = this.objects();
+    const gaps = { ...this.#gaps };
+    for (const kind of OBJECT_KINDS) {
+      const reason = `The evidence holds no ${kind}s. Add the output of \`kubectl get ${RESOURCES[kind][0]} -A -o json\`.`;
+      if (!this.#objects.has(kind)) gaps[kind] = { reasonCode: 'not-collected', reason };
+    }
+    const only = coveredPart(objects, this.#servicesWereListed);
+    if (only) {
+      const part = only.services ? listed(only.services) : `namespace ${listed(only.namespaces ?? [])}`;
+      notes.push(
+        `The saved objects cover only ${part}, so nothing is said of other Services. Save them with -A for all.`,
+      );
+    }
+    const podGap = gaps.Pod ?? missingPods(objects);
+    if (podGap) gaps.Pod = podGap;
+    return { listed: objects, changes: [], gaps, only, serverVersion: this.#serverVersion };
+  }
+}
+
+/** Every cluster has this Service and a slice for it, so a list without it is not the whole cluster's. */
+const API_SERVICE = 'default/kubernetes';
+
+function coveredPart(
+  { Service: services, EndpointSlice: slices }: ClusterObjects,
+  wereListed: boolean,
+): ClusterRecord['only'] {
+  const namespacesOf = (objects: { metadata: { namespace?: string } }[]): string[] =>
+    sortedUnique(objects.map(({ metadata }) => metadata.namespace ?? ''));
+  if (services.length === 0) return undefined;
+  if (!services.some((service) => objectKey(service) === API_SERVICE) || (!wereListed && services.length === 1)) {
+    return wereListed ? { namespaces: namespacesOf(services) } : { services: services.map(objectKey) };
+  }
+  const ofSlices = namespacesOf(slices);
+  const lacksOthers = ofSlices.length === 1 && !slices.some((slice) => serviceKeyOfSlice(slice) === API_SERVICE);
+  return lacksOthers ? { namespaces: ofSlices } : undefined;
+}
+
+/** People often save kube-proxy's Pods alone. That must not read as Services without Pods. */
+function missingPods({ Pod: pods, EndpointSlice: slices }: ClusterObjects): Gap | undefined {
+  const saved = new Set(pods.map(({ metadata }) => metadata.namespace));
+  if (saved.size !== 1) return undefined;
+  const slice = slices.find(
+    ({ metadata, endpoints }) =>
+      !saved.has(metadata.namespace) && endpoints?.some(({ targetRef }) => targetRef?.kind === 'Pod'),
+  );
+  const reason = `Pods were saved for namespace ${[...saved][0]} but not for ${slice?.metadata.namespace}. Save them with -A.`;
+  return slice && { reasonCode: 'filtered', reason };
+}

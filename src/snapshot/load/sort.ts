@@ -1,0 +1,123 @@
+// Sorts saved files into API objects, each node's dumps, and the rest.
+import { DoctorError } from '../../errors.ts';
+import { groupBy, listed, pushTo } from '../../util.ts';
+import { readJson, topicOfJson } from '../forms/json.ts';
+import { splitOutput } from '../forms/split.ts';
+import type { ClusterObjects, RawOutput } from '../types.ts';
+import { decode, type EvidenceFile, type Input, type Limits, mebibytes, overLimit } from './files.ts';
+import { nodeNamedIn, nodeShownBy } from './node-name.ts';
+import type { ObjectCollector } from './objects.ts';
+
+/** A large file in which nothing is recognised this far is not read on. */
+const SNIFF_BYTES = 256 * 1024;
+
+/** In a sosreport these hold configuration, or other network namespaces' state, which look just like a node's dumps. */
+const NOT_LIVE_STATE = /(^|\/)(etc|usr|lib|run|sys|boot|namespaces|sos_logs|sos_reports|proc\/(\d+|sys))\/|netns/;
+
+const KUBECTL_TABLE = /^((NAMESPACE +)?NAME +[A-Z]|Name: {2,}\S)/m;
+
+export function outputOf(file: EvidenceFile, limits: Limits): RawOutput | undefined {
+  if (file.size > limits.fileBytes) throw overLimit(file.name, `is over ${mebibytes(limits.fileBytes)}`);
+  const text = decode(file.read());
+  return text === undefined ? undefined : { name: file.name, text };
+}
+
+/** NAME in `nodes/NAME/FILE`, also when the path that was given leads into that layout. */
+function nodeFolderOf(file: EvidenceFile, { context }: Input): string | undefined {
+  const at = file.parts.slice(0, 3).indexOf('nodes');
+  if (at >= 0 && file.parts.length > at + 2) return file.parts[at + 1];
+  const [folder, name] = [...context, ...file.parts].slice(-3);
+  return folder === 'nodes' ? name : undefined;
+}
+
+export class FileSorter {
+  readonly byNode = new Map<string, EvidenceFile[]>();
+  readonly #loose: { file: EvidenceFile; input: Input; onlyLogs: boolean }[] = [];
+  readonly #unrecognised: string[] = [];
+  readonly #tables: string[] = [];
+  readonly #objects: ObjectCollector;
+  readonly #limits: Limits;
+
+  constructor(objects: ObjectCollector, limits: Limits) {
+    this.#objects = objects;
+    this.#limits = limits;
+  }
+
+  add(input: Input): void {
+    const isSosreport = input.files.some(({ parts }) => parts.includes('sos_commands'));
+    for (const file of input.files) {
+      const path = file.parts.join('/');
+      if (/(^|\/)(\._[^/]*|\.DS_Store)$/.test(path) || (isSosreport && NOT_LIVE_STATE.test(path))) continue;
+      const node = nodeFolderOf(file, input);
+      if (node) pushTo(this.byNode, node, file);
+      else this.#addLoose(file, input);
+    }
+  }
+
+  #addLoose(file: EvidenceFile, input: Input): void {
+    const head = decode(file.read(SNIFF_BYTES));
+    const inHead = head === undefined ? [] : splitOutput({ name: file.name, text: head }).sections;
+    const output = inHead.length > 0 ? outputOf(file, this.#limits) : undefined;
+    if (!output) {
+      (KUBECTL_TABLE.test(head ?? '') ? this.#tables : this.#unrecognised).push(file.name);
+      return;
+    }
+    // The usual large file is one JSON list, which need not be taken apart line by line.
+    const whole =
+      inHead[0]?.form === 'json' && topicOfJson(output.text) === 'objects' ? readJson(output.text) : undefined;
+    if (whole && 'value' in whole) {
+      if (!this.#objects.add(whole.value, file.name)) this.#unrecognised.push(file.name);
+      return;
+    }
+    const sections = file.size > SNIFF_BYTES ? splitOutput(output).sections : inHead;
+    const ofNode = sections.filter(({ topic }) => topic !== 'objects');
+    const useful = sections.filter((section) => section.topic === 'objects' && this.#objects.addSection(section));
+    if (ofNode.length > 0)
+      this.#loose.push({ file, input, onlyLogs: ofNode.every(({ topic }) => topic.startsWith('proxy-log')) });
+    else if (useful.length === 0) this.#unrecognised.push(file.name);
+  }
+
+  /** Gives each loose dump to a node. `chosen` is the node that the user named. */
+  assignLoose({ Node: nodes, Pod: pods }: ClusterObjects, chosen: string | undefined): void {
+    const proxyPods = pods.filter(({ metadata }) => metadata.name.includes('kube-proxy'));
+    const nodeOfLog = (file: EvidenceFile): string | undefined =>
+      proxyPods.find(({ metadata }) => file.parts.some((part) => part.split(/[_.]/).includes(metadata.name)))?.spec
+        .nodeName;
+    const unnamed = this.#loose.filter(({ file, onlyLogs }) => {
+      const node = (onlyLogs ? nodeOfLog(file) : undefined) ?? nodeNamedIn(file.parts, nodes);
+      if (node) pushTo(this.byNode, node, file);
+      return !node;
+    });
+    // Files that were named one by one belong together when they lie in one folder.
+    const groups = groupBy(unnamed, ({ input }) => (input.files.length > 1 ? input.name : input.context.join('/')));
+    for (const group of groups.values()) {
+      const files = group.map(({ file }) => file);
+      const shown = (): string | undefined =>
+        nodeNamedIn(group[0]?.input.context.slice(-1) ?? [], nodes) ??
+        nodeShownBy(
+          files.flatMap((file) => outputOf(file, this.#limits) ?? []),
+          nodes,
+        );
+      const node = groups.size === 1 ? (chosen ?? shown()) : (shown() ?? chosen);
+      for (const file of files) {
+        if (node) pushTo(this.byNode, node, file);
+        else if (group.every(({ onlyLogs }) => onlyLogs)) this.#unrecognised.push(file.name);
+        else {
+          const message = `Nothing says which node ${listed(files.map(({ name }) => name))} came from`;
+          throw new DoctorError('usage', message, 'Name it with one --node NAME, or put the files in nodes/NAME/.');
+        }
+      }
+    }
+  }
+
+  notes(): string[] {
+    const notes: string[] = [];
+    if (this.#unrecognised.length > 0) notes.push(`Not recognised, and ignored: ${listed(this.#unrecognised, 10)}.`);
+    if (this.#tables.length > 0) {
+      notes.push(
+        `kubectl's tables and descriptions leave out what the checks need; save with -o json. Ignored: ${listed(this.#tables, 10)}.`,
+      );
+    }
+    return notes;
+  }
+}
