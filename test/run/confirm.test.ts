@@ -1,0 +1,62 @@
+import { expect, it } from 'vitest';
+import { confirm } from '../../src/run/confirm.ts';
+
+const seen = (service, severity = 'error') => ({
+  code: 'conntrack-stale-udp',
+  severity,
+  cause: '',
+  services: [service],
+});
+const look = (observations, more = {}) => ({
+  observations,
+  areas: new Map([['conntrack', {}]]),
+  readAgainAfterMs: 0,
+  ...more,
+});
+const unread = look([], { areas: new Map([['conntrack', { gap: { reasonCode: 'timeout' } }]]) });
+
+async function outcome(first, ...later) {
+  let looks = 1;
+  const { sightings } = await confirm(
+    first,
+    async () => later[looks++ - 1],
+    ({ severity }) => severity !== 'info',
+  );
+  return {
+    looks,
+    sightings: sightings.map(({ services, severity, confirmed }) => `${services} ${severity} ${confirmed}`),
+  };
+}
+
+it('looks once when nothing is wrong', async () => {
+  expect(await outcome(look([seen('a', 'info')]))).toEqual({ looks: 1, sightings: ['a info false'] });
+});
+
+it('keeps what lasts, and drops what passed', async () => {
+  expect(await outcome(look([seen('a'), seen('b')]), look([seen('b')]))).toEqual({
+    looks: 2,
+    sightings: ['b error true'],
+  });
+});
+
+it('looks a third time at what turned up in the second', async () => {
+  expect(await outcome(look([seen('a')]), look([seen('b')]), look([seen('b'), seen('c')]))).toEqual({
+    looks: 3,
+    sightings: ['b error true'],
+  });
+});
+
+it('does not take a note as the first sight of an error', async () => {
+  const { sightings } = await outcome(look([seen('a'), seen('b', 'info')]), look([seen('b')]), look([]));
+  expect(sightings).toEqual([]);
+});
+
+it('keeps a finding, unconfirmed, when the second reading fails or does not exist', async () => {
+  expect((await outcome(look([seen('a')]), unread)).sightings).toEqual(['a error false']);
+  expect((await outcome(look([seen('a')]))).sightings).toEqual(['a error false']);
+});
+
+it('waits for a flow to prove idle', async () => {
+  const quiet = look([seen('a')], { readAgainAfterMs: 5000 });
+  expect((await outcome(look([seen('a')]), quiet, look([seen('a', 'info')]))).sightings).toEqual(['a info true']);
+});
