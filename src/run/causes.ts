@@ -1,5 +1,5 @@
 // Links findings to what caused them, and orders them for reading.
-import { areaOf, CATALOGUE } from '../checks/catalogue/index.ts';
+import { areaOf, CATALOGUE, isAboutNodes } from '../checks/catalogue/index.ts';
 import { type Area, SEVERITIES } from '../checks/types.ts';
 import type { Finding } from '../report/types.ts';
 import { compareText, groupBy, memoize, pushTo } from '../util.ts';
@@ -11,8 +11,7 @@ const rankOf = (finding: Finding): number => SEVERITIES.indexOf(finding.severity
 const servicesOf = memoize((finding: Finding) => new Set(finding.services));
 
 /** A broken kube-proxy or host harms all Services on its node, even where the finding names one as the trigger. */
-const isNodeWide = ({ code, services }: Finding): boolean =>
-  services.length === 0 || ['proxy', 'host'].includes(areaOf(code));
+const isNodeWide = ({ code, services }: Finding): boolean => services.length === 0 || isAboutNodes(code);
 
 function compareFindings(left: Finding, right: Finding): number {
   return (

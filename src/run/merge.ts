@@ -1,6 +1,6 @@
 // One cause is one finding, however many Services and nodes it touches.
 import { createHash } from 'node:crypto';
-import { CATALOGUE } from '../checks/catalogue/index.ts';
+import { CATALOGUE, isAboutNodes } from '../checks/catalogue/index.ts';
 import type { PortRef } from '../checks/types.ts';
 import type { Finding } from '../report/types.ts';
 import { compareText, counted, groupBy, listed, sortedUnique, unique } from '../util.ts';
@@ -14,9 +14,10 @@ type Group = [Sighting, ...Sighting[]];
 
 /**
  * Keeps Services together only when the same nodes have them wrong. Otherwise a finding's lists would pair a Service
- * with a node on which it is fine.
+ * with a node on which it is fine. A finding about nodes stays one headline: its effects have the exact pairs.
  */
 function splitByNodes(sightings: Sighting[]): Group[] {
+  if (isAboutNodes((sightings as Group)[0].code)) return [sightings as Group];
   const subjectOf = (sighting: Sighting): string => sighting.services.join();
   const bySubject = [...groupBy(sightings, subjectOf).values()];
   const byNodes = groupBy(bySubject, (same) => sortedUnique(same.flatMap((sighting) => sighting.nodes)).join());
@@ -30,7 +31,7 @@ function summaryOf(group: Group, services: string[]): string {
   }
   const others = new Set(group.map(({ summary }) => summary)).size - 1;
   if (others === 0) return first.summary;
-  if (services.length <= 1) return `${first.summary} (and ${others} more like it)`;
+  if (services.length <= 1 || isAboutNodes(first.code)) return `${first.summary} (and ${others} more like it)`;
   return `${CATALOGUE[first.code].title}: ${services.length > 3 ? counted(services.length, 'Service') : listed(services)}`;
 }
 
@@ -63,7 +64,7 @@ function findingOf(group: Group, context: RunOptions['commandContext']): Finding
   const summary = summaryOf(group, services);
   return {
     id: createHash('sha256')
-      .update(JSON.stringify([code, severity, cause, services, nodes]))
+      .update(JSON.stringify([code, severity, cause, isAboutNodes(code) ? [] : services, nodes]))
       .digest('hex')
       .slice(0, 8),
     code,

@@ -26,3 +26,8 @@ export const FINDING_CODES = Object.keys(CATALOGUE) as FindingCode[];
 export function areaOf(code: FindingCode): Area {
   return code.slice(0, code.indexOf('-')) as Area;
 }
+
+/** kube-proxy or the host is at fault, and any Services that the finding lists only show it. */
+export function isAboutNodes(code: FindingCode): boolean {
+  return areaOf(code) === 'proxy' || areaOf(code) === 'host';
+}
