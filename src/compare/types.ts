@@ -8,7 +8,7 @@ export interface Place {
   family: Family;
   /** iptables and nftables only. */
   table?: string;
-  kind: 'chain' | 'set' | 'server' | 'device';
+  kind: 'table' | 'chain' | 'set' | 'server' | 'device';
   /** A virtual server's is as `ipvsadm` takes it: `-t 10.96.0.1:443`. */
   name: string;
 }
@@ -18,4 +18,10 @@ export interface DiffLine {
   sign: '-' | '+' | ' ';
   /** A whole command of the tool: `-A KUBE-SERVICES -d ...`. */
   text: string;
+}
+
+export interface BlockDifference extends Place {
+  /** Which sides have the block at all. */
+  presence: 'expected' | 'actual' | 'both';
+  lines: DiffLine[];
 }

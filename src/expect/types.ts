@@ -14,7 +14,7 @@ export interface ExpectationContext {
 }
 
 /** Why a difference is no fault. */
-export type Residue = 'draining' | 'unreferenced' | 'probe' | 'excluded' | 'repeated-jump' | 'in-flight';
+export type Residue = 'draining' | 'unreferenced' | 'probe' | 'excluded' | 'repeated-jump' | 'contested' | 'in-flight';
 
 /** Where the packets go that a rule, element or server matches. */
 export interface Destination {

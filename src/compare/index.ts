@@ -1,0 +1,115 @@
+// The canonical diff. Equal text is the common case, so a rule is parsed only when it has no exact twin.
+import { diffArrays } from 'diff';
+import type { Block, Section } from './sections.ts';
+import type { BlockDifference, DiffLine, Place } from './types.ts';
+
+export interface Ordering {
+  /** Whether the block's rules must come in the expected order. */
+  isOrdered(place: Place): boolean;
+  /** Of a block in any order: the rules that are out of place all the same. */
+  misplaced(place: Place, rules: readonly string[]): string[];
+}
+
+type Rules = readonly string[];
+type Edit = [sign: DiffLine['sign'], rule: string];
+
+/** Past this many edits, finding the shortest diff costs more than it tells. */
+const MOST_EDITS = 400;
+
+function sameText(expected: Rules, actual: Rules): boolean {
+  if (expected.length !== actual.length) return false;
+  for (let index = 0; index < expected.length; index++) if (expected[index] !== actual[index]) return false;
+  return true;
+}
+
+function keysOf(expected: Rules, actual: Rules, canonical: (rule: string) => string): [Rules, Rules] {
+  const [wanted, found] = [new Set(expected), new Set(actual)];
+  if (expected.every((rule) => found.has(rule)) || actual.every((rule) => wanted.has(rule))) return [expected, actual];
+  const keyOf = (rule: string): string => (wanted.has(rule) && found.has(rule) ? rule : canonical(rule));
+  return [expected.map(keyOf), actual.map(keyOf)];
+}
+
+function signed(sign: DiffLine['sign'], rules: Rules): Edit[] {
+  return rules.map((rule) => [sign, rule]);
+}
+
+function orderedEdits(expected: Rules, actual: Rules, [expectedKeys, actualKeys]: [Rules, Rules]): Edit[] {
+  if (sameText(expectedKeys, actualKeys)) return [];
+  const runs = diffArrays([...expectedKeys], [...actualKeys], { maxEditLength: MOST_EDITS });
+  if (!runs) return [...signed('-', expected), ...signed('+', actual)];
+  let [left, right] = [0, 0];
+  return runs.flatMap(({ added, removed, count }) => {
+    const rules = removed ? expected.slice(left, left + count) : actual.slice(right, right + count);
+    if (!added) left += count;
+    if (!removed) right += count;
+    return signed(removed ? '-' : added ? '+' : ' ', rules);
+  });
+}
+
+function surplus(rules: Rules, keys: Rules, otherKeys: Rules): string[] {
+  const left = new Map<string, number>();
+  for (const key of otherKeys) left.set(key, (left.get(key) ?? 0) + 1);
+  return rules.filter((_, index) => {
+    const count = left.get(keys[index] as string) ?? 0;
+    left.set(keys[index] as string, count - 1);
+    return count <= 0;
+  });
+}
+
+function editsOf(section: Section, place: Place, expected: Rules, actual: Rules, ordering: Ordering): Edit[] {
+  if (expected.length === 0 || actual.length === 0) return [...signed('-', expected), ...signed('+', actual)];
+  const keys = keysOf(expected, actual, (rule) => section.canonical(rule, place.name));
+  if (ordering.isOrdered(place)) return orderedEdits(expected, actual, keys);
+  const extra = surplus(actual, keys[1], keys[0]);
+  const moved = ordering.misplaced(place, actual).filter((rule) => !extra.includes(rule));
+  return [...signed('-', [...surplus(expected, keys[0], keys[1]), ...moved]), ...signed('+', [...extra, ...moved])];
+}
+
+function compareBlocks(
+  section: Section,
+  name: string,
+  [expected, actual]: [Block | undefined, Block | undefined],
+  ordering: Ordering,
+): BlockDifference | undefined {
+  const sameTraits = expected && actual && section.traits(expected) === section.traits(actual);
+  if (sameTraits && sameText(expected.rules, actual.rules)) return undefined;
+  const { tool, family, table, kind } = section;
+  const place: Place = { tool, family, table, kind, name };
+  const lines: DiffLine[] = [];
+  const declare = (sign: '-' | '+', block: Block | undefined): void => {
+    const text = block && !sameTraits ? section.declaration(name, block) : undefined;
+    if (text) lines.push({ sign, text });
+  };
+  declare('-', expected);
+  declare('+', actual);
+  for (const [sign, rule] of editsOf(section, place, expected?.rules ?? [], actual?.rules ?? [], ordering)) {
+    lines.push({ sign, text: section.command(name, rule) });
+  }
+  if (lines.length === 0) return undefined;
+  return { ...place, presence: expected && actual ? 'both' : expected ? 'expected' : 'actual', lines };
+}
+
+export function compareSections(
+  expected: Map<string, Section>,
+  actual: Map<string, Section>,
+  ordering: Ordering,
+): BlockDifference[] {
+  const differences: BlockDifference[] = [];
+  for (const [key, section] of new Map([...actual, ...expected])) {
+    const wanted = expected.get(key)?.blocks ?? new Map<string, Block>();
+    const found = actual.get(key)?.blocks ?? new Map<string, Block>();
+    const compare = (name: string, blocks: [Block | undefined, Block | undefined]): void => {
+      const difference = compareBlocks(section, name, blocks, ordering);
+      if (difference) differences.push(difference);
+    };
+    let matched = 0;
+    for (const [name, block] of wanted) {
+      const twin = found.get(name);
+      if (twin) matched++;
+      compare(name, [block, twin]);
+    }
+    if (matched === found.size) continue;
+    for (const [name, block] of found) if (!wanted.has(name)) compare(name, [undefined, block]);
+  }
+  return differences;
+}

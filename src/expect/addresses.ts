@@ -1,0 +1,108 @@
+// The node's own addresses, and those of them on which node ports answer.
+import type { Ruleset } from '../kernel/types.ts';
+import { IPVS_DEVICE } from '../modes/ipvs/index.ts';
+import type { NodeSettings } from '../modes/types.ts';
+import { canonicalIp, cidrContains, type Family, familyOf, isLinkLocalV6, isLoopback } from '../net/address.ts';
+import type { ProxyMode } from '../proxy/types.ts';
+import type { Behaviour } from '../routes/behaviour.ts';
+import type { ProxiedPort } from '../routes/types.ts';
+import type { Node } from '../snapshot/objects.ts';
+import { unique } from '../util.ts';
+import type { ExpectationContext } from './types.ts';
+
+/** One family on one node, before anything is expected of it. */
+export interface Site extends ExpectationContext {
+  mode: ProxyMode;
+  family: Family;
+  behaviour: Behaviour;
+  node: Node | undefined;
+  ports: ProxiedPort[];
+  /** This family's rules in kube-proxy's mode and backend. */
+  found: Ruleset;
+  dualStack: boolean;
+}
+
+const LOCALHOST: Record<Family, string> = { IPv4: '127.0.0.1', IPv6: '::1' };
+const UNSPECIFIED: Record<Family, string> = { IPv4: '0.0.0.0', IPv6: '::' };
+
+function listedIps(node: Node | undefined, ...types: string[]): string[] {
+  return types.flatMap((type) =>
+    (node?.status?.addresses ?? []).flatMap((entry) => (entry.type === type && canonicalIp(entry.address)) || []),
+  );
+}
+
+/** Its address in this family, as kube-proxy works it out. */
+export function nodeIpOf({ node, family, profile, behaviour, dualStack }: Site): string | undefined {
+  const bound = canonicalIp(profile.config.bindAddress ?? '');
+  if (bound && familyOf(bound) === family && bound !== UNSPECIFIED[family]) return bound;
+  if (!node) return undefined;
+  const listed = listedIps(node, 'InternalIP', 'ExternalIP');
+  const own = listed.find((ip) => familyOf(ip) === family);
+  if (behaviour.nodeIps === 'both') return own ?? LOCALHOST[family];
+  const known = behaviour.nodeIps === 'primary' || !dualStack;
+  return known && own !== undefined && own === listed[0] ? own : UNSPECIFIED[family];
+}
+
+/** Addresses on which the node's rules serve node ports. */
+function witnessedIps({ found, ports, mode }: Site): string[] {
+  if (mode === 'nftables') return [...(found.nftables[0]?.sets.get('nodeport-ips')?.elements.keys() ?? [])];
+  if (mode === 'iptables') {
+    const rules = found.iptables[0]?.tables.get('nat')?.chains.get('KUBE-SERVICES')?.rules ?? [];
+    const jumps = rules.filter((rule) => rule.endsWith('-j KUBE-NODEPORTS'));
+    return jumps.flatMap((rule) => /^-d ([^\s/]+)/.exec(rule)?.[1] ?? []);
+  }
+  const nodePorts = new Set(ports.map(({ protocol, nodePort }) => `${protocol} ${nodePort}`));
+  const frontends = new Set(ports.flatMap(({ frontends }) => frontends.map(({ ip, port }) => `${ip} ${port}`)));
+  return found.virtualServers
+    .filter(({ ip, protocol, port }) => nodePorts.has(`${protocol} ${port}`) && !frontends.has(`${ip} ${port}`))
+    .map(({ ip }) => ip);
+}
+
+/** Without a list of interfaces, the Node's addresses and those that the rules show have to do. */
+function interfaceIps(site: Site): string[] {
+  const { state, family, mode } = site;
+  const listed = state.rules.addresses.filter(({ ip }) => familyOf(ip) === family);
+  const inFamily = (ips: string[]): string[] => unique(ips).filter((ip) => familyOf(ip) === family);
+  const guessed = (): string[] => inFamily([LOCALHOST[family], ...listedIps(site.node, 'InternalIP'), ...witnessedIps(site)]);
+  if (state.gaps.addresses || state.rules.addresses.length === 0) return guessed();
+  if (mode === 'ipvs' && listed.some(({ device }) => !device)) {
+    const present = new Set(listed.map(({ ip }) => ip));
+    return guessed().filter((ip) => present.has(ip));
+  }
+  return unique(listed.filter(({ device }) => device !== IPVS_DEVICE).map(({ ip }) => ip));
+}
+
+/** The CIDRs of `nodePortAddresses` for this family, with keywords and defaults spelled out. */
+function nodePortCidrs(site: Site, nodeIp: string | undefined): string[] | 'all' {
+  const { family, mode, behaviour, profile } = site;
+  const configured = profile.config.nodePortAddresses;
+  const primary = nodeIp === undefined ? witnessedIps(site) : isLoopback(nodeIp) ? [] : [nodeIp];
+  const cidrs = (configured.length === 0 && mode === 'nftables' ? ['primary'] : configured).flatMap((entry) => {
+    if (entry === 'primary') return primary;
+    if (entry === 'localhost') return [LOCALHOST[family]];
+    if (entry === 'all') return [`${UNSPECIFIED[family]}/0`];
+    return familyOf(entry) === family ? [entry] : [];
+  });
+  if (cidrs.some((cidr) => cidr.endsWith('/0'))) return 'all';
+  if (cidrs.length > 0) return cidrs;
+  if (mode === 'nftables' && behaviour.primaryPerFamily) return primary;
+  return configured.length === 0 || behaviour.unlistedFamilyIsOpen ? 'all' : [];
+}
+
+type Addresses = Pick<NodeSettings, 'hostIps' | 'nodePortIps' | 'localhostNodePorts'>;
+
+export function addressesOf(site: Site, nodeIp: string | undefined): Addresses {
+  const { mode, profile, behaviour, found } = site;
+  const ips = interfaceIps(site);
+  const cidrs = nodePortCidrs(site, nodeIp);
+  const selected = (ip: string): boolean => cidrs === 'all' || cidrs.some((cidr) => cidrContains(cidr, ip));
+  // A CIDR also selects the addresses of kube-ipvs0, from the sync after the one that bound them.
+  const bound = new Set(found.addresses.map(({ ip }) => ip));
+  const borrowed = mode === 'ipvs' && cidrs !== 'all' ? witnessedIps(site).filter((ip) => bound.has(ip)) : [];
+  const coversLoopback = selected(LOCALHOST.IPv4) || (cidrs !== 'all' && cidrs.some(isLoopback));
+  return {
+    hostIps: ips.filter((ip) => !isLoopback(ip) && !isLinkLocalV6(ip)),
+    nodePortIps: cidrs === 'all' ? 'all' : unique([...ips, ...borrowed]).filter(selected),
+    localhostNodePorts: (profile.config.localhostNodePorts || !behaviour.loopbackExclusions) && coversLoopback,
+  };
+}

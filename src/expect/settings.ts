@@ -1,0 +1,80 @@
+// What a mode needs to know of a node: from the configuration, the Node object, and the host's own traits.
+import type { NodeSettings } from '../modes/types.ts';
+import { formatCidr, parseCidr } from '../net/address.ts';
+import type { PodTraffic } from '../routes/types.ts';
+import { addressesOf, nodeIpOf, type Site } from './addresses.ts';
+
+const ZONE_LABEL = 'topology.kubernetes.io/zone';
+const LARGE_CLUSTER_ENDPOINTS = 1000;
+
+function cidrsOf(texts: string[], { family }: Site): string[] {
+  return texts.flatMap((text) => parseCidr(text) ?? []).flatMap((cidr) => (cidr.family === family ? formatCidr(cidr) : []));
+}
+
+function podTrafficOf(site: Site): PodTraffic | undefined {
+  const { detectLocalMode, bridgeInterface, interfaceNamePrefix, clusterCidrs } = site.profile.config;
+  if (detectLocalMode === 'BridgeInterface') return bridgeInterface ? { device: bridgeInterface, prefix: false } : undefined;
+  if (detectLocalMode === 'InterfaceNamePrefix') {
+    return interfaceNamePrefix ? { device: interfaceNamePrefix, prefix: true } : undefined;
+  }
+  const { podCIDR = '', podCIDRs = [podCIDR] } = site.node?.spec ?? {};
+  const [cidr] = cidrsOf(detectLocalMode === 'NodeCIDR' ? podCIDRs : clusterCidrs, site);
+  return cidr === undefined ? undefined : { cidr };
+}
+
+/** When ServiceCIDRs were not listed, the node's own rule is taken as right. */
+function serviceCidrsOf(site: Site): string[] {
+  const listed = site.cluster.objects.ServiceCIDR;
+  if (listed.length > 0) {
+    return site.behaviour.serviceCidrs ? cidrsOf(listed.flatMap(({ spec }) => spec?.cidrs ?? []), site) : [];
+  }
+  const rules = site.found.nftables[0]?.chains.get('cluster-ips-check')?.rules ?? [];
+  const ranges = rules.map((rule) => /daddr \{? ?([0-9a-f.:/, -]+?) ?\}? drop comment "Drop traffic to unall/.exec(rule)?.[1]);
+  return ranges.find(Boolean)?.split(', ') ?? [];
+}
+
+function isLargeCluster({ cluster, ports, found }: Site): boolean {
+  if (!cluster.only) return ports.reduce((sum, { endpoints }) => sum + endpoints.length, 0) > LARGE_CLUSTER_ENDPOINTS;
+  for (const [name, { rules }] of found.iptables[0]?.tables.get('nat')?.chains ?? []) {
+    if (name.startsWith('KUBE-SEP-') && rules[0]) return !rules[0].includes('--comment');
+  }
+  return false;
+}
+
+/** They follow from the kernel and the tools at kube-proxy's start, which only its rules can tell. */
+function hostTraits({ found, behaviour, state }: Site): Pick<NodeSettings, 'nfacct' | 'dropsInvalid' | 'randomFully'> {
+  const rulesOf = (table: string, chain: string): string[] =>
+    found.iptables[0]?.tables.get(table)?.chains.get(chain)?.rules ?? [];
+  const forward = rulesOf('filter', 'KUBE-FORWARD');
+  const invalidDrop = forward.find((rule) => rule.includes('--ctstate INVALID'));
+  const telling = invalidDrop === undefined ? rulesOf('nat', 'KUBE-NODEPORTS') : [invalidDrop];
+  const liberal = state.sysctls.get('net.netfilter.nf_conntrack_tcp_be_liberal');
+  const mayBeLiberal = liberal === undefined ? forward.length > 0 : liberal !== '0';
+  const masquerade = rulesOf('nat', 'KUBE-POSTROUTING').find((rule) => rule.includes('requiring SNAT'));
+  return {
+    nfacct: telling.length > 0 ? telling.some((rule) => rule.includes('-m nfacct')) : behaviour.nfacct,
+    dropsInvalid: invalidDrop !== undefined || !(behaviour.liberalTcpSkipsInvalidDrop && mayBeLiberal),
+    randomFully: masquerade?.includes('--random-fully') ?? true,
+  };
+}
+
+export function settingsOf(site: Site): NodeSettings {
+  const { family, behaviour, node, state, profile } = site;
+  const nodeIp = nodeIpOf(site);
+  const addresses = addressesOf(site, nodeIp);
+  return {
+    family,
+    behaviour,
+    nodeName: state.node,
+    zone: node?.metadata.labels?.[ZONE_LABEL],
+    nodeIp: nodeIp ?? addresses.hostIps[0],
+    ...addresses,
+    podTraffic: podTrafficOf(site),
+    masqueradeAll: profile.config.masqueradeAll,
+    mark: 2 ** profile.config.masqueradeBit,
+    scheduler: profile.config.ipvsScheduler,
+    serviceCidrs: serviceCidrsOf(site),
+    largeCluster: isLargeCluster(site),
+    ...hostTraits(site),
+  };
+}
