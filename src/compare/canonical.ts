@@ -15,7 +15,8 @@ const LONG_OPTIONS: Record<string, string> = {
 };
 
 /** They say what is so by default. A match's name follows from its options. */
-const IMPLIED = /^(-m |-c |--rsource$|--mask (255\.){3}255$|--mask (ffff:){7}ffff$|--reject-with icmp6?-port-unr|-[sd] \S+\/0$)/;
+const IMPLIED =
+  /^(-m |-c |--rsource$|--mask (255\.){3}255$|--mask (ffff:){7}ffff$|--reject-with icmp6?-port-unr|-[sd] \S+\/0$)/;
 
 const hex = (text = ''): string => (Number.isNaN(Number(text)) ? text : `0x${Number(text).toString(16)}`);
 
@@ -86,7 +87,10 @@ const NFT_REWRITES: [RegExp, (...groups: string[]) => string][] = [
   [/\breject with icmp(v6|x)? (type )?(port-unreachable|3|4)\b/g, () => 'reject'],
   [/\bmasquerade random,fully-random\b/g, () => 'masquerade fully-random'],
   [/\bdnat ip6? (addr \. port )?to\b/g, () => 'dnat to'],
-  [new RegExp(`\\b(?:meta l4proto|ip protocol|ip6 nexthdr) ${PROTOCOL}\\b`, 'g'), (_, name) => `l4 ${protocolName(name)}`],
+  [
+    new RegExp(`\\b(?:meta l4proto|ip protocol|ip6 nexthdr) ${PROTOCOL}\\b`, 'g'),
+    (_, name) => `l4 ${protocolName(name)}`,
+  ],
   [/\bl4 (\w+) (?:th|\1) dport\b/g, (_, name) => `${name} dport`],
   [
     /\b([sd]addr (?:!= )?)(?:\{ ([^}]*) \}|([0-9a-f]*[.:][0-9a-f.:/-]+))/g,
@@ -98,7 +102,9 @@ const NFT_REWRITES: [RegExp, (...groups: string[]) => string][] = [
   [
     /\bmap \{ (\d+ : [^}]*) \}|\bvmap \{ (\d+ : [^}]*) \}/g,
     (whole, map, vmap) => {
-      const entries = (map ?? vmap).split(', ').sort((left, right) => Number.parseInt(left, 10) - Number.parseInt(right, 10));
+      const entries = (map ?? vmap)
+        .split(', ')
+        .sort((left, right) => Number.parseInt(left, 10) - Number.parseInt(right, 10));
       return `${whole.slice(0, whole.indexOf('{'))}{ ${entries.join(', ')} }`;
     },
   ],

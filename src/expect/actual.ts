@@ -3,11 +3,11 @@ import { canonicalIptablesRule } from '../compare/canonical.ts';
 import type { Tool } from '../compare/types.ts';
 import { rulesetOf } from '../kernel/ruleset.ts';
 import type { IptablesBackend, IptablesChain, IptablesRules, Ruleset, VirtualServer } from '../kernel/types.ts';
-import { type Family, familyOf, isLinkLocalV6 } from '../net/address.ts';
 import { IPVS_DEVICE } from '../modes/ipvs/index.ts';
 import { SET_ROLES, setName } from '../modes/ipvs/sets.ts';
 import { isProxyChain } from '../modes/names.ts';
 import { NFT_TABLE } from '../modes/nftables/index.ts';
+import { type Family, familyOf, isLinkLocalV6 } from '../net/address.ts';
 import type { ProxyMode } from '../proxy/types.ts';
 import type { Gap, NodeState } from '../snapshot/types.ts';
 import { unique } from '../util.ts';
@@ -26,7 +26,8 @@ function isProgrammed(rules: IptablesRules): boolean {
 /** The backends that hold kube-proxy's chains, kubelet's first. Both do when one has leftovers. */
 export function backendsInUse({ iptables }: Ruleset): (IptablesBackend | undefined)[] {
   const kubelets = iptables.filter((rules) => hasChain(rules, 'KUBE-IPTABLES-HINT', 'KUBE-KUBELET-CANARY'));
-  const isKubelets = (backend: IptablesBackend | undefined): number => Number(kubelets.some((k) => k.backend === backend));
+  const isKubelets = (backend: IptablesBackend | undefined): number =>
+    Number(kubelets.some((k) => k.backend === backend));
   const used = unique(iptables.filter(isProgrammed).map(({ backend }) => backend));
   const named = used.filter((backend) => backend !== undefined);
   return named.length > 0 ? named.sort((left, right) => isKubelets(right) - isKubelets(left)) : [undefined];
@@ -80,9 +81,12 @@ function ownedChains(
     if (isProxyChain(name) || (name === 'KUBE-FIREWALL' && table === 'nat')) {
       owned.set(name, chain);
     } else if (isBuiltIn({ tool: 'iptables', name })) {
-      const isOurs = (target = ''): boolean => isProxyChain(target) || (target !== 'KUBE-MARK-DROP' && expected.has(target));
+      const isOurs = (target = ''): boolean =>
+        isProxyChain(target) || (target !== 'KUBE-MARK-DROP' && expected.has(target));
       // Others may use kube-proxy's mark, as the port mapping plugin does.
-      const jumps = chain.rules.filter((rule) => !rule.endsWith(' KUBE-MARK-MASQ') && isOurs(/-[jg] (\S+)$/.exec(rule)?.[1]));
+      const jumps = chain.rules.filter(
+        (rule) => !rule.endsWith(' KUBE-MARK-MASQ') && isOurs(/-[jg] (\S+)$/.exec(rule)?.[1]),
+      );
       owned.set(name, { policy: chain.policy ?? 'ACCEPT', rules: jumps });
     } else if (expected.has(name)) {
       // kubelet writes to this chain too, so only what kube-proxy should have put there counts.
@@ -95,14 +99,19 @@ function ownedChains(
 
 /** /proc shows neither scheduler flags nor a usable timeout, so there they are taken to be as expected. */
 function completeServers(found: VirtualServer[], expected: VirtualServer[]): VirtualServer[] {
-  const isPartial = (server: VirtualServer): boolean => !server.schedulerFlags || server.persistenceSeconds === 'unknown';
+  const isPartial = (server: VirtualServer): boolean =>
+    !server.schedulerFlags || server.persistenceSeconds === 'unknown';
   if (!found.some(isPartial)) return found;
   const keyOf = ({ protocol, ip, port }: VirtualServer): string => `${protocol} ${ip} ${port}`;
   const twins = new Map(expected.map((server) => [keyOf(server), server]));
   return found.map((server) => {
     const twin = twins.get(keyOf(server));
     const { schedulerFlags = twin?.schedulerFlags, persistenceSeconds: shown } = server;
-    return { ...server, schedulerFlags, persistenceSeconds: shown === 'unknown' ? (twin?.persistenceSeconds ?? shown) : shown };
+    return {
+      ...server,
+      schedulerFlags,
+      persistenceSeconds: shown === 'unknown' ? (twin?.persistenceSeconds ?? shown) : shown,
+    };
   });
 }
 

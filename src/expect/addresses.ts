@@ -63,7 +63,8 @@ function interfaceIps(site: Site): string[] {
   const { state, family, mode } = site;
   const listed = state.rules.addresses.filter(({ ip }) => familyOf(ip) === family);
   const inFamily = (ips: string[]): string[] => unique(ips).filter((ip) => familyOf(ip) === family);
-  const guessed = (): string[] => inFamily([LOCALHOST[family], ...listedIps(site.node, 'InternalIP'), ...witnessedIps(site)]);
+  const guessed = (): string[] =>
+    inFamily([LOCALHOST[family], ...listedIps(site.node, 'InternalIP'), ...witnessedIps(site)]);
   if (state.gaps.addresses || state.rules.addresses.length === 0) return guessed();
   if (mode === 'ipvs' && listed.some(({ device }) => !device)) {
     const present = new Set(listed.map(({ ip }) => ip));

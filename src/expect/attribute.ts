@@ -34,7 +34,10 @@ function ownersOfEntry(block: BlockDifference, text: string, clues: Clues, owner
   const matched = (): PortId[] => owners.ofMatch(clues);
   const byAddress = (): PortId[] => owners.ofAddress(clues);
   if (block.tool === 'iptables') {
-    const byTarget = (): PortId[] => referencesOf(text).filter(isPortChain).flatMap((to) => owners.ofIptablesChain(to));
+    const byTarget = (): PortId[] =>
+      referencesOf(text)
+        .filter(isPortChain)
+        .flatMap((to) => owners.ofIptablesChain(to));
     return firstOf(named, matched, byTarget, byAddress);
   }
   // An element that leads to another Service's chain is the fault of the one whose frontend it is.
@@ -48,7 +51,8 @@ function splitByOwner(block: BlockDifference, owners: Owners): Difference[] {
     const clues = cluesOf(block, line.text);
     const ids = ownersOfEntry(block, line.text, clues, owners);
     // Lines with no owner stay apart by address, so that they can be told from the node's plumbing.
-    const key = keyOf(ids) || (clues.ip ?? clues.destination?.ip ?? `${clues.destination?.port ?? clues.healthCheckPort}`);
+    const key =
+      keyOf(ids) || (clues.ip ?? clues.destination?.ip ?? `${clues.destination?.port ?? clues.healthCheckPort}`);
     const group = groups.get(key) ?? { ids, lines: [], destinations: [] };
     groups.set(key, group);
     group.lines.push(line);
@@ -58,7 +62,8 @@ function splitByOwner(block: BlockDifference, owners: Owners): Difference[] {
 }
 
 function ofDedicated(block: BlockDifference, owners: Owners): Difference {
-  if (block.tool === 'nftables') return differenceOf(block, block.lines, owners.ofName(namedByNftObject(block.name)), []);
+  if (block.tool === 'nftables')
+    return differenceOf(block, block.lines, owners.ofName(namedByNftObject(block.name)), []);
   if (block.tool === 'ipvs') {
     const clues = cluesOf(block, '');
     const ids = firstOf(

@@ -89,5 +89,8 @@ export function cluesOf(place: Place, text: string): Clues {
 
 /** The chains and sets that a line leads to or consults. */
 export function referencesOf(text: string): string[] {
-  return Array.from(text.matchAll(/(?: -[jg] | --match-set |\b(?:goto|jump) "?|@)([^\s,"]+)/g), (match) => match[1] as string);
+  return Array.from(
+    text.matchAll(/(?: -[jg] | --match-set |\b(?:goto|jump) "?|@)([^\s,"]+)/g),
+    (match) => match[1] as string,
+  );
 }

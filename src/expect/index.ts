@@ -37,9 +37,15 @@ const portsByFamily = memoize((services: ClusterView['services']) =>
 );
 
 /** Without the Node object, its zone and pod CIDR are unknown, and so are the rules that follow from them. */
-function withoutNode({ cluster, state, profile, ports }: Site): { gap: Gap; services: Set<string> | 'all' } | undefined {
+function withoutNode({
+  cluster,
+  state,
+  profile,
+  ports,
+}: Site): { gap: Gap; services: Set<string> | 'all' } | undefined {
   const isHinted = ({ endpoints }: ProxiedPort): boolean => endpoints.some(({ zoneHints }) => zoneHints);
-  const services = profile.config.detectLocalMode === 'NodeCIDR' ? 'all' : new Set(ports.filter(isHinted).map((port) => port.service));
+  const services =
+    profile.config.detectLocalMode === 'NodeCIDR' ? 'all' : new Set(ports.filter(isHinted).map((port) => port.service));
   if (services !== 'all' && services.size === 0) return undefined;
   const reason = `Some rules depend on the Node object of ${state.node}, which was not read`;
   return { gap: { reasonCode: cluster.gaps.Node?.reasonCode ?? 'not-collected', reason }, services };
@@ -58,11 +64,17 @@ function expectFamily(site: Site): FamilyExpectation {
   const expected = render(routes, settings);
   const actual = ownedRules(found, expected, state);
   const { nodeIp, podTraffic, nodePortIps, hostIps } = settings;
-  const facts = { family, nodeIp, podTraffic, nodePortIps: mode === 'ipvs' && nodePortIps === 'all' ? hostIps : nodePortIps };
+  const facts = {
+    family,
+    nodeIp,
+    podTraffic,
+    nodePortIps: mode === 'ipvs' && nodePortIps === 'all' ? hostIps : nodePortIps,
+  };
   const result = { facts, routes, expected, actual };
 
   const unknown = site.node ? undefined : withoutNode(site);
-  const unlisted = cluster.gaps.Service ?? cluster.gaps.EndpointSlice ?? (unknown?.services === 'all' ? unknown.gap : undefined);
+  const unlisted =
+    cluster.gaps.Service ?? cluster.gaps.EndpointSlice ?? (unknown?.services === 'all' ? unknown.gap : undefined);
   if (unlisted) return { ...result, differences: [], gap: unlisted };
   const gaps = gapsOf(state, mode, found);
   const whole = (ruleset: Ruleset): Map<string, Section> =>
@@ -70,7 +82,8 @@ function expectFamily(site: Site): FamilyExpectation {
   const owners = new Owners(routes, family);
   const blocks = compareSections(whole(expected), whole(actual), orderingOf(mode));
   const differences = sift(attribute(blocks, owners, mode), { site, settings, expected, owners, fits });
-  const isUnknown = ({ service }: { service: string }): boolean => unknown?.services !== 'all' && !!unknown?.services.has(service);
+  const isUnknown = ({ service }: { service: string }): boolean =>
+    unknown?.services !== 'all' && !!unknown?.services.has(service);
   return {
     ...result,
     differences: unknown ? differences.filter((difference) => !difference.owners.some(isUnknown)) : differences,
@@ -86,7 +99,9 @@ function expectOn(context: ExpectationContext, backend: IptablesBackend | undefi
   const found = FAMILIES.map((family) => ({ family, found: familyRules(state.rules, mode, family, backend) }));
   const active = found.filter(({ family, found }) => served.includes(family) || hasProxyRules(found));
   // A single-stack kube-proxy shows only in a whole dump of the other family that lacks its rules.
-  const dualStack = found.every(({ found }) => hasProxyRules(found) || Object.values(gapsOf(state, mode, found)).some(Boolean));
+  const dualStack = found.every(
+    ({ found }) => hasProxyRules(found) || Object.values(gapsOf(state, mode, found)).some(Boolean),
+  );
   const parts = (active.length > 0 ? active : found.slice(0, 1)).map((part) =>
     expectFamily({
       cluster,
@@ -123,7 +138,9 @@ function expect(context: ExpectationContext): Expectation {
 }
 
 const known = memoize((state: ExpectationContext['state']) =>
-  memoize((cluster: ClusterView) => memoize((profile: ExpectationContext['profile']) => expect({ cluster, state, profile }))),
+  memoize((cluster: ClusterView) =>
+    memoize((profile: ExpectationContext['profile']) => expect({ cluster, state, profile })),
+  ),
 );
 
 export function expectationOf({ cluster, state, profile }: ExpectationContext): Expectation {

@@ -1,6 +1,6 @@
 // A healthy kube-proxy may hold any state that a Service was in lately. This finds the one that it holds.
 import { type Block, type Section, sectionsOf } from '../compare/sections.ts';
-import type { Renderer, NodeSettings } from '../modes/types.ts';
+import type { NodeSettings, Renderer } from '../modes/types.ts';
 import { servicePortsOf } from '../routes/ports.ts';
 import { routeOf } from '../routes/route.ts';
 import type { Route } from '../routes/types.ts';
@@ -57,7 +57,11 @@ export interface Fit {
 }
 
 /** The state that lacks the fewest of its lines, and of those the one that accounts for the most. Newest first. */
-function bestFit(candidates: Route[][], alternatives: Lines[], find: (section: Section) => Section | undefined): Route[] {
+function bestFit(
+  candidates: Route[][],
+  alternatives: Lines[],
+  find: (section: Section) => Section | undefined,
+): Route[] {
   const present = new Map<string, Line>();
   const absent = new Set<string>();
   for (const lines of alternatives) {

@@ -1,6 +1,7 @@
 // Marks the differences that a healthy kube-proxy leaves, and drops those that the evidence cannot judge.
-import type { Ruleset } from '../kernel/types.ts';
+
 import { canonicalIptablesRule } from '../compare/canonical.ts';
+import type { Ruleset } from '../kernel/types.ts';
 import { RENDERERS } from '../modes/index.ts';
 import type { NodeSettings } from '../modes/types.ts';
 import { cidrContains } from '../net/address.ts';
@@ -24,7 +25,8 @@ export interface Circumstances {
 
 /** A removed TCP backend stays at weight 0 until its connections end. */
 function splitDraining(difference: Difference): Difference[] {
-  if (!difference.name.startsWith('-t ') || difference.lines.some(({ text }) => text.startsWith('-A'))) return [difference];
+  if (!difference.name.startsWith('-t ') || difference.lines.some(({ text }) => text.startsWith('-A')))
+    return [difference];
   const wanted = new Set(difference.lines.flatMap(({ sign, text }) => (sign === '-' ? text.split(' ')[4] : [])));
   const draining = difference.lines.filter(({ text }) => text.endsWith(' -w 0') && !wanted.has(text.split(' ')[4]));
   if (draining.length === 0) return [difference];
@@ -75,7 +77,9 @@ function withinListed(difference: Difference, { cluster, mode }: Site): Differen
   if (owners.length > 0) return owners.some(({ service }) => coversService(cluster, service)) ? [difference] : [];
   if (isDedicated(difference)) return [];
   const mayBeOthers = (text: string): boolean =>
-    holdsPortEntries(difference, mode) ? difference.tool !== 'iptables' || text.includes(' -m ipvs ') : / --match-set /.test(text);
+    holdsPortEntries(difference, mode)
+      ? difference.tool !== 'iptables' || text.includes(' -m ipvs ')
+      : / --match-set /.test(text);
   const absent = new Set(lines.flatMap(({ sign, text }) => (sign === '-' ? text : [])));
   const kept = lines.filter(({ sign, text }) => sign !== '+' || absent.has(text) || !mayBeOthers(text));
   return kept.some(({ sign }) => sign !== ' ') ? [{ ...difference, lines: kept, change: changeOf(kept) }] : [];
@@ -84,7 +88,9 @@ function withinListed(difference: Difference, { cluster, mode }: Site): Differen
 export function sift(differences: Difference[], around: Circumstances): Difference[] {
   const { site } = around;
   // kube-proxy makes its canaries once, and only watches that of the mangle table.
-  const judged = differences.filter(({ name, lines }) => name !== 'KUBE-PROXY-CANARY' || lines.some(({ sign }) => sign === '+'));
+  const judged = differences.filter(
+    ({ name, lines }) => name !== 'KUBE-PROXY-CANARY' || lines.some(({ sign }) => sign === '+'),
+  );
   const listed = site.cluster.only ? judged.flatMap((difference) => withinListed(difference, site)) : judged;
   const split = listed.flatMap((difference) => (difference.tool === 'ipvs' ? splitDraining(difference) : difference));
   for (const difference of split) difference.residue = residueOf(difference, around);

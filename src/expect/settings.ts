@@ -8,12 +8,15 @@ const ZONE_LABEL = 'topology.kubernetes.io/zone';
 const LARGE_CLUSTER_ENDPOINTS = 1000;
 
 function cidrsOf(texts: string[], { family }: Site): string[] {
-  return texts.flatMap((text) => parseCidr(text) ?? []).flatMap((cidr) => (cidr.family === family ? formatCidr(cidr) : []));
+  return texts
+    .flatMap((text) => parseCidr(text) ?? [])
+    .flatMap((cidr) => (cidr.family === family ? formatCidr(cidr) : []));
 }
 
 function podTrafficOf(site: Site): PodTraffic | undefined {
   const { detectLocalMode, bridgeInterface, interfaceNamePrefix, clusterCidrs } = site.profile.config;
-  if (detectLocalMode === 'BridgeInterface') return bridgeInterface ? { device: bridgeInterface, prefix: false } : undefined;
+  if (detectLocalMode === 'BridgeInterface')
+    return bridgeInterface ? { device: bridgeInterface, prefix: false } : undefined;
   if (detectLocalMode === 'InterfaceNamePrefix') {
     return interfaceNamePrefix ? { device: interfaceNamePrefix, prefix: true } : undefined;
   }
@@ -26,10 +29,17 @@ function podTrafficOf(site: Site): PodTraffic | undefined {
 function serviceCidrsOf(site: Site): string[] {
   const listed = site.cluster.objects.ServiceCIDR;
   if (listed.length > 0) {
-    return site.behaviour.serviceCidrs ? cidrsOf(listed.flatMap(({ spec }) => spec?.cidrs ?? []), site) : [];
+    return site.behaviour.serviceCidrs
+      ? cidrsOf(
+          listed.flatMap(({ spec }) => spec?.cidrs ?? []),
+          site,
+        )
+      : [];
   }
   const rules = site.found.nftables[0]?.chains.get('cluster-ips-check')?.rules ?? [];
-  const ranges = rules.map((rule) => /daddr \{? ?([0-9a-f.:/, -]+?) ?\}? drop comment "Drop traffic to unall/.exec(rule)?.[1]);
+  const ranges = rules.map(
+    (rule) => /daddr \{? ?([0-9a-f.:/, -]+?) ?\}? drop comment "Drop traffic to unall/.exec(rule)?.[1],
+  );
   return ranges.find(Boolean)?.split(', ') ?? [];
 }
 

@@ -44,5 +44,8 @@ function printChain([name, chain]: [string, NftChain]): string[] {
 
 /** For `nft -f`. */
 export function printNftTable({ family, name, comment, sets, chains }: NftTable): string[] {
-  return block(`table ${family} ${name}`, comment, [...[...sets].flatMap(printSet), ...[...chains].flatMap(printChain)]);
+  return block(`table ${family} ${name}`, comment, [
+    ...[...sets].flatMap(printSet),
+    ...[...chains].flatMap(printChain),
+  ]);
 }

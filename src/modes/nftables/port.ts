@@ -38,7 +38,8 @@ function addFrontend(route: Route, { kind, ip, port }: Frontend, work: Work): vo
     const verdict = route.hasEndpoints ? 'drop' : 'goto reject-chain';
     put(work, ip ? 'no-endpoint-services' : 'no-endpoint-nodeports', key, verdict, note);
   }
-  if (kind === 'load-balancer' && route.sourceRanges) put(work, 'firewall-ips', key, `goto ${chainOf(route, 'firewall')}`);
+  if (kind === 'load-balancer' && route.sourceRanges)
+    put(work, 'firewall-ips', key, `goto ${chainOf(route, 'firewall')}`);
 }
 
 function hasEndpointChains({ port }: Route, { behaviour }: NodeSettings): boolean {
@@ -79,8 +80,8 @@ function clusterIpMark({ port }: Route, { settings, spelling }: Work): string[] 
 
 function choiceRules(route: Route, backends: Backend[], { settings, spelling }: Work): string[] {
   const { port } = route;
-  const pick = (kind: string, valueOf: (backend: Backend) => string): string => {
-    const choices = backends.map((backend, index) => `${index} : ${valueOf(backend)}`);
+  const pick = (kind: string, choiceOf: (backend: Backend) => string): string => {
+    const choices = backends.map((backend, index) => `${index} : ${choiceOf(backend)}`);
     return `numgen random mod ${backends.length} ${kind} { ${choices.join(', ')} }`;
   };
   if (!hasEndpointChains(route, settings)) {
@@ -98,7 +99,8 @@ function choiceRules(route: Route, backends: Backend[], { settings, spelling }: 
 
 function externalRules(route: Route, { settings, spelling: { mark, fromPods } }: Work): string[] {
   const toCluster = `goto ${chainOf(route, 'service')}`;
-  if (!route.externalLocal) return [settings.behaviour.inlineEndpoints ? `${mark} comment "masquerade"` : mark, toCluster];
+  if (!route.externalLocal)
+    return [settings.behaviour.inlineEndpoints ? `${mark} comment "masquerade"` : mark, toCluster];
   return [
     ...(fromPods ? [`${fromPods} ${toCluster} comment "short-circuit pod traffic"`] : []),
     `fib saddr type local ${mark} comment "masquerade local traffic"`,
@@ -116,9 +118,12 @@ export function addPort(route: Route, work: Work): void {
     const backends = local ? route.localBackends : route.clusterBackends;
     if (!backends?.length) continue;
     const mark = local === route.internalLocal ? clusterIpMark(route, work) : [];
-    chains.set(chainOf(route, local ? 'local' : 'service'), { rules: [...mark, ...choiceRules(route, backends, work)] });
+    chains.set(chainOf(route, local ? 'local' : 'service'), {
+      rules: [...mark, ...choiceRules(route, backends, work)],
+    });
   }
-  if (route.external && route.hasEndpoints) chains.set(chainOf(route, 'external'), { rules: externalRules(route, work) });
+  if (route.external && route.hasEndpoints)
+    chains.set(chainOf(route, 'external'), { rules: externalRules(route, work) });
   if (route.sourceRanges && route.loadBalancerIps.length > 0) {
     const admitted = formatAddressSet([...route.sourceRanges, ...(route.admitsNode ? route.loadBalancerIps : [])]);
     chains.set(chainOf(route, 'firewall'), { rules: [`${work.spelling.ip} saddr != ${admitted} drop`] });
