@@ -16,7 +16,7 @@ const K3S_ARGS = 'k3s.io/node-args';
 
 const nodesByName = memoize((nodes: Node[]) => new Map(nodes.map((node) => [node.metadata.name, node])));
 
-export function findNode(cluster: WithObjects, nodeName: string): Node | undefined {
+function findNode(cluster: WithObjects, nodeName: string): Node | undefined {
   return nodesByName(cluster.objects.Node).get(nodeName);
 }
 
@@ -41,6 +41,12 @@ function mountedFile(cluster: WithObjects, pod: Pod, path: string): Declared | u
   return undefined;
 }
 
+/** A variable that could not be expanded is taken to hold the right name. */
+export function hostnameFlag(pod: Pod): string | undefined {
+  const flags = parseFlags(proxyArguments(pod));
+  return flags.has('hostname-override') ? (flagValue(flags, 'hostname-override') ?? pod.spec.nodeName) : undefined;
+}
+
 function declaredByPod(cluster: WithObjects, pod: Pod): Declared | undefined {
   const flags = parseFlags(proxyArguments(pod));
   if (flags.size === 0) return undefined;
@@ -48,9 +54,7 @@ function declaredByPod(cluster: WithObjects, pod: Pod): Declared | undefined {
   const file = mountedFile(cluster, pod, flagValue(flags, 'config') ?? '');
   if (!file) return undefined;
   // The file replaces every flag but this one.
-  const hostnameOverride = flags.has('hostname-override')
-    ? flagValue(flags, 'hostname-override')
-    : file.settings.hostnameOverride;
+  const hostnameOverride = hostnameFlag(pod) ?? file.settings.hostnameOverride;
   return { ...file, settings: { ...file.settings, hostnameOverride } };
 }
 
@@ -69,7 +73,7 @@ const k3sServerFlags = memoize((nodes: Node[]) => {
   return words && parseFlags(words);
 });
 
-export function k3sDisablesProxy(cluster: WithObjects): boolean {
+function k3sDisablesProxy(cluster: WithObjects): boolean {
   const value = k3sServerFlags(cluster.objects.Node)?.get('disable-kube-proxy')?.at(-1);
   return value !== undefined && value !== 'false';
 }

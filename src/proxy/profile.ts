@@ -1,15 +1,19 @@
 import { DoctorError } from '../errors.ts';
+import type { Pod } from '../snapshot/objects.ts';
 import type { NodeState } from '../snapshot/types.ts';
 import type { ClusterView } from '../snapshot/view.ts';
 import { type Settings, withDefaults } from './config.ts';
-import { declaredSettings } from './declared.ts';
+import { type Declared, declaredSettings, editedSinceStart, hostnameFlag } from './declared.ts';
 import { parseConfigDocument } from './document.ts';
-import { inferMode } from './infer/index.ts';
+import { inferProfile } from './infer/index.ts';
+import { modeInMetrics, modesInRules } from './infer/mode.ts';
+import { logOf, modeInLog, releaseInLog } from './log.ts';
 import { metricsOf } from './metrics.ts';
-import { findProxyPod, proxyContainer } from './pod.ts';
+import { findProxyPod, hasProxyPods, proxyContainer } from './pod.ts';
 import { DEFAULT_RELEASE, parseRelease, releaseOfImage } from './release.ts';
 import { findReplacement } from './replacement.ts';
-import type { ConfigSource, ProxyOverrides, ProxyProfile } from './types.ts';
+import { hangs, servesMetrics } from './signs.ts';
+import type { ConfigSource, ProxyMode, ProxyOverrides, ProxyProfile } from './types.ts';
 
 export interface ProfileInput {
   cluster: ClusterView;
@@ -19,35 +23,93 @@ export interface ProfileInput {
   overrides?: ProxyOverrides;
 }
 
-function statedSettings(input: ProfileInput): { settings: Settings; source: ConfigSource } | undefined {
+interface Stated {
+  source: ConfigSource;
+  settings: Settings;
+}
+
+function overrideSettings(text: string): Stated {
+  const settings = parseConfigDocument(text);
+  if (settings) return { settings, source: 'override' };
+  throw new DoctorError(
+    'bad-input',
+    'The file given to --proxy-config holds no kube-proxy configuration.',
+    "Give a KubeProxyConfiguration in YAML or JSON, kube-proxy's ConfigMap, or the output of /configz.",
+  );
+}
+
+/** Whether the rules on the node were written under other settings than the API shows now. */
+function isOutdated({ settings, configMap }: Declared, pod: Pod | undefined, modes: ProxyMode[]): boolean {
+  if (modes.length === 0) return false;
+  return !modes.some((mode) => mode === settings.mode) || Boolean(configMap && pod && editedSinceStart(configMap, pod));
+}
+
+function statedSettings(input: ProfileInput, pod: Pod | undefined, modes: ProxyMode[]): Stated {
   const { cluster, state, nodeName, overrides } = input;
-  if (overrides?.configText !== undefined) {
-    const settings = parseConfigDocument(overrides.configText);
-    if (settings) return { settings, source: 'override' };
-    throw new DoctorError('bad-input', '--proxy-config holds no KubeProxyConfiguration');
+  if (overrides?.configText !== undefined) return overrideSettings(overrides.configText);
+  const running = parseConfigDocument(state?.configz ?? '');
+  if (running) return { settings: running, source: 'configz' };
+  const declared = declaredSettings(cluster, nodeName);
+  if (declared && !isOutdated(declared, pod, modes)) return declared;
+  const { syncPeriodMs, minSyncPeriodMs } = declared?.settings ?? {};
+  return {
+    settings: { syncPeriodMs, minSyncPeriodMs, hostnameOverride: pod && hostnameFlag(pod) },
+    source: 'inferred',
+  };
+}
+
+function statedRelease(input: ProfileInput, pod: Pod | undefined): Pick<ProxyProfile, 'release' | 'releaseSource'> {
+  const { cluster, state, nodeName, overrides } = input;
+  if (overrides?.version !== undefined) {
+    const release = parseRelease(overrides.version);
+    if (release) return { release, releaseSource: 'override' };
+    throw new DoctorError(
+      'usage',
+      `--proxy-version ${overrides.version} is not a release.`,
+      'Write it as 1.34 or 1.34.3.',
+    );
   }
-  const settings = parseConfigDocument(state?.configz ?? '');
-  return settings ? { settings, source: 'configz' } : declaredSettings(cluster, nodeName);
+  const built = state && metricsOf(state).get('kubernetes_build_info')?.[0]?.labels.git_version;
+  const fromMetrics = parseRelease(built ?? '');
+  if (fromMetrics) return { release: fromMetrics, releaseSource: 'metrics' };
+  const fromImage = releaseOfImage((pod && proxyContainer(pod)?.image) ?? '');
+  if (fromImage) return { release: fromImage, releaseSource: 'image' };
+  const fromLog = state && releaseInLog(logOf(state));
+  if (fromLog) return { release: fromLog, releaseSource: 'log' };
+  const neighbours = [cluster.nodes.get(nodeName)?.status?.nodeInfo?.kubeletVersion, cluster.serverVersion];
+  const likeliest = neighbours.map((text) => parseRelease(text ?? '')).find(Boolean);
+  return { release: likeliest ?? DEFAULT_RELEASE, releaseSource: 'inferred' };
+}
+
+function replacementOf({ cluster, state, nodeName }: ProfileInput, profile: ProxyProfile): string | undefined {
+  const found = findReplacement(cluster, nodeName, state?.rules);
+  if (!found) return undefined;
+  const runs = profile.pod !== undefined || (state !== undefined && (servesMetrics(state) || hangs(state)));
+  // Calico's eBPF mode deletes the rules of a kube-proxy that was left running.
+  if (found.certain) return !runs || found.name === 'Calico eBPF' ? found.name : undefined;
+  return runs || profile.mode || hasProxyPods(cluster) ? undefined : found.name;
 }
 
 export function resolveProfile(input: ProfileInput): ProxyProfile {
   const { cluster, state, nodeName, overrides } = input;
   const pod = findProxyPod(cluster, nodeName);
-  const stated = statedSettings(input);
-  const mode = overrides?.mode ?? stated?.settings.mode ?? (state && inferMode(state.rules));
-  const releases = [
-    ['override', parseRelease(overrides?.version ?? '')],
-    ['metrics', parseRelease((state && metricsOf(state).get('kubernetes_build_info')?.[0]?.labels.git_version) ?? '')],
-    ['image', releaseOfImage((pod && proxyContainer(pod)?.image) ?? '')],
-  ] as const;
-  const [releaseSource, release] = releases.find(([, found]) => found) ?? ['inferred', undefined];
-  return {
+  const inRules = state ? modesInRules(state.rules) : [];
+  const { settings, source } = statedSettings(input, pod, inRules);
+  const told =
+    overrides?.mode ?? settings.mode ?? (state && (modeInMetrics(metricsOf(state)) ?? modeInLog(logOf(state))));
+  const mode = told ?? inRules[0] ?? (pod ? 'iptables' : undefined);
+  const stated: ProxyProfile = {
     mode,
-    release: release ?? DEFAULT_RELEASE,
-    releaseSource,
-    config: withDefaults(stated?.settings ?? {}, mode),
-    configSource: stated?.source ?? 'inferred',
+    ...statedRelease(input, pod),
+    config: withDefaults(settings, mode),
+    configSource: source,
     pod,
-    replacement: mode ? undefined : findReplacement(cluster, nodeName, state?.rules)?.name,
+    configMap: declaredSettings(cluster, nodeName)?.configMap,
+    hasRules: inRules.length > 0,
   };
+  const replacement = overrides?.mode ? undefined : replacementOf(input, stated);
+  if (replacement) return { ...stated, replacement };
+  return state && stated.hasRules
+    ? inferProfile({ cluster, state }, stated, told ? [told] : inRules, settings)
+    : stated;
 }

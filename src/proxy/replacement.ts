@@ -10,18 +10,21 @@ export interface Replacement {
   evidence: string;
 }
 
-// By the name of the agent's pod, less what its DaemonSet appends.
-const AGENTS: [RegExp, string][] = [
-  [/^anetd-\w+$/, 'GKE Dataplane V2'],
-  [/^cilium(-agent)?-\w{5}$/, 'Cilium'],
-  [/^ovnkube-node-\w+$/, 'OVN-Kubernetes'],
-  [/^kube-ovn-cni-\w+$/, 'Kube-OVN'],
-  [/^antrea-agent-\w+$/, 'Antrea'],
-  [/^kube-router-\w+$/, 'kube-router'],
-  [/^calico-node-\w+$/, 'Calico eBPF'],
-];
+// By the name of the agent's DaemonSet, which its pods carry in their own name or in a label.
+const AGENTS = new Map([
+  ['anetd', 'GKE Dataplane V2'],
+  ['cilium', 'Cilium'],
+  ['cilium-agent', 'Cilium'],
+  ['ovnkube-node', 'OVN-Kubernetes'],
+  ['kube-ovn-cni', 'Kube-OVN'],
+  ['antrea-agent', 'Antrea'],
+  ['kube-router', 'kube-router'],
+  ['calico-node', 'Calico eBPF'],
+]);
 
-const agentName = (pod: Pod): string | undefined => AGENTS.find(([pattern]) => pattern.test(pod.metadata.name))?.[1];
+function agentName({ metadata: { name, labels = {} } }: Pod): string | undefined {
+  return AGENTS.get(name.slice(0, name.lastIndexOf('-'))) ?? AGENTS.get(labels['k8s-app'] ?? '');
+}
 
 const agentsByNode = memoize((pods: Pod[]) => groupBy(pods.filter(agentName), (pod) => pod.spec.nodeName));
 
@@ -66,5 +69,7 @@ export function findReplacement(cluster: WithObjects, nodeName: string, rules?: 
     if (configured.has(name) || (name === 'Calico eBPF' && !mayBeCalicoBpf(rules))) continue;
     return { name, certain: false, evidence: `Pod ${pod.metadata.namespace}/${pod.metadata.name} is on the node` };
   }
-  return undefined;
+  const hasCiliumDevice = rules?.addresses.some(({ device }) => device === 'cilium_host');
+  if (!hasCiliumDevice || configured.has('Cilium')) return undefined;
+  return { name: 'Cilium', certain: false, evidence: 'the node has the device cilium_host' };
 }

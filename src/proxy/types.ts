@@ -1,4 +1,4 @@
-import type { Pod } from '../snapshot/objects.ts';
+import type { ConfigMap, Pod } from '../snapshot/objects.ts';
 
 export const PROXY_MODES = ['iptables', 'ipvs', 'nftables'] as const;
 export type ProxyMode = (typeof PROXY_MODES)[number];
@@ -48,6 +48,10 @@ export interface ProxyProfile {
   config: ProxyConfig;
   configSource: ConfigSource;
   pod?: Pod;
+  /** The one that the pod's `--config` comes from. */
+  configMap?: ConfigMap;
+  /** The node was read, and holds rules of kube-proxy in some mode. */
+  hasRules?: boolean;
   /** What serves Services here in kube-proxy's place, such as `Cilium`. */
   replacement?: string;
 }

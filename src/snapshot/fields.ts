@@ -36,7 +36,14 @@ const containerState: Shape = {
 };
 
 const containerStatuses: Shape = [
-  { 'name!': 'string', ready: 'boolean', restartCount: 'number', state: containerState, lastState: containerState },
+  {
+    'name!': 'string',
+    ready: 'boolean',
+    restartCount: 'number',
+    containerID: 'string',
+    state: containerState,
+    lastState: containerState,
+  },
 ];
 
 export const KEPT_FIELDS: Record<ObjectKind, Shape> = {

@@ -25,6 +25,8 @@ const KEPT_ANNOTATIONS = new Set([
   'endpoints.kubernetes.io/last-change-trigger-time',
   'endpoints.kubernetes.io/over-capacity',
   'kubernetes.io/config.source',
+  'metallb.io/ip-allocated-from-pool',
+  'metallb.universe.tf/ip-allocated-from-pool',
 ]);
 
 const NODE_ARGS_ANNOTATIONS = new Set(['k3s.io/node-args', 'rke2.io/node-args']);

@@ -35,4 +35,27 @@ export const CONNTRACK_CODES = {
     ],
     quiet: 'Rows whose real server was removed, since the next packet drops them, and persistence templates.',
   },
+  'conntrack-table-full': {
+    title: 'The conntrack table is full or nearly so',
+    meaning:
+      'Every connection through the node needs a conntrack entry. At the limit the kernel drops new ones, which shows as random timeouts under load.',
+    severity:
+      'A warning from 80% of `nf_conntrack_max`. An error from 99%, or when packets are being dropped for lack of room.',
+    causes: ['The limit is too low for the traffic.', 'A client opens many short connections, or floods the node.'],
+    fixes: [
+      "Raise `conntrack.maxPerCore` in kube-proxy's configuration. Setting the sysctl helps at once, but kube-proxy overwrites it when it starts.",
+    ],
+  },
+  'conntrack-insert-failing': {
+    title: 'Conntrack inserts are failing',
+    meaning:
+      '`insert_failed` rose between two readings. New flows race for one entry and the loser is dropped, so lookups take five seconds and connections one.',
+    severity: 'A warning.',
+    causes: [
+      'A resolver sends two queries from one socket at once.',
+      'Masquerading picks the same source port for two flows.',
+    ],
+    fixes: ['Run a node-local DNS cache.', 'Have the network plugin masquerade with `--random-fully`.'],
+    quiet: 'A counter that is above zero but not moving, and any single reading.',
+  },
 } satisfies Catalogue;

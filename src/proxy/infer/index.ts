@@ -1,8 +1,92 @@
-import type { Ruleset } from '../../kernel/types.ts';
-import type { ProxyMode } from '../types.ts';
+// Fills in from a node's rules whatever no source states. Shapes are read directly. Traits that show only in which
+// endpoints are used are settled by asking the generator which candidate explains the rules best.
+import { expectationOf } from '../../expect/index.ts';
+import { behaviourOf, GATES } from '../../routes/behaviour.ts';
+import type { NodeState } from '../../snapshot/types.ts';
+import type { ClusterView } from '../../snapshot/view.ts';
+import { type Settings, withDefaults, withoutUndefined } from '../config.ts';
+import type { ProxyMode, ProxyProfile } from '../types.ts';
+import { inferIpvs } from './ipvs.ts';
+import { inferMasquerading } from './masquerading.ts';
+import { inferNodePorts } from './node-ports.ts';
+import { releasesThatFit } from './release.ts';
 
-export function inferMode(rules: Ruleset): ProxyMode | undefined {
-  if (rules.nftables.some(({ name }) => name === 'kube-proxy')) return 'nftables';
-  if (rules.ipsets.has('KUBE-CLUSTER-IP')) return 'ipvs';
-  return rules.iptables.some(({ tables }) => tables.get('nat')?.chains.has('KUBE-SERVICES')) ? 'iptables' : undefined;
+/** Each trial generates and compares the whole node. */
+const MOST_SERVICES_TO_TRY = 500;
+/** In Services explained. One Service that ignores a feature is likelier stale than gated. */
+const GATE_COST = { on: 0.5, off: 1.5 };
+
+interface Evidence {
+  cluster: ClusterView;
+  state: NodeState;
+}
+
+interface Fit {
+  profile: ProxyProfile;
+  cost: number;
+}
+
+function inferSettings({ cluster, state }: Evidence, mode: ProxyMode): Settings {
+  const node = cluster.nodes.get(state.node);
+  const podRanges = node?.spec?.podCIDRs ?? (node?.spec?.podCIDR ? [node.spec.podCIDR] : []);
+  return withoutUndefined({
+    ...inferMasquerading(state.rules, mode, podRanges),
+    ...inferNodePorts(state.rules, mode, node),
+    ...(mode === 'ipvs' && inferIpvs(state, cluster)),
+  });
+}
+
+/** How many Services, and pieces of shared plumbing, the profile leaves unexplained. */
+function unexplained(evidence: Evidence, profile: ProxyProfile): number {
+  const real = expectationOf({ ...evidence, profile }).differences.filter(({ residue }) => !residue);
+  const services = new Set(real.flatMap(({ owners }) => owners.map(({ service }) => service)));
+  // The last term breaks ties in favour of explaining part of a Service.
+  return services.size + real.filter(({ owners }) => owners.length === 0).length + real.length / 1e6;
+}
+
+function withBestGates(evidence: Evidence, start: ProxyProfile): Fit {
+  let best: Fit = { profile: start, cost: unexplained(evidence, start) };
+  let spent = 0;
+  const { minor } = start.release;
+  const gates = start.configSource === 'inferred' ? GATES.filter(({ from, to }) => from <= minor && minor <= to) : [];
+  for (const { name, switches } of gates) {
+    const on = !behaviourOf(start.release)[switches];
+    const price = spent + GATE_COST[on ? 'on' : 'off'];
+    if (best.cost <= price) continue;
+    const { config } = best.profile;
+    const profile = { ...start, config: { ...config, featureGates: { ...config.featureGates, [name]: on } } };
+    const cost = unexplained(evidence, profile) + price;
+    if (cost < best.cost) [best, spent] = [{ profile, cost }, price];
+  }
+  return best;
+}
+
+/** `stated` holds what is known. Its release and configuration are replaced where their source is `inferred`. */
+export function inferProfile(
+  evidence: Evidence,
+  stated: ProxyProfile,
+  modes: ProxyMode[],
+  known: Settings,
+): ProxyProfile {
+  const candidates = modes.flatMap((mode) => {
+    const config =
+      stated.configSource === 'inferred'
+        ? withDefaults({ ...known, ...inferSettings(evidence, mode) }, mode)
+        : stated.config;
+    const releases =
+      stated.releaseSource === 'inferred'
+        ? releasesThatFit(evidence.state.rules, mode, stated.release)
+        : [stated.release];
+    return releases.map((release): ProxyProfile => ({ ...stated, mode, config, release }));
+  });
+  const [first = stated] = candidates;
+  const isSettled = candidates.length === 1 && stated.configSource !== 'inferred';
+  if (isSettled || evidence.cluster.services.size > MOST_SERVICES_TO_TRY) return first;
+  let best: Fit = { profile: first, cost: Number.POSITIVE_INFINITY };
+  for (const candidate of candidates) {
+    const fit = withBestGates(evidence, candidate);
+    if (fit.cost < best.cost) best = fit;
+    if (best.cost === 0) break;
+  }
+  return best.profile;
 }

@@ -1,0 +1,88 @@
+// What the other checks saw that a faulty kube-proxy would explain.
+import { METRICS_PORT } from '../../proxy/config.ts';
+import { proxyContainerStatus } from '../../proxy/pod.ts';
+import { portOfBindAddress } from '../../proxy/ports.ts';
+import { objectKey } from '../../snapshot/objects.ts';
+import { sortedUnique } from '../../util.ts';
+import { STALE_RULE_CODES } from '../catalogue/proxy.ts';
+import type { NodeContext, Observation, Severity, Step } from '../types.ts';
+
+export function wrongRules({ seen }: NodeContext): Observation[] {
+  return seen.filter(({ code, severity }) => severity !== 'info' && STALE_RULE_CODES.includes(code));
+}
+
+/** A kube-proxy that does not work is a warning until the rules have fallen behind. */
+export function harmOf(context: NodeContext): { severity: Severity; services: string[] } {
+  const effects = wrongRules(context);
+  return {
+    severity: effects.some(({ severity }) => severity === 'error') ? 'error' : 'warning',
+    services: sortedUnique(effects.flatMap(({ services }) => services)),
+  };
+}
+
+export function secondsText(ms: number): string {
+  return ms < 120_000 ? `${Number((ms / 1000).toFixed(1))} s` : `${Math.round(ms / 60_000)} minutes`;
+}
+
+export function logSteps({ profile: { pod } }: NodeContext, ...flags: string[]): Step[] {
+  if (!pod) return [];
+  const args = ['-n', pod.metadata.namespace ?? '', 'logs', pod.metadata.name, '--tail=100', ...flags];
+  return [{ why: "Read kube-proxy's log", changes: false, run: 'kubectl', args }];
+}
+
+export const CAPTURE_STEP: Step = {
+  why: 'Keep the evidence, which a restart destroys',
+  changes: false,
+  run: 'plugin',
+  args: ['capture', 'proxy-evidence.tar.gz'],
+  nodes: 'each',
+};
+
+export const DIFF_STEP: Step = {
+  why: 'See which rules are behind',
+  changes: false,
+  run: 'plugin',
+  args: ['diff'],
+  nodes: 'first',
+};
+
+const K3S_UNITS = { server: 'k3s', agent: 'k3s-agent' };
+
+/** Empty when it is not known how this node's kube-proxy is run. */
+export function restartSteps({ profile: { pod }, cluster, state }: NodeContext, why: string): Step[] {
+  if (pod?.metadata.ownerReferences?.some(({ kind }) => kind === 'DaemonSet')) {
+    const args = ['-n', pod.metadata.namespace ?? '', 'delete', 'pod', pod.metadata.name];
+    return [{ why, changes: true, run: 'kubectl', args }];
+  }
+  // Deleting a static pod's mirror restarts nothing.
+  const containerId = (pod && proxyContainerStatus(pod))?.containerID?.replace(/^\w+:\/\//, '');
+  if (containerId) return [{ why, changes: true, run: 'node', args: ['crictl', 'stop', containerId] }];
+  const nodeArgs = cluster.nodes.get(state.node)?.metadata.annotations?.['k3s.io/node-args'];
+  if (pod || nodeArgs === undefined) return [];
+  const unit = K3S_UNITS[nodeArgs.startsWith('["server"') ? 'server' : 'agent'];
+  return [{ why, changes: true, run: 'node', args: ['systemctl', 'restart', unit] }];
+}
+
+/** Opens whatever holds kube-proxy's settings, when that is in the API. */
+export function editSteps({ profile: { pod, configMap } }: NodeContext, why: string, where?: 'pod'): Step[] {
+  const owner = pod?.metadata.ownerReferences?.find(({ kind }) => kind === 'DaemonSet');
+  const object = configMap && !where ? ['configmap', configMap.metadata.name] : owner && ['daemonset', owner.name];
+  if (!pod || !object) return [];
+  return [{ why, changes: true, run: 'kubectl', args: ['-n', pod.metadata.namespace ?? '', 'edit', ...object] }];
+}
+
+/** For a setting: change it, then restart. Where neither can be named, show what is in force. */
+export function reconfigureSteps(context: NodeContext, why: string): Step[] {
+  const edit = editSteps(context, why);
+  if (edit.length > 0) return [...edit, ...restartSteps(context, "Then restart this node's kube-proxy")];
+  const port = portOfBindAddress(context.profile.config.metricsBindAddress, METRICS_PORT);
+  const args = ['curl', '-s', `http://127.0.0.1:${port}/configz`];
+  return [
+    { why: `${why} where kube-proxy is started; this shows what is in force`, changes: false, run: 'node', args },
+  ];
+}
+
+export function podText(context: NodeContext): string[] {
+  const { pod } = context.profile;
+  return pod ? [`Pod ${objectKey(pod)} is ${pod.status?.phase ?? 'in an unknown phase'}`] : [];
+}

@@ -1,0 +1,147 @@
+// Upstream bugs, named only when both the release and what was seen on the node fit.
+import { compareReleases, releaseOf } from '../../proxy/release.ts';
+import type { Release } from '../../proxy/types.ts';
+import { servicePortsOf } from '../../routes/ports.ts';
+import type { ProxiedPort } from '../../routes/types.ts';
+import { groupBy, memoize, sortedUnique } from '../../util.ts';
+import { STALE_RULE_CODES, WORKLESS_CODES } from '../catalogue/proxy.ts';
+import type { Check, NodeContext, Observation } from '../types.ts';
+import { wrongRules } from './effects.ts';
+
+interface KnownBug {
+  /** In kubernetes/kubernetes. */
+  issue: number;
+  /** Completes "kube-proxy 1.34.3 ". */
+  flaw: string;
+  since: Release;
+  /** The first release of each minor that has the fix, oldest first. Empty when there is none yet. */
+  fixes: Release[];
+  explains(observation: Observation, context: NodeContext): boolean;
+}
+
+/** Under wrong rules, stale flows need no bug. */
+function staleFlows(cause: RegExp): KnownBug['explains'] {
+  return (observation, context) =>
+    observation.code === 'conntrack-stale-udp' &&
+    cause.test(observation.cause) &&
+    !servicesWithWrongRules(context).has(observation.services[0]);
+}
+
+const servicesWithWrongRules = memoize(
+  (context: NodeContext) =>
+    new Set(wrongRules(context).flatMap(({ services }) => (services.length > 0 ? services : [undefined]))),
+);
+
+function wrongRulesOf(test: (port: ProxiedPort) => boolean): KnownBug['explains'] {
+  return ({ code, services }, { cluster }) =>
+    STALE_RULE_CODES.includes(code) &&
+    services.length > 0 &&
+    services.every((key) => {
+      const service = cluster.services.get(key);
+      return service !== undefined && servicePortsOf(service).some(test);
+    });
+}
+
+const KNOWN_BUGS: KnownBug[] = [
+  {
+    issue: 105657,
+    flaw: 'clears UDP flows before the first endpoint is ready, and not again after',
+    since: releaseOf(22),
+    fixes: [releaseOf(23)],
+    explains: staleFlows(/^never-translated/),
+  },
+  {
+    issue: 125467,
+    flaw: 'keeps the UDP flows of an endpoint that stopped serving before it was removed',
+    since: releaseOf(29),
+    fixes: [releaseOf(29, 10), releaseOf(30, 6), releaseOf(31, 2)],
+    explains: staleFlows(/^(dead-target|no-endpoints)/),
+  },
+  {
+    issue: 130542,
+    flaw: "keeps UDP flows when only the endpoint's port changes",
+    since: releaseOf(32),
+    fixes: [releaseOf(34)],
+    explains: staleFlows(/^port-changed/),
+  },
+  {
+    issue: 139628,
+    flaw: 'keeps the UDP flows of a Service that has no serving endpoint left',
+    since: releaseOf(32),
+    fixes: [releaseOf(37)],
+    explains: staleFlows(/^no-endpoints address/),
+  },
+  {
+    issue: 139628,
+    flaw: 'keeps UDP flows through the node port of a Service that has no serving endpoint left',
+    since: releaseOf(32),
+    fixes: [],
+    explains: staleFlows(/^no-endpoints node-port/),
+  },
+  {
+    issue: 141371,
+    flaw: 'keeps the UDP flows of a deleted Service or port',
+    since: releaseOf(32),
+    fixes: [releaseOf(38)],
+    explains: staleFlows(/^(service-deleted|port-removed)/),
+  },
+  {
+    issue: 135266,
+    flaw: 'can drop an address that a terminating and a ready Pod share',
+    since: releaseOf(22),
+    fixes: [releaseOf(36)],
+    explains: wrongRulesOf(({ endpoints }) =>
+      endpoints.some(({ ready, copies }) => ready && copies?.some(({ terminating }) => terminating)),
+    ),
+  },
+];
+
+function hasBug({ since, fixes }: KnownBug, release: Release): boolean {
+  const fix = fixes.find(({ minor }) => minor === release.minor) ?? fixes.at(-1);
+  return compareReleases(release, since) >= 0 && (!fix || compareReleases(release, fix) < 0);
+}
+
+function observe(bug: KnownBug, release: Release, effects: Observation[]): Observation {
+  const fix = bug.fixes.find((each) => compareReleases(each, release) > 0);
+  const remedy = fix ? `fixed in ${fix.patch === 0 ? `1.${fix.minor}` : fix.text}` : 'no release is known to fix it';
+  const services = sortedUnique(effects.flatMap((effect) => effect.services));
+  const isFlow = effects[0]?.code === 'conntrack-stale-udp';
+  return {
+    code: 'proxy-known-bug',
+    severity: effects.some(({ severity }) => severity !== 'info') ? 'warning' : 'info',
+    cause: `${release.text} ${bug.flaw}`,
+    services,
+    summary: `kube-proxy ${release.text} ${bug.flaw}; ${remedy}`,
+    evidence: [`upstream: https://github.com/kubernetes/kubernetes/issues/${bug.issue}`],
+    next: [
+      isFlow
+        ? {
+            why: 'Until you upgrade, look for such flows after each change',
+            changes: false,
+            run: 'plugin',
+            args: ['conntrack', ...services.slice(0, 1)],
+          }
+        : {
+            why: 'See which rules are wrong',
+            changes: false,
+            run: 'plugin',
+            args: ['diff', ...services.slice(0, 1)],
+            nodes: 'first',
+          },
+    ],
+  };
+}
+
+export const knownBugs: Check<NodeContext> = {
+  area: 'proxy',
+  run(context) {
+    const { profile, seen } = context;
+    const isWorkless = seen.some(({ code }) => WORKLESS_CODES.includes(code));
+    if (profile.releaseSource === 'inferred' || profile.replacement || isWorkless) return { observations: [] };
+    const bugs = KNOWN_BUGS.filter((bug) => hasBug(bug, profile.release));
+    const explained = groupBy(seen, (observation) => bugs.find((bug) => bug.explains(observation, context)));
+    return {
+      observations: [...explained].flatMap(([bug, effects]) => (bug ? observe(bug, profile.release, effects) : [])),
+    };
+  },
+};

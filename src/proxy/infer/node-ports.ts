@@ -1,0 +1,76 @@
+// On which addresses node ports answer. Answering on none is never inferred: that is a fault, whatever its cause.
+import type { Ruleset } from '../../kernel/types.ts';
+import { FAMILIES, type Family, familyOf, isLinkLocalV6, isLoopback } from '../../net/address.ts';
+import type { Node } from '../../snapshot/objects.ts';
+import { groupBy } from '../../util.ts';
+import type { Settings } from '../config.ts';
+import type { ProxyMode } from '../types.ts';
+import { chainRules, proxyIptables, proxyTable } from './votes.ts';
+
+/** Undefined when the rules do not tell. */
+type Selected = string[] | 'all' | undefined;
+
+const EVERYTHING = { IPv4: '0.0.0.0/0', IPv6: '::/0' };
+
+function nodePortJumps(ruleset: Ruleset, family: Family): string[] {
+  return chainRules(proxyIptables(ruleset, family), 'nat', 'KUBE-SERVICES').filter((rule) =>
+    rule.endsWith('-j KUBE-NODEPORTS'),
+  );
+}
+
+function hostIps({ addresses }: Ruleset, family: Family): string[] {
+  return addresses.filter(({ ip, device }) => familyOf(ip) === family && device !== 'kube-ipvs0').map(({ ip }) => ip);
+}
+
+function selectedInIptables(ruleset: Ruleset, family: Family): Selected {
+  const jumps = nodePortJumps(ruleset, family);
+  if (jumps.some((rule) => rule.includes('--dst-type LOCAL'))) return 'all';
+  return jumps.flatMap((rule) => /^-d ([^\s/]+)/.exec(rule)?.[1] ?? []);
+}
+
+function selectedInNftables(ruleset: Ruleset, family: Family): Selected {
+  const table = proxyTable(ruleset, family);
+  const set = table?.sets.get('nodeport-ips');
+  const servesAll = table?.chains.get('services')?.rules.some((rule) => rule.startsWith('fib daddr type local'));
+  return servesAll || (table && !set) ? 'all' : set && [...set.elements.keys()];
+}
+
+/** An address counts when it has at least half as many virtual servers as the one with most. */
+function selectedInIpvs(ruleset: Ruleset, family: Family): Selected {
+  const eligible = new Set(hostIps(ruleset, family).filter((ip) => !isLoopback(ip) && !isLinkLocalV6(ip)));
+  const servers = [
+    ...groupBy(
+      ruleset.virtualServers.filter(({ ip }) => eligible.has(ip)),
+      ({ ip }) => ip,
+    ),
+  ];
+  const most = servers.reduce((count, [, same]) => Math.max(count, same.length), 0);
+  const selected = servers.filter(([, same]) => same.length * 2 >= most).map(([ip]) => ip);
+  return selected.length === eligible.size ? 'all' : selected;
+}
+
+const SELECTED = { iptables: selectedInIptables, ipvs: selectedInIpvs, nftables: selectedInNftables };
+
+function primaryIp(node: Node | undefined, family: Family): string | undefined {
+  const addresses = (node?.status?.addresses ?? []).filter(({ address }) => familyOf(address) === family);
+  return ['InternalIP', 'ExternalIP'].flatMap((kind) => addresses.filter(({ type }) => type === kind))[0]?.address;
+}
+
+export function inferNodePorts(ruleset: Ruleset, mode: ProxyMode, node: Node | undefined): Settings {
+  const choices = FAMILIES.map((family) => {
+    const primary = primaryIp(node, family);
+    const usual = mode === 'nftables' ? [primary ?? []].flat() : 'all';
+    const known = hostIps(ruleset, family);
+    const found = SELECTED[mode](ruleset, family);
+    const real = Array.isArray(found) ? found.filter((ip) => known.length === 0 || known.includes(ip)) : found;
+    const selected = real?.length ? real : usual;
+    const ranges =
+      selected === 'all' ? [EVERYTHING[family]] : selected.map((ip) => `${ip}/${family === 'IPv4' ? 32 : 128}`);
+    return { ranges, isUsual: String(selected) === String(usual) };
+  });
+  const skipsLoopback = nodePortJumps(ruleset, 'IPv4').some((rule) => rule.startsWith('! -d 127.'));
+  return {
+    nodePortAddresses: choices.every(({ isUsual }) => isUsual) ? [] : choices.flatMap(({ ranges }) => ranges),
+    localhostNodePorts: !(mode === 'iptables' && skipsLoopback),
+  };
+}
