@@ -1,11 +1,13 @@
 import { Command, CommanderError } from 'commander';
 import { VERSION } from '../version.ts';
+import { cleanupCommand } from './cleanup.ts';
 import { answerCompletion, completionCommand } from './completion.ts';
 import { conntrackCommand } from './conntrack.ts';
 import { diagnoseCommand } from './diagnose.ts';
 import { endpointsCommand } from './endpoints.ts';
 import { reportError } from './errors.ts';
 import { EXIT, type Io } from './io.ts';
+import { rbacCommand } from './rbac.ts';
 import type { Subcommand } from './subcommand.ts';
 import { versionCommand } from './version.ts';
 
@@ -14,6 +16,8 @@ export const SUBCOMMANDS: Subcommand[] = [
   diagnoseCommand,
   conntrackCommand,
   endpointsCommand,
+  cleanupCommand,
+  rbacCommand,
   completionCommand,
   versionCommand,
 ];

@@ -17,10 +17,11 @@ export const SYSTEM_NAMESPACE = 'kube-system';
 const MOST_NAMED_SERVICES = 5;
 const UNFINISHED = 'status.phase!=Succeeded,status.phase!=Failed';
 const PLAIN_NAME = /^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$/;
-/** kube-proxy and its replacements, where they run outside kube-system. */
+/** kube-proxy, its replacements and MetalLB, where they run outside kube-system. */
 const AGENT_SELECTORS = [
   'k8s-app in (kube-proxy,cilium,calico-node,kube-router)',
-  'app in (kube-proxy,ovnkube-node,antrea,kube-ovn-cni)',
+  'app in (kube-proxy,ovnkube-node,antrea,kube-ovn-cni,metallb)',
+  'app.kubernetes.io/name in (kube-proxy,metallb)',
 ];
 
 export const RESOURCES: Record<ObjectKind, { root: string; plural: string }> = {

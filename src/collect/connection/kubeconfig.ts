@@ -9,7 +9,7 @@ import { DoctorError } from '../../errors.ts';
 import { listed } from '../../util.ts';
 import type { ConnectionFlags } from '../types.ts';
 
-export interface ClusterEntry {
+interface ClusterEntry {
   server?: string;
   'certificate-authority'?: string;
   'certificate-authority-data'?: string;
@@ -30,7 +30,7 @@ export interface ExecPlugin {
   provideClusterInfo?: boolean;
 }
 
-export interface UserEntry {
+interface UserEntry {
   token?: string;
   tokenFile?: string;
   'client-certificate'?: string;
