@@ -8,7 +8,11 @@ export const fixture = (path) => `${ROOT}test/fixtures/${path}`;
 
 /** Runs the built program with no cluster in reach. */
 export function runProgram(args, options = {}) {
-  return execa(PROGRAM, args, { reject: false, ...options, env: { KUBECONFIG: '/dev/null', ...options.env } });
+  return execa(PROGRAM, args, {
+    reject: false,
+    ...options,
+    env: { KUBECONFIG: '/dev/null', KUBERNETES_SERVICE_HOST: undefined, ...options.env },
+  });
 }
 
 /** Runs the built program with `-o json`. */
