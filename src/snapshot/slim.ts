@@ -18,8 +18,6 @@ const PICKERS = new Map(OBJECT_KINDS.map((kind) => [kind, pickerOf(KEPT_FIELDS[k
 const pickProxySpec = pickerOf(PROXY_POD_FIELDS, 'spec');
 
 const KEPT_ANNOTATIONS = new Set([
-  'service.kubernetes.io/topology-mode',
-  'service.kubernetes.io/topology-aware-hints',
   'service.beta.kubernetes.io/load-balancer-source-ranges',
   'service.alpha.kubernetes.io/tolerate-unready-endpoints',
   'endpoints.kubernetes.io/last-change-trigger-time',
@@ -29,6 +27,7 @@ const KEPT_ANNOTATIONS = new Set([
   'metallb.universe.tf/ip-allocated-from-pool',
 ]);
 
+export const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
 const NODE_ARGS_ANNOTATIONS = new Set(['k3s.io/node-args', 'rke2.io/node-args']);
 const KEPT_NODE_FLAG = /^--(kube-proxy-arg|disable-kube-proxy|cluster-cidr|service-cidr|node-name|node-ip)(=|$)/;
 
@@ -50,11 +49,23 @@ function slimNodeArgs(json: string): string {
   return JSON.stringify(argumentsWithoutCredentials(kept));
 }
 
-function slimAnnotations(metadata: Metadata): void {
+/** The ports as they were applied show a port that the API server merged away. The rest may hold anything. */
+function slimLastApplied(json: string): string {
+  try {
+    const { spec } = slimObject('Service', { metadata: { name: '' }, spec: { ports: JSON.parse(json).spec.ports } });
+    return JSON.stringify({ spec });
+  } catch {
+    return '{}';
+  }
+}
+
+function slimAnnotations(kind: ObjectKind, metadata: Metadata): void {
   if (!metadata.annotations) return;
   const kept: Labels = {};
   for (const [name, value] of Object.entries(metadata.annotations)) {
     if (KEPT_ANNOTATIONS.has(name)) kept[name] = value;
+    else if (kind === 'Service' && /proxy-?protocol|topology/i.test(name)) kept[name] = value;
+    else if (kind === 'Service' && name === LAST_APPLIED) kept[name] = slimLastApplied(value);
     else if (NODE_ARGS_ANNOTATIONS.has(name)) kept[name] = slimNodeArgs(value);
   }
   if (Object.keys(kept).length > 0) metadata.annotations = kept;
@@ -129,7 +140,7 @@ function slimSettings(configMap: ConfigMap): void {
  */
 export function slimObject<Kind extends ObjectKind>(kind: Kind, raw: unknown): ObjectTypes[Kind] {
   const object = PICKERS.get(kind)?.(raw) as ObjectTypes[Kind];
-  slimAnnotations(object.metadata);
+  slimAnnotations(kind, object.metadata);
   if (kind === 'Pod') addProxyDetails(object as Pod, raw as RawPod);
   if (kind === 'ConfigMap') slimSettings(object as ConfigMap);
   if (kind === 'Event') {

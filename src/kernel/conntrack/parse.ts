@@ -8,10 +8,12 @@ export const FLOW_START =
   /^(?:\[[\d.]+ *\]\s+)?(?:ipv[46]\s+\d+\s+)?([a-z]\w*)\s+\d+\s+(?:(\d+)\s+)?(?:([A-Z_\d]+)\s+)?(?=src=)/;
 export const FLOW_SUMMARY = /^conntrack v\S+ \(conntrack-tools\): (\d+) flow entries have been shown/;
 
+export const SAVED_FLOW = /^-[AI] (?:-t \d+ )?-u [A-Z]/;
+
 const TUPLE = 'src=(\\S+) dst=(\\S+) sport=(\\d{1,5}) dport=(\\d{1,5})\\b';
 const TUPLES = new RegExp(`^${TUPLE}.*? ${TUPLE}`);
 
-export function socketOf(address = '', port = ''): SocketAddress | undefined {
+function socketOf(address = '', port = ''): SocketAddress | undefined {
   const ip = canonicalIp(address);
   return ip && /^\d+$/.test(port) ? { ip, port: Number(port) } : undefined;
 }
@@ -43,8 +45,24 @@ function readFlow(text: string): Flow | 'other' | undefined {
   return flow;
 }
 
+/** A line of `conntrack -L -o save`, in the plain form. */
+function plainOfSaved(text: string): string {
+  const words = wordsOf(text);
+  const value = (flag: string): string => (words.includes(flag) ? (words[words.indexOf(flag) + 1] ?? '') : '');
+  const tuple = (flags: string[]): string =>
+    ['src', 'dst', 'sport', 'dport'].map((name, at) => `${name}=${value(flags[at] as string)}`).join(' ');
+  return [
+    `${value('-p')} 0 ${value('-t')} ${value('--state')}`,
+    tuple(['-s', '-d', '--sport', '--dport']),
+    value('-u').includes('SEEN_REPLY') ? '' : '[UNREPLIED]',
+    tuple(['-r', '-q', '--reply-port-src', '--reply-port-dst']),
+    value('-u').includes('ASSURED') ? '[ASSURED]' : '',
+    `zone=${value('-w') || 0}`,
+  ].join(' ');
+}
+
 /** Holds the closing count, when there is one, against the entries that were seen. */
-export function countFlaw(lines: Lines, seen: number): Flaw | undefined {
+function countFlaw(lines: Lines, seen: number): Flaw | undefined {
   let announced = 0;
   let at = 0;
   lines.forEach((text, line) => {
@@ -62,11 +80,11 @@ export function parseConntrack(lines: Lines): Parsed<Flow[]> {
   const last = lastTextLine(lines);
   lines.forEach((text, line) => {
     if (text === '' || text[0] === '#' || FLOW_SUMMARY.test(text)) return;
-    const flow = readFlow(text);
+    const flow = readFlow(text[0] === '-' ? plainOfSaved(text) : text);
     const lostItsEnd = line === last && flows[0]?.text.includes(' use=') && !text.includes(' use=');
     seen++;
     if (!flow || lostItsEnd) flaw ??= badLine(lines, line, 'a conntrack entry');
-    else if (flow !== 'other') flows.push(flow);
+    else if (flow !== 'other') flows.push(text[0] === '-' ? { ...flow, text } : flow);
   });
   return { value: flows, flaw: flaw ?? countFlaw(lines, seen) };
 }

@@ -1,5 +1,5 @@
 // Reads a node's addresses, sysctls, modules and listening ports, from the usual tools or from /proc.
-import { canonicalIp } from '../../net/address.ts';
+import { type Cidr, canonicalIp, cidrContains, formatCidr, parseCidr } from '../../net/address.ts';
 import { badLine, type Flaw, type Lines, type Parsed, wordsOf } from '../parsed.ts';
 import type { InterfaceAddress } from '../types.ts';
 
@@ -29,15 +29,20 @@ export function parseIpAddress(lines: Lines): Parsed<InterfaceAddress[]> {
   return { value: addresses, flaw };
 }
 
-/** /proc/net/fib_trie: the addresses that have a local host route. */
+/** /proc/net/fib_trie: the addresses that have a local host route, with the prefix of the link route that holds each. */
 export function parseFibTrie(lines: Lines): InterfaceAddress[] {
   const ips = new Set<string>();
+  const links = new Map<string, Cidr>();
   let leaf: string | undefined;
   for (const text of lines) {
     if (text.includes('|-- ')) leaf = canonicalIp(wordsOf(text).at(-1) ?? '');
-    else if (leaf && text.trim() === '/32 host LOCAL') ips.add(leaf);
+    const [, prefix, route] = /^\s*(\/\d+) (link UNICAST|host LOCAL)$/.exec(text) ?? [];
+    const cidr = leaf && prefix && prefix !== '/32' && prefix !== '/0' ? parseCidr(leaf + prefix) : undefined;
+    if (cidr) links.set(formatCidr(cidr), cidr);
+    else if (leaf && prefix === '/32' && route === 'host LOCAL') ips.add(leaf);
   }
-  return [...ips].map((ip) => ({ ip }));
+  const longestFirst = [...links.values()].sort((left, right) => right.prefix - left.prefix);
+  return [...ips].map((ip) => ({ ip, prefix: longestFirst.find((cidr) => cidrContains(cidr, ip))?.prefix ?? 32 }));
 }
 
 export const IF_INET6_LINE = /^([0-9a-f]{32}) [0-9a-f]+ ([0-9a-f]{2}) [0-9a-f]{2} [0-9a-f]+ +(\S+)$/;

@@ -1,6 +1,7 @@
 // Reads what `nft list` prints.
 import { badLine, type Flaw, type Lines, lastTextLine, type Parsed } from '../parsed.ts';
 import type { NftChain, NftHook, NftSet, NftTable } from '../types.ts';
+import { withNames } from './parse-numeric.ts';
 
 const PRIORITIES: Record<string, number> = {
   raw: -300,
@@ -131,5 +132,5 @@ export function parseNftText(lines: Lines): Parsed<NftTable[]> {
     }
   }
   if (table) spoil({ line: lastTextLine(lines), code: 'truncated', cause: `table ${table.name} is not closed` });
-  return { value: tables, flaw };
+  return { value: tables.map(withNames), flaw };
 }

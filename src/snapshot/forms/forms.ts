@@ -1,5 +1,5 @@
 // How each form of output is told from the others, line by line.
-import { FLOW_START, FLOW_SUMMARY } from '../../kernel/conntrack/parse.ts';
+import { FLOW_START, FLOW_SUMMARY, SAVED_FLOW } from '../../kernel/conntrack/parse.ts';
 import { IF_INET6_LINE, SYSCTL_LINE } from '../../kernel/host/parse.ts';
 import type { Topic } from './hint.ts';
 
@@ -17,6 +17,7 @@ const anyOf = (...patterns: RegExp[]): RegExp => new RegExp(patterns.map(({ sour
 export const CRI_PREFIX = /^\d{4}-\d\d-\d\dT\S+ (?:(?:stdout|stderr) [FP] ?)?/;
 
 const definitions = {
+  conntrack: { topic: 'conntrack', starts: anyOf(FLOW_START, SAVED_FLOW, FLOW_SUMMARY) },
   'ipvs-save': { topic: 'ipvs', starts: /^-[Aa] (-[tuf]|--sctp-service) / },
   'iptables-save': {
     topic: 'iptables',
@@ -51,7 +52,7 @@ const definitions = {
     starts: /^Name: \S+$/,
     continues: /^(Type|Revision|Header|Size in memory|References|Number of entries|Members):|^[\da-f.:/]+(,\S+)?$/,
   },
-  conntrack: { topic: 'conntrack', starts: anyOf(FLOW_START, FLOW_SUMMARY) },
+
   'conntrack-xml': { topic: 'conntrack', starts: /^(<conntrack>|<flow[ >])/, continues: anyOf(/^\s*</, FLOW_SUMMARY) },
   'conntrack-stats': {
     topic: 'conntrack-stats',

@@ -1,5 +1,5 @@
 import { messageOf } from '../../errors.ts';
-import type { Lines } from '../../kernel/parsed.ts';
+import type { Lines, Parsed } from '../../kernel/parsed.ts';
 import { isRecord } from '../shape.ts';
 import { commandIn, FENCE } from './clutter.ts';
 import type { Topic } from './hint.ts';
@@ -37,6 +37,11 @@ export function readJson(text: string): JsonResult {
     const line = cut || position ? text.slice(0, at).split('\n').length - 1 : 0;
     return { line, cause: cut ? 'the JSON ends early, so it seems cut' : 'the JSON that is here is not valid' };
   }
+}
+
+export function parseJson(lines: Lines): Parsed<unknown> {
+  const result = readJson(lines.join('\n'));
+  return 'value' in result ? result : { value: undefined, flaw: { ...result, code: 'truncated' } };
 }
 
 /** Goes by the text, so that it also tells what a broken document was. */

@@ -1,13 +1,17 @@
 import { parseNftText } from '../../kernel/nftables/parse.ts';
+import { parseNftJson } from '../../kernel/nftables/parse-json.ts';
 import type { Flaw, Parsed } from '../../kernel/parsed.ts';
 import type { NftTable } from '../../kernel/types.ts';
 import { groupBy } from '../../util.ts';
 import type { Gap, NodeState } from '../types.ts';
 import { iptablesKind } from './iptables.ts';
+import { parseJson } from './json.ts';
 import { chooseOne, gapOf, type Piece, pieceOf, type Section } from './section.ts';
 
-function parse({ lines }: Section): Parsed<NftTable[]> {
-  return parseNftText(lines);
+function parse({ form, lines }: Section): Parsed<NftTable[]> {
+  if (form !== 'json') return parseNftText(lines);
+  const { value, flaw } = parseJson(lines);
+  return flaw ? { value: [], flaw } : parseNftJson(value);
 }
 
 /** `nft list chain`, and grep, leave a table that closes properly but refers to what it does not hold. */

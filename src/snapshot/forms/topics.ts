@@ -19,16 +19,11 @@ import { isRecord } from '../shape.ts';
 import type { Gap, NodeState, PortProbe } from '../types.ts';
 import { CRI_PREFIX } from './forms.ts';
 import type { Topic } from './hint.ts';
-import { readJson, recordsIn } from './json.ts';
+import { parseJson, readJson, recordsIn } from './json.ts';
 import { addNftables } from './nftables.ts';
 import { chooseOne, gapOf, type Piece, pieceOf, type Section } from './section.ts';
 
 type Adder = (state: NodeState, sections: Section[]) => Gap | undefined;
-
-function jsonOf({ lines }: Section): Parsed<unknown> {
-  const result = readJson(lines.join('\n'));
-  return 'value' in result ? result : { value: undefined, flaw: { ...result, code: 'truncated' } };
-}
 
 const firstGap = (pieces: Piece<unknown>[]): Gap | undefined => pieces.find(({ gap }) => gap)?.gap;
 
@@ -122,7 +117,7 @@ function parseAddresses(section: Section): Parsed<InterfaceAddress[]> {
   if (section.form === 'fib-trie') return { value: parseFibTrie(section.lines) };
   if (section.form === 'if-inet6') return { value: parseIfInet6(section.lines) };
   if (section.form !== 'json') return parseIpAddress(section.lines);
-  const { value, flaw } = jsonOf(section);
+  const { value, flaw } = parseJson(section.lines);
   const addresses = recordsIn(value).flatMap((link) =>
     recordsIn(link.addr_info).flatMap(({ local, prefixlen }) => {
       const ip = canonicalIp(String(local));
@@ -143,7 +138,7 @@ const addAddresses: Adder = (state, sections) => {
 
 const addSysctls: Adder = (state, sections) => {
   for (const section of sections) {
-    const json = section.form === 'json' ? jsonOf(section).value : undefined;
+    const json = section.form === 'json' ? parseJson(section.lines).value : undefined;
     for (const [name, value] of isRecord(json) ? Object.entries(json) : parseSysctls(section.lines)) {
       state.sysctls.set(name, String(value));
     }
@@ -161,7 +156,7 @@ function isProbe(value: Record<string, unknown>): value is Record<string, unknow
 
 function probeAdder(field: 'healthz' | 'healthChecks'): Adder {
   return (state, sections) => {
-    const pieces = sections.map((section) => pieceOf(section, jsonOf(section)));
+    const pieces = sections.map((section) => pieceOf(section, parseJson(section.lines)));
     state[field] = pieces.flatMap(({ value }) => recordsIn(value).filter(isProbe));
     return firstGap(pieces);
   };
@@ -206,7 +201,9 @@ export const ADDERS: Record<Exclude<Topic, 'iptables'>, Adder> = {
   },
   hostname: textAdder('hostname'),
   configz: (state, sections) => {
-    const pieces = sections.filter(({ form }) => form === 'json').map((section) => pieceOf(section, jsonOf(section)));
+    const pieces = sections
+      .filter(({ form }) => form === 'json')
+      .map((section) => pieceOf(section, parseJson(section.lines)));
     const whole = pieces.find(({ value }) => value);
     if (whole) state.configz = whole.section.lines.join('\n');
     return whole ? undefined : (firstGap(pieces) ?? gapIfEmpty(0, sections));

@@ -61,11 +61,11 @@ async function inputOfStream(name: string, stream: AsyncIterable<Buffer>, limits
 /** A folder, a file, a pipe, or `-` for `stdin`. Adds the links that it does not follow to `links`. */
 export async function readInput(
   path: string,
-  stdin: AsyncIterable<Buffer>,
+  stdin: () => AsyncIterable<Buffer>,
   limits: Limits,
   links: string[],
 ): Promise<Input> {
-  if (path === '-') return inputOfStream('stdin', stdin, limits);
+  if (path === '-') return inputOfStream('stdin', stdin(), limits);
   const stats: Stats = orExplain(path, () => statSync(path));
   if (stats.isDirectory())
     return { name: path, context: resolve(path).split(sep), files: filesUnder(path, limits, links) };

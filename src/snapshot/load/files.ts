@@ -1,12 +1,15 @@
 import { DoctorError } from '../../errors.ts';
+import type { Stored } from '../scratch.ts';
+import type { RawOutput } from '../types.ts';
 
 export const LIMITS = {
   /** Just under the longest string that Node can hold. */
   fileBytes: 500 * 2 ** 20,
-  /** What one archive may unpack to. */
+  /** What the archives of one source may unpack to. */
   archiveBytes: 16 * 2 ** 30,
-  /** How many times its own size an archive may unpack to, once it is past `fileBytes`. */
+  /** How many times their own size they may unpack to, once past `expansionFromBytes`. */
   expansion: 200,
+  expansionFromBytes: 256 * 2 ** 20,
   files: 200_000,
   folderDepth: 32,
   archiveDepth: 3,
@@ -14,14 +17,11 @@ export const LIMITS = {
 
 export type Limits = typeof LIMITS;
 
-export interface EvidenceFile {
+export interface EvidenceFile extends Stored {
   /** For messages. */
   name: string;
   /** The folders and name within its source. */
   parts: string[];
-  size: number;
-  /** The whole file, or a part. */
-  read(most?: number, from?: number): Buffer;
 }
 
 /** What one `--from` gave. */
@@ -36,7 +36,7 @@ export function overLimit(name: string, what: string): DoctorError {
   return new DoctorError('bad-input', `${name} ${what}`, 'Pass only the files that matter with --from.');
 }
 
-export const mebibytes = (bytes: number): string => `${(bytes / 2 ** 20).toLocaleString('en-US')} MiB`;
+export const mebibytes = (bytes: number): string => `${Math.ceil(bytes / 2 ** 20).toLocaleString('en-US')} MiB`;
 
 export function fileOfBytes(name: string, parts: string[], bytes: Buffer): EvidenceFile {
   return {
@@ -59,4 +59,10 @@ export function decode(bytes: Buffer): string | undefined {
       ? Buffer.from(even).swap16().toString('utf16le')
       : bytes.toString('utf8');
   return text.slice(0, 4096).includes('\0') ? undefined : text.replace(/^\ufeff/, '');
+}
+
+export function outputOf(file: EvidenceFile, limits: Limits): RawOutput | undefined {
+  if (file.size > limits.fileBytes) throw overLimit(file.name, `is over ${mebibytes(limits.fileBytes)}`);
+  const text = decode(file.read());
+  return text === undefined ? undefined : { name: file.name, text };
 }

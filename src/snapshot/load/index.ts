@@ -1,10 +1,13 @@
 import { DoctorError } from '../../errors.ts';
-import { listed, sortedUnique } from '../../util.ts';
-import type { RawReading, Source } from '../types.ts';
+import { groupBy, listed, sortedUnique } from '../../util.ts';
+import { Scratch } from '../scratch.ts';
+import type { ClusterRecord, RawReading, Source } from '../types.ts';
+import { unpack } from './archive.ts';
 import { readInput } from './disk.ts';
-import { type EvidenceFile, fileOfBytes, type Input, LIMITS, type Limits } from './files.ts';
+import { type EvidenceFile, fileOfBytes, type Input, LIMITS, type Limits, outputOf } from './files.ts';
 import { ObjectCollector } from './objects.ts';
-import { FileSorter, outputOf } from './sort.ts';
+import { type Replay, replaysIn } from './replay.ts';
+import { FileSorter } from './sort.ts';
 
 export interface LoadOptions {
   /** The node that dumps outside a `nodes/NAME` folder came from. */
@@ -24,28 +27,53 @@ function readingOfFiles(node: string, files: EvidenceFile[], limits: Limits): Ra
   return reading;
 }
 
+/** Sorts every input's files, and returns the capture among them. */
+function sortInputs(inputs: Input[], sorter: FileSorter, objects: ObjectCollector, limits: Limits): Replay | undefined {
+  const found = inputs.map((input) => ({ input, replays: replaysIn(input, limits) }));
+  const [replay, another] = found.flatMap(({ replays }) => replays);
+  if (replay && another) {
+    const message = `${replay.name} and ${another.name} belong to two captures, whose times cannot be merged`;
+    throw new DoctorError('usage', message, 'Pass one capture at a time.');
+  }
+  if (replay) objects.add(replay.objects.document, replay.objects.file);
+  for (const { input, replays } of found) sorter.add({ ...input, files: replays[0]?.others ?? input.files });
+  return replay;
+}
+
 function sourceOf(inputs: Input[], node: string | undefined, limits: Limits, notes: string[]): Source {
   const objects = new ObjectCollector();
   const sorter = new FileSorter(objects, limits);
-  for (const input of inputs) sorter.add(input);
-  const record = objects.record(notes);
+  const replay = sortInputs(inputs, sorter, objects, limits);
+  const record: ClusterRecord = replay
+    ? { ...replay.manifest.cluster, listed: objects.objects(), changes: replay.changes }
+    : objects.record(notes);
   sorter.assignLoose(record.listed, node);
-  notes.push(...sorter.notes());
-  if (sorter.byNode.size === 0 && Object.values(record.listed).every((ofKind) => ofKind.length === 0)) {
+  notes.push(...(replay?.manifest.notes ?? []), ...sorter.notes());
+  if (!replay && sorter.byNode.size === 0 && Object.values(record.listed).every((ofKind) => ofKind.length === 0)) {
     const message = `Found no API objects and no node's dumps in ${listed(inputs.map(({ name }) => name))}`;
     throw new DoctorError('bad-input', message, notes.join(' ') || undefined);
   }
-  const unread = new Map(sorter.byNode);
+
+  const unread = new Map<string, (() => RawReading)[]>();
+  for (const [name, files] of sorter.byNode) unread.set(name, [() => readingOfFiles(name, files, limits)]);
+  for (const [name, readings] of groupBy(replay?.manifest.readings ?? [], (reading) => reading.node)) {
+    const loose = sorter.byNode.get(name)?.map((file) => file.name);
+    // What was saved by hand stands in for a node that the capture could not reach.
+    if (loose && readings.every(({ outputs }) => outputs.length === 0)) continue;
+    if (loose) notes.push(`The capture has its own reading of ${name}. Ignored: ${listed(loose)}.`);
+    unread.set(
+      name,
+      readings.map((reading) => () => (replay as Replay).read(reading)),
+    );
+  }
+  const looks = [...(replay?.manifest.looks ?? [])];
   return {
+    defaultNamespace: replay?.manifest.defaultNamespace,
     savedNodes: sortedUnique(unread.keys()),
     notes,
     cluster: async () => record,
-    nextLook: async () => undefined,
-    nextReading: async (name) => {
-      const files = unread.get(name);
-      unread.delete(name);
-      return files && readingOfFiles(name, files, limits);
-    },
+    nextLook: async () => looks.shift(),
+    nextReading: async (name) => unread.get(name)?.shift()?.(),
     release: async () => {},
     close: async () => {},
   };
@@ -54,11 +82,21 @@ function sourceOf(inputs: Input[], node: string | undefined, limits: Limits, not
 /** Merges folders, archives and single files into one source. A node's files are read only when it is asked for. */
 export async function loadEvidence(paths: readonly string[], options: LoadOptions = {}): Promise<Source> {
   const limits = { ...LIMITS, ...options.limits };
+  const scratch = new Scratch();
   const links: string[] = [];
-  const inputs: Input[] = [];
-  for (const path of new Set(paths)) inputs.push(await readInput(path, options.stdin ?? process.stdin, limits, links));
-  const notes = links.length > 0 ? [`Links and special files are not followed: ${listed(links)}.`] : [];
-  return sourceOf(inputs, options.node, limits, notes);
+  const notes: string[] = [];
+  try {
+    const inputs: Input[] = [];
+    for (const path of new Set(paths)) {
+      const input = await readInput(path, () => options.stdin ?? process.stdin, limits, links);
+      inputs.push(await unpack(input, { scratch, limits, links, notes }));
+    }
+    if (links.length > 0) notes.push(`Links and special files are not followed: ${listed(links)}.`);
+    return { ...sourceOf(inputs, options.node, limits, notes), close: async () => scratch.close() };
+  } catch (error) {
+    scratch.close();
+    throw error;
+  }
 }
 
 /** The same for files in memory, by their paths within an evidence folder. */

@@ -3,8 +3,8 @@ import { DoctorError } from '../../errors.ts';
 import { groupBy, listed, pushTo } from '../../util.ts';
 import { readJson, topicOfJson } from '../forms/json.ts';
 import { splitOutput } from '../forms/split.ts';
-import type { ClusterObjects, RawOutput } from '../types.ts';
-import { decode, type EvidenceFile, type Input, type Limits, mebibytes, overLimit } from './files.ts';
+import type { ClusterObjects } from '../types.ts';
+import { decode, type EvidenceFile, type Input, type Limits, outputOf } from './files.ts';
 import { nodeNamedIn, nodeShownBy } from './node-name.ts';
 import type { ObjectCollector } from './objects.ts';
 
@@ -14,21 +14,23 @@ const SNIFF_BYTES = 256 * 1024;
 /** In a sosreport these hold configuration, or other network namespaces' state, which look just like a node's dumps. */
 const NOT_LIVE_STATE = /(^|\/)(etc|usr|lib|run|sys|boot|namespaces|sos_logs|sos_reports|proc\/(\d+|sys))\/|netns/;
 
-const KUBECTL_TABLE = /^((NAMESPACE +)?NAME +[A-Z]|Name: {2,}\S)/m;
+/** What macOS adds to archives, and the later readings of a capture that has lost its manifest. */
+const SKIPPED = /(^|\/)((\._[^/]*|\.DS_Store|history\/changes\.json)$|history\/readings\/)/;
 
-export function outputOf(file: EvidenceFile, limits: Limits): RawOutput | undefined {
-  if (file.size > limits.fileBytes) throw overLimit(file.name, `is over ${mebibytes(limits.fileBytes)}`);
-  const text = decode(file.read());
-  return text === undefined ? undefined : { name: file.name, text };
-}
+/** A folder that holds one of these is a collector's bundle from one node. */
+const BUNDLE_FOLDERS = new Set(['networking', 'sos_commands', 'systeminfo', 'host-collectors']);
+
+const KUBECTL_TABLE = /^((NAMESPACE +)?NAME +[A-Z]|Name: {2,}\S)/m;
 
 /** NAME in `nodes/NAME/FILE`, also when the path that was given leads into that layout. */
 function nodeFolderOf(file: EvidenceFile, { context }: Input): string | undefined {
-  const at = file.parts.slice(0, 3).indexOf('nodes');
+  const at = file.parts.slice(0, 4).indexOf('nodes');
   if (at >= 0 && file.parts.length > at + 2) return file.parts[at + 1];
   const [folder, name] = [...context, ...file.parts].slice(-3);
   return folder === 'nodes' ? name : undefined;
 }
+
+const folderOf = ({ context }: Input, parts: string[]): string => [...context, ...parts].join('/');
 
 export class FileSorter {
   readonly byNode = new Map<string, EvidenceFile[]>();
@@ -47,8 +49,8 @@ export class FileSorter {
     const isSosreport = input.files.some(({ parts }) => parts.includes('sos_commands'));
     for (const file of input.files) {
       const path = file.parts.join('/');
-      if (/(^|\/)(\._[^/]*|\.DS_Store)$/.test(path) || (isSosreport && NOT_LIVE_STATE.test(path))) continue;
-      const node = nodeFolderOf(file, input);
+      if (SKIPPED.test(path) || (isSosreport && NOT_LIVE_STATE.test(path))) continue;
+      const node = isSosreport ? undefined : nodeFolderOf(file, input);
       if (node) pushTo(this.byNode, node, file);
       else this.#addLoose(file, input);
     }
@@ -88,8 +90,17 @@ export class FileSorter {
       if (node) pushTo(this.byNode, node, file);
       return !node;
     });
-    // Files that were named one by one belong together when they lie in one folder.
-    const groups = groupBy(unnamed, ({ input }) => (input.files.length > 1 ? input.name : input.context.join('/')));
+    // Files belong together when they lie in one bundle, else in one folder.
+    const bundles = new Set(
+      unnamed.flatMap(({ file, input }) => {
+        const at = file.parts.findIndex((part) => BUNDLE_FOLDERS.has(part));
+        return at < 0 ? [] : folderOf(input, file.parts.slice(0, at));
+      }),
+    );
+    const groups = groupBy(unnamed, ({ file, input }) => {
+      const folders = file.parts.map((_, depth) => folderOf(input, file.parts.slice(0, depth)));
+      return folders.findLast((folder) => bundles.has(folder)) ?? folders.at(-1);
+    });
     for (const group of groups.values()) {
       const files = group.map(({ file }) => file);
       const shown = (): string | undefined =>
