@@ -131,9 +131,11 @@ function perform(action: Action, path: Path, matched: Step, visit: Visit): void 
   switch (action.kind) {
     case 'jump':
     case 'goto':
-      return enter(action, path, step, visit);
+      enter(action, path, step, visit);
+      return;
     case 'map':
-      return performMap(action, path, step, visit);
+      performMap(action, path, step, visit);
+      return;
     case 'return':
       visit.left.push(advance(path, step));
       return;

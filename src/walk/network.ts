@@ -36,6 +36,9 @@ export interface NetworkOptions {
   ownFirst?: boolean;
 }
 
+/** The kubelet writes these too. */
+export const KUBELET_CHAINS = ['KUBE-FIREWALL', 'KUBE-MARK-DROP'];
+
 const HOOKS: readonly Hook[] = ['prerouting', 'input', 'forward', 'output', 'postrouting'];
 const TABLE_PRIORITIES = new Map(Object.entries({ raw: -300, mangle: -150, filter: 0, security: 50 }));
 const NFT_FAMILIES: Record<Family, string> = { IPv4: 'ip', IPv6: 'ip6' };
@@ -73,7 +76,7 @@ function iptablesBases({ family, backend, tables }: IptablesRules, own: Ruleset)
   const store = backend ? (`iptables-${backend}` as const) : 'iptables';
   return [...tables].flatMap(([table, { chains }]) => {
     const ownChains = ownTables?.get(table)?.chains;
-    const isOwn = (name: string): boolean => name.startsWith('KUBE-') && ownChains?.has(name) === true;
+    const isOwn = (name: string): boolean => name.startsWith('KUBE-') && !KUBELET_CHAINS.includes(name) && ownChains?.has(name) === true;
     const find = chainFinder(chains, { store, family, table, sets: undefined }, isOwn);
     return HOOKS.flatMap((hook) => {
       const chain = find(hook.toUpperCase());

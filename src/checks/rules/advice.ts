@@ -1,0 +1,76 @@
+// Evidence lines and next steps.
+import type { Difference, ExpectationContext } from '../../expect/types.ts';
+import { tokenizeIptablesRule } from '../../kernel/iptables/rule.ts';
+import type { PortId } from '../../routes/types.ts';
+import { counted } from '../../util.ts';
+import { describeLocation } from '../../walk/describe.ts';
+import type { Location, Step as WalkStep } from '../../walk/types.ts';
+import type { PortRef, Step } from '../types.ts';
+import { type Client, type Door, describeDoor } from './clients.ts';
+
+const MOST_LINES = 8;
+
+export function portRef({ name, protocol, family }: PortId): PortRef {
+  return { name, protocol, family };
+}
+
+export function traffic(client: Client, door: Door): string {
+  return `Traffic from ${client.name} to ${describeDoor(door)}`;
+}
+
+/** The lines that name `focus` come first. */
+export function quoteDifferences(differences: Difference[], focus?: string): string[] {
+  const first: string[] = [];
+  const rest: string[] = [];
+  let total = 0;
+  for (const { lines } of differences) {
+    for (const { sign, text } of lines) {
+      if (sign === ' ') continue;
+      total++;
+      const list = focus && text.includes(focus) ? first : rest;
+      if (list.length < MOST_LINES) list.push(`${sign === '-' ? 'expected' : 'actual'}: ${text}`);
+    }
+  }
+  const shown = [...first, ...rest].slice(0, MOST_LINES);
+  return total > shown.length ? [...shown, `and ${counted(total - shown.length, 'more line')}`] : shown;
+}
+
+export function quoteStep({ location, text, doubt }: WalkStep): string {
+  return `${describeLocation(location)}: ${text}${doubt ? ` (depends on ${doubt})` : ''}`;
+}
+
+export function traceStep(door: Door, { sender }: Client): Step {
+  const source = sender.ip === undefined ? [] : ['--source', sender.ip];
+  const args = ['trace', describeDoor(door), ...source];
+  return { why: 'Follow one such packet through the rules', changes: false, run: 'plugin', args, nodes: 'first' };
+}
+
+export const DIFF_STEP: Step = { why: 'See every rule that differs', changes: false, run: 'plugin', args: ['diff'], nodes: 'each' };
+
+/** A kube-proxy that starts rewrites all its rules. */
+export function restartSteps({ profile: { pod } }: ExpectationContext): Step[] {
+  // Deleting a static pod's mirror restarts nothing.
+  if (!pod || pod.metadata.ownerReferences?.some(({ kind }) => kind === 'Node')) return [];
+  const args = ['-n', pod.metadata.namespace ?? 'kube-system', 'delete', 'pod', pod.metadata.name];
+  return [{ why: "Restart this node's kube-proxy, which then rewrites its rules", changes: true, run: 'kubectl', args }];
+}
+
+export function iptablesCommand({ store, family, table }: Location): string[] {
+  return [family === 'IPv6' ? store.replace('iptables', 'ip6tables') : store, '-t', table];
+}
+
+/** Takes one of others' rules out of the way. nftables deletes by handle, which has to be looked up. */
+export function removalSteps({ location, text, number }: WalkStep): Step[] {
+  const { store, table, name } = location;
+  if (store === 'ipvs') {
+    return [{ why: 'Delete this virtual server', changes: true, run: 'node', args: ['ipvsadm', '-D', ...name.split(' ')] }];
+  }
+  if (store === 'nftables') {
+    const args = ['nft', '-a', 'list', 'chain', ...table.split(' '), name];
+    const why = number === undefined ? 'See what this chain accepts' : "Find the rule's handle, for `nft delete rule`";
+    return [{ why, changes: false, run: 'node', args }];
+  }
+  if (number === undefined) return [];
+  const args = [...iptablesCommand(location), '-D', name, ...tokenizeIptablesRule(text)];
+  return [{ why: 'Delete this rule, and stop whatever writes it', changes: true, run: 'node', args }];
+}

@@ -1,0 +1,47 @@
+// Whether the node's rules do to each Service's traffic what they should. Rules are judged by effect, not by text.
+import { stepsOf } from '../../walk/types.ts';
+import type { Gap } from '../../snapshot/types.ts';
+import type { Check, CheckResult, NodeContext } from '../types.ts';
+import { quoteStep, traffic } from './advice.ts';
+import { cutDump } from './coverage.ts';
+import { type Drift, survey } from './drift.ts';
+import { checkForeignRules } from './foreign.ts';
+import { duplicateHostPorts } from './host-ports.ts';
+import { driftObservation, idleObservations } from './own.ts';
+import { idleSecondSets, leftAfterReplacement } from './second-set.ts';
+import { siteOf } from './site.ts';
+
+function undecidedGap({ effect }: Drift): Gap {
+  const step = stepsOf(effect.actual?.trail).findLast(({ doubt }) => doubt);
+  const reason = `${traffic(effect.client, effect.door)} meets a rule in kube-proxy's chains that is not understood`;
+  return { reasonCode: 'unknown-rule', reason: step ? `${reason}: ${quoteStep(step)}` : reason };
+}
+
+function run(context: NodeContext): CheckResult {
+  const { cluster, scope, profile } = context;
+  const { replacement } = profile;
+  const notApplicable = replacement ? { reasonCode: 'replaced', reason: `${replacement} serves Services here in kube-proxy's place` } : undefined;
+  const unread = cluster.gaps.Service ?? cluster.gaps.EndpointSlice;
+  if (unread) return notApplicable ? { observations: [], notApplicable } : { observations: [], gap: unread };
+
+  const site = siteOf(context);
+  const found = survey(site, scope);
+  if (replacement) return { observations: found.drifts.flatMap((drift) => leftAfterReplacement(drift, replacement)), notApplicable };
+
+  const undecided = found.drifts.find(({ effect }) => effect.kind === 'undecided');
+  const decided = found.drifts.filter(({ effect }) => effect.kind !== 'undecided');
+  const foreign = checkForeignRules(site, scope, found);
+  const hasSecondSet = foreign.observations.some(({ code }) => code === 'rules-two-sets');
+  return {
+    observations: [
+      ...decided.map((drift) => driftObservation(site, drift, found.shared)),
+      ...idleObservations(site, found, scope),
+      ...foreign.observations,
+      ...(scope.everything ? duplicateHostPorts(site) : []),
+      ...(scope.everything && !hasSecondSet ? idleSecondSets(site) : []),
+    ],
+    gap: site.expectation.gap ?? cutDump(site) ?? (undecided && undecidedGap(undecided)) ?? foreign.gap,
+  };
+}
+
+export const rulesCheck: Check<NodeContext> = { area: 'rules', run };
