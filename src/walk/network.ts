@@ -76,7 +76,8 @@ function iptablesBases({ family, backend, tables }: IptablesRules, own: Ruleset)
   const store = backend ? (`iptables-${backend}` as const) : 'iptables';
   return [...tables].flatMap(([table, { chains }]) => {
     const ownChains = ownTables?.get(table)?.chains;
-    const isOwn = (name: string): boolean => name.startsWith('KUBE-') && !KUBELET_CHAINS.includes(name) && ownChains?.has(name) === true;
+    const isOwn = (name: string): boolean =>
+      name.startsWith('KUBE-') && !KUBELET_CHAINS.includes(name) && ownChains?.has(name) === true;
     const find = chainFinder(chains, { store, family, table, sets: undefined }, isOwn);
     return HOOKS.flatMap((hook) => {
       const chain = find(hook.toUpperCase());

@@ -58,15 +58,20 @@ export const RULES_CODES = {
   'rules-masquerade': {
     title: 'Traffic is masqueraded wrongly',
     meaning:
-      "The source address is kept where it should be rewritten, so that replies can bypass the node and be lost. Or it is rewritten where it should be kept, which hides the client from the backend and from network policies.",
+      'The source address is kept where it should be rewritten, so that replies can bypass the node and be lost. Or it is rewritten where it should be kept, which hides the client from the backend and from network policies.',
     severity: 'Always an error.',
-    causes: [...OUT_OF_STEP, 'In IPVS mode, a member is missing from an ipset.', 'kube-proxy runs with another `clusterCIDR` or `masqueradeAll` than the one that was found or given.'],
+    causes: [
+      ...OUT_OF_STEP,
+      'In IPVS mode, a member is missing from an ipset.',
+      'kube-proxy runs with another `clusterCIDR` or `masqueradeAll` than the one that was found or given.',
+    ],
     fixes: RESTART,
     quiet: "Masquerading that the pod network's own rules add.",
   },
   'rules-affinity': {
     title: 'Session affinity does not work as set',
-    meaning: 'A returning client is not sent to the same backend although the Service asks for that, or the reverse, or for a different time.',
+    meaning:
+      'A returning client is not sent to the same backend although the Service asks for that, or the reverse, or for a different time.',
     severity: 'An error when affinity is missing or unwanted; a warning when only its time differs.',
     causes: OUT_OF_STEP,
     fixes: RESTART,
@@ -74,7 +79,8 @@ export const RULES_CODES = {
   },
   'rules-shares': {
     title: 'Backends get uneven shares',
-    meaning: 'Traffic reaches the right backends, but a probability or weight gives them other shares than kube-proxy would.',
+    meaning:
+      'Traffic reaches the right backends, but a probability or weight gives them other shares than kube-proxy would.',
     severity: 'Always a warning.',
     causes: OUT_OF_STEP,
     fixes: RESTART,
@@ -82,7 +88,8 @@ export const RULES_CODES = {
   },
   'rules-left-over': {
     title: 'Rules remain for an address that no Service has',
-    meaning: 'The Service, port or address was removed, but the node still forwards or refuses its traffic. The old backend addresses may belong to other Pods by now.',
+    meaning:
+      'The Service, port or address was removed, but the node still forwards or refuses its traffic. The old backend addresses may belong to other Pods by now.',
     severity: 'Always an error.',
     causes: OUT_OF_STEP,
     fixes: RESTART,
@@ -90,34 +97,51 @@ export const RULES_CODES = {
   },
   'rules-flushed': {
     title: "kube-proxy's rules were flushed or are not hooked in",
-    meaning: "A table, or the jump from a built-in chain into kube-proxy's chains, is gone. Packets never meet the Service rules.",
+    meaning:
+      "A table, or the jump from a built-in chain into kube-proxy's chains, is gone. Packets never meet the Service rules.",
     severity: 'An error for the Services whose traffic it changes.',
     causes: [
       'A firewall reload, hardening job or script flushed the table. kube-proxy may not notice for an hour.',
       'kube-proxy has never completed a sync on this node.',
     ],
-    fixes: ['Stop whatever flushes the rules.', ...RESTART, 'Recreate Pods with a hostPort, whose rules were lost too.'],
+    fixes: [
+      'Stop whatever flushes the rules.',
+      ...RESTART,
+      'Recreate Pods with a hostPort, whose rules were lost too.',
+    ],
   },
   'rules-shared-chain': {
     title: 'Rules that all Services share were altered',
-    meaning: "The Service's own rules are right, but a chain or set that every Service's traffic crosses is not, and that changes where the traffic goes.",
+    meaning:
+      "The Service's own rules are right, but a chain or set that every Service's traffic crosses is not, and that changes where the traffic goes.",
     severity: 'An error, or a warning when only shares change.',
-    causes: ["Another program edited kube-proxy's chains.", "The node's addresses changed and kube-proxy has not synced since."],
+    causes: [
+      "Another program edited kube-proxy's chains.",
+      "The node's addresses changed and kube-proxy has not synced since.",
+    ],
     fixes: RESTART,
   },
   'rules-differ': {
     title: 'Rules differ, with no effect found',
     meaning: 'Some rules are not those expected, but every packet that was walked through both sets met the same fate.',
     severity: 'Always a note.',
-    causes: ['The release is newer than any known, patched by a vendor, or not the one given with `--proxy-version`.', 'A rule was added, repeated or removed where it changes nothing today.'],
+    causes: [
+      'The release is newer than any known, patched by a vendor, or not the one given with `--proxy-version`.',
+      'A rule was added, repeated or removed where it changes nothing today.',
+    ],
     fixes: ['Nothing needs doing. `diff` shows the rules.'],
   },
   'rules-ipvs-zero-weight': {
     title: 'A ready backend has weight 0 in IPVS',
     meaning: 'IPVS gives a server of weight 0 no new connections. This one is a ready endpoint.',
     severity: 'Always an error.',
-    causes: ['A new Pod took the address of one that was still draining.', 'kube-proxy restarted while the server was draining.'],
-    fixes: ['Set the weight with `ipvsadm -e`, or recreate the Pod. From 1.26, restarting kube-proxy repairs every weight.'],
+    causes: [
+      'A new Pod took the address of one that was still draining.',
+      'kube-proxy restarted while the server was draining.',
+    ],
+    fixes: [
+      'Set the weight with `ipvsadm -e`, or recreate the Pod. From 1.26, restarting kube-proxy repairs every weight.',
+    ],
     quiet: 'A removed endpoint that drains at weight 0.',
   },
   'rules-ipvs-scheduler': {
@@ -129,36 +153,51 @@ export const RULES_CODES = {
   },
   'rules-shadowed': {
     title: "Another program's rule takes Service traffic",
-    meaning: "A DNAT, REDIRECT, NOTRACK or ACCEPT that is not kube-proxy's comes first, so that kube-proxy's rules do not decide what happens.",
-    severity: 'An error when the traffic goes elsewhere; a warning when it arrives but escapes masquerading or source ranges.',
-    causes: ['A port forward, proxy or VPN rule matches a Service address or node port.', 'Docker publishes a port that is also a node port.'],
+    meaning:
+      "A DNAT, REDIRECT, NOTRACK or ACCEPT that is not kube-proxy's comes first, so that kube-proxy's rules do not decide what happens.",
+    severity:
+      'An error when the traffic goes elsewhere; a warning when it arrives but escapes masquerading or source ranges.',
+    causes: [
+      'A port forward, proxy or VPN rule matches a Service address or node port.',
+      'Docker publishes a port that is also a node port.',
+    ],
     fixes: ['Delete or narrow the rule, and stop whatever writes it.'],
     quiet: 'Rules that cannot match Service traffic. A node-local DNS cache.',
   },
   'rules-dropped': {
     title: "Another program's rule drops Service traffic",
-    meaning: "kube-proxy's rules are right, but a rule or chain policy that is not its own drops or rejects the packet, before or after translation.",
+    meaning:
+      "kube-proxy's rules are right, but a rule or chain policy that is not its own drops or rejects the packet, before or after translation.",
     severity: 'Always an error.',
     causes: [
       'The FORWARD policy is DROP, as Docker and ufw set it, and nothing accepts pod traffic.',
       'A host firewall such as firewalld does not allow the pod range or the node port.',
       'Mixed iptables releases turned the conditional drop in `KUBE-FIREWALL` into one of everything.',
     ],
-    fixes: ['Delete the rule, or accept the traffic ahead of it.', 'Make the change in the firewall that owns the chain, or its next reload undoes it.'],
+    fixes: [
+      'Delete the rule, or accept the traffic ahead of it.',
+      'Make the change in the firewall that owns the chain, or its next reload undoes it.',
+    ],
     quiet: 'A DROP policy when an earlier rule accepts the packet. Drops by a network policy engine.',
   },
   'rules-may-drop': {
     title: "Another program's rule may drop Service traffic",
-    meaning: 'A filter lies on the path, and whether it drops depends on something that was not read or differs between clients, such as the source address, an interface or a rate limit.',
+    meaning:
+      'A filter lies on the path, and whether it drops depends on something that was not read or differs between clients, such as the source address, an interface or a rate limit.',
     severity: 'Always a note.',
     causes: ['A host firewall admits only some sources.', 'For a TARGET, a network policy covers a backend or client.'],
     fixes: ['If one client fails, run `trace` with its `--source` or `--client`.'],
   },
   'rules-two-sets': {
     title: 'Two sets of kube-proxy rules are live',
-    meaning: 'Rules that no kube-proxy maintains any more are still loaded, in the other iptables backend, from another mode, or under a replacement. The kernel runs both sets. Between equal priorities the one loaded later comes first, which no dump shows.',
-    severity: 'An error when the old set refuses or misdirects traffic; a warning when it still happens to be right, or lies under a replacement; a note when it matches nothing.',
-    causes: ["kube-proxy's mode or iptables backend changed without a reboot.", 'kube-proxy was replaced and its rules were not removed.'],
+    meaning:
+      'Rules that no kube-proxy maintains any more are still loaded, in the other iptables backend, from another mode, or under a replacement. The kernel runs both sets. Between equal priorities the one loaded later comes first, which no dump shows.',
+    severity:
+      'An error when the old set refuses or misdirects traffic; a warning when it still happens to be right, or lies under a replacement; a note when it matches nothing.',
+    causes: [
+      "kube-proxy's mode or iptables backend changed without a reboot.",
+      'kube-proxy was replaced and its rules were not removed.',
+    ],
     fixes: ['Drain and reboot the node, or remove the old rules by hand.'],
     quiet: 'Empty and canary chains. The iptables rules that IPVS mode needs.',
   },
@@ -166,12 +205,15 @@ export const RULES_CODES = {
     title: 'A health check node port is blocked',
     meaning: "A firewall on the node drops the load balancer's health checks, so that it sends this node no traffic.",
     severity: 'Always an error.',
-    causes: ["A host firewall drops the port before kube-proxy's ACCEPT, or in another table. In nftables mode kube-proxy opens no port."],
+    causes: [
+      "A host firewall drops the port before kube-proxy's ACCEPT, or in another table. In nftables mode kube-proxy opens no port.",
+    ],
     fixes: ['Open the port, or the whole node port range, in the firewall.'],
   },
   'rules-host-port-shadow': {
     title: 'A hostPort takes Service traffic',
-    meaning: "A Pod's hostPort rule matches every local address and comes before kube-proxy's. In IPVS mode every Service address is local, so it takes that port of every Service.",
+    meaning:
+      "A Pod's hostPort rule matches every local address and comes before kube-proxy's. In IPVS mode every Service address is local, so it takes that port of every Service.",
     severity: 'Always an error.',
     causes: ['An old portmap plugin put its jump first.', 'A hostPort equals a node port.'],
     fixes: ['Move the hostPort, or give it a `hostIP`.', 'Upgrade the portmap plugin.'],

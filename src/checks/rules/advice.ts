@@ -45,14 +45,22 @@ export function traceStep(door: Door, { sender }: Client): Step {
   return { why: 'Follow one such packet through the rules', changes: false, run: 'plugin', args, nodes: 'first' };
 }
 
-export const DIFF_STEP: Step = { why: 'See every rule that differs', changes: false, run: 'plugin', args: ['diff'], nodes: 'each' };
+export const DIFF_STEP: Step = {
+  why: 'See every rule that differs',
+  changes: false,
+  run: 'plugin',
+  args: ['diff'],
+  nodes: 'each',
+};
 
 /** A kube-proxy that starts rewrites all its rules. */
 export function restartSteps({ profile: { pod } }: ExpectationContext): Step[] {
   // Deleting a static pod's mirror restarts nothing.
   if (!pod || pod.metadata.ownerReferences?.some(({ kind }) => kind === 'Node')) return [];
   const args = ['-n', pod.metadata.namespace ?? 'kube-system', 'delete', 'pod', pod.metadata.name];
-  return [{ why: "Restart this node's kube-proxy, which then rewrites its rules", changes: true, run: 'kubectl', args }];
+  return [
+    { why: "Restart this node's kube-proxy, which then rewrites its rules", changes: true, run: 'kubectl', args },
+  ];
 }
 
 export function iptablesCommand({ store, family, table }: Location): string[] {
@@ -63,7 +71,9 @@ export function iptablesCommand({ store, family, table }: Location): string[] {
 export function removalSteps({ location, text, number }: WalkStep): Step[] {
   const { store, table, name } = location;
   if (store === 'ipvs') {
-    return [{ why: 'Delete this virtual server', changes: true, run: 'node', args: ['ipvsadm', '-D', ...name.split(' ')] }];
+    return [
+      { why: 'Delete this virtual server', changes: true, run: 'node', args: ['ipvsadm', '-D', ...name.split(' ')] },
+    ];
   }
   if (store === 'nftables') {
     const args = ['nft', '-a', 'list', 'chain', ...table.split(' '), name];

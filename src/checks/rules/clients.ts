@@ -65,8 +65,12 @@ function neighbourhood(site: Site, family: Family): Neighbourhood {
   const { expectation, context, podIps, own } = site;
   const facts = expectation.families.find((candidate) => candidate.family === family);
   const traffic = facts?.podTraffic;
-  const ofFamily = (cidrs: string[]): Cidr[] => cidrs.flatMap((text) => parseCidr(text) ?? []).filter((cidr) => cidr.family === family);
-  const clusterCidrs = ofFamily([...(traffic && 'cidr' in traffic ? [traffic.cidr] : []), ...context.profile.config.clusterCidrs]);
+  const ofFamily = (cidrs: string[]): Cidr[] =>
+    cidrs.flatMap((text) => parseCidr(text) ?? []).filter((cidr) => cidr.family === family);
+  const clusterCidrs = ofFamily([
+    ...(traffic && 'cidr' in traffic ? [traffic.cidr] : []),
+    ...context.profile.config.clusterCidrs,
+  ]);
   const ranges = [...site.podCidrs.filter((cidr) => cidr.family === family), ...clusterCidrs];
   const pods = [...podIps].filter((ip) => familyOf(ip) === family && !own.host.isLocal(ip));
   // Some networks ignore the Node's pod range, so take the narrowest range that really holds its pods.
@@ -79,23 +83,39 @@ function neighbourhood(site: Site, family: Family): Neighbourhood {
   const elsewhere = site.facts.addresses.filter(({ device }) => /^(?:docker|br-|virbr|podman)/.test(device ?? ''));
   const never: Range[] = ofFamily([...NEVER_OUTSIDE, ...elsewhere.map(({ ip, prefix }) => `${ip}/${prefix}`)]);
   const bound = new Set([...expectation.expected.addresses, ...expectation.actual.addresses].map(({ ip }) => ip));
-  const interfaceIps = site.facts.addresses.map(({ ip }) => ip).filter((ip) => !bound.has(ip) && !isLinkLocalV6(ip) && !isLoopback(ip));
+  const interfaceIps = site.facts.addresses
+    .map(({ ip }) => ip)
+    .filter((ip) => !bound.has(ip) && !isLinkLocalV6(ip) && !isLoopback(ip));
   const selected = facts && facts.nodePortIps !== 'all' ? facts.nodePortIps : [];
   const nodeAddresses = unique([...(facts?.nodeIp ? [facts.nodeIp] : []), ...selected, ...interfaceIps]);
   return {
     pod: {
       name: 'pods',
-      sender: { kind: 'pod', ip: podIp, device, standsFor: { within: podRange ?? EVERYWHERE[family], except: never }, remembered: [] },
+      sender: {
+        kind: 'pod',
+        ip: podIp,
+        device,
+        standsFor: { within: podRange ?? EVERYWHERE[family], except: never },
+        remembered: [],
+      },
     },
     outside: {
       name: 'outside',
-      sender: { kind: 'outside', ip: stranger, standsFor: { within: EVERYWHERE[family], except: [...never, ...ranges] }, remembered: [] },
+      sender: {
+        kind: 'outside',
+        ip: stranger,
+        standsFor: { within: EVERYWHERE[family], except: [...never, ...ranges] },
+        remembered: [],
+      },
     },
     nodeAddresses: nodeAddresses.filter((ip) => familyOf(ip) === family).slice(0, MOST_NODE_ADDRESSES),
   };
 }
 
-const neighbourhoods = memoize((site: Site) => ({ IPv4: neighbourhood(site, 'IPv4'), IPv6: neighbourhood(site, 'IPv6') }));
+const neighbourhoods = memoize((site: Site) => ({
+  IPv4: neighbourhood(site, 'IPv4'),
+  IPv6: neighbourhood(site, 'IPv6'),
+}));
 
 export function neighbourhoodOf(site: Site, family: Family): Neighbourhood {
   return neighbourhoods(site)[family];
@@ -148,7 +168,9 @@ export function hairpinsOf(site: Site, route: Route): Client[] {
 
 /** Clients at both ends of each source range that these rules name, since a rule that differs may matter only there. */
 export function clientsNamedBy(site: Site, rules: string[], family: Family): Client[] {
-  const named = rules.flatMap((rule) => [...rule.matchAll(/(?:-s |saddr (?:!= )?(?:\{[^}]*?)?|,)([\da-f.:]+(?:\/\d+)?)(?=[ ,]|$)/g)]);
+  const named = rules.flatMap((rule) => [
+    ...rule.matchAll(/(?:-s |saddr (?:!= )?(?:\{[^}]*?)?|,)([\da-f.:]+(?:\/\d+)?)(?=[ ,]|$)/g),
+  ]);
   return unique(named.map(([, text = '']) => text))
     .slice(0, MOST_HAIRPINS)
     .flatMap((text) => {

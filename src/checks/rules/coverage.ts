@@ -1,7 +1,14 @@
 import type { EvidenceKind, Gap } from '../../snapshot/types.ts';
 import type { Site } from './site.ts';
 
-const RULE_DUMPS: EvidenceKind[] = ['iptables-nft', 'iptables-legacy', 'ip6tables-nft', 'ip6tables-legacy', 'nftables', 'ipvs'];
+const RULE_DUMPS: EvidenceKind[] = [
+  'iptables-nft',
+  'iptables-legacy',
+  'ip6tables-nft',
+  'ip6tables-legacy',
+  'nftables',
+  'ipvs',
+];
 
 /** Others' rules can be in any store. A dump that was cut may hide them; one that was never to be had is only told. */
 export function cutDump({ context: { state }, expectation }: Site): Gap | undefined {

@@ -4,7 +4,16 @@ import { FAMILIES, type Family, familyOf } from '../../net/address.ts';
 import type { PortId, Route } from '../../routes/types.ts';
 import { pushTo } from '../../util.ts';
 import type { ServiceScope } from '../scope.ts';
-import { type Client, clientsNamedBy, clientsOf, type Door, describeDoor, doorsOf, hairpinsOf, neighbourhoodOf } from './clients.ts';
+import {
+  type Client,
+  clientsNamedBy,
+  clientsOf,
+  type Door,
+  describeDoor,
+  doorsOf,
+  hairpinsOf,
+  neighbourhoodOf,
+} from './clients.ts';
 import { type Effect, effectOn, isMild } from './effect.ts';
 import type { Site } from './site.ts';
 
@@ -36,7 +45,12 @@ function changedLines(differences: Difference[]): string[] {
 }
 
 /** The first serious effect, or else the first mild one. Later clients cost nothing once there is a serious one. */
-function worstEffect(site: Site, route: Route | undefined, doors: Door[], rounds: ((door: Door) => Client[])[]): Effect | undefined {
+function worstEffect(
+  site: Site,
+  route: Route | undefined,
+  doors: Door[],
+  rounds: ((door: Door) => Client[])[],
+): Effect | undefined {
   let mild: Effect | undefined;
   for (const clientsAt of rounds) {
     for (const door of doors) {
@@ -57,11 +71,19 @@ function doorsNamedBy(site: Site, { destinations, family }: Difference): Door[] 
   });
 }
 
-export function effectOnRoute(site: Site, route: Route, differences: Difference[], sharedClients: Client[] = []): Effect | undefined {
+export function effectOnRoute(
+  site: Site,
+  route: Route,
+  differences: Difference[],
+  sharedClients: Client[] = [],
+): Effect | undefined {
   const doors = doorsOf(site, route, true);
   // IPVS has a server for each of the node's addresses, which may be more than are tried.
-  for (const door of differences.flatMap((difference) => (difference.tool === 'ipvs' ? doorsNamedBy(site, difference) : []))) {
-    const isNew = door.port === route.port.nodePort && !doors.some(({ ip, port }) => ip === door.ip && port === door.port);
+  for (const door of differences.flatMap((difference) =>
+    difference.tool === 'ipvs' ? doorsNamedBy(site, difference) : [],
+  )) {
+    const isNew =
+      door.port === route.port.nodePort && !doors.some(({ ip, port }) => ip === door.ip && port === door.port);
     if (isNew) doors.push({ ...door, kind: 'node-port' });
   }
   const reachable = (door: Door, clients: Client[]): Client[] => (door.ip === '127.0.0.1' ? [] : clients);
@@ -77,7 +99,12 @@ export function effectOnRoute(site: Site, route: Route, differences: Difference[
 }
 
 /** Addresses that the differing rules handle although no port has them. */
-function leftOverDrifts(site: Site, scope: ServiceScope, differences: Difference[], routeAt: (door: Door) => Route | undefined): Drift[] {
+function leftOverDrifts(
+  site: Site,
+  scope: ServiceScope,
+  differences: Difference[],
+  routeAt: (door: Door) => Route | undefined,
+): Drift[] {
   const atDoor = new Map<string, { door: Door; differences: Difference[] }>();
   for (const difference of differences) {
     for (const door of doorsNamedBy(site, difference)) {
@@ -89,7 +116,8 @@ function leftOverDrifts(site: Site, scope: ServiceScope, differences: Difference
   }
   return [...atDoor.values()].flatMap(({ door, differences: own }) => {
     const [port] = own.flatMap(({ owners }) => owners);
-    if (!(port && scope.includes(port.service, port)) && !scope.includesAddress(door.ip, door.port, door.protocol)) return [];
+    if (!(port && scope.includes(port.service, port)) && !scope.includesAddress(door.ip, door.port, door.protocol))
+      return [];
     const effect = worstEffect(site, undefined, [door], [() => clientsOf(site, door, undefined)]);
     // Where nothing is forwarded either way, how an unused address refuses does not matter.
     const matters = effect && (effect.kind !== 'not-refused' || effect.actual?.verdict === 'forward');
@@ -104,7 +132,8 @@ function routeFinder({ expectation, own }: Site): (door: Door) => Route | undefi
     for (const { ip = family, port } of route.frontends) routes.set(`${ip} ${port} ${protocol}`, route);
   }
   return ({ ip, port, protocol }) =>
-    routes.get(`${ip} ${port} ${protocol}`) ?? (own.host.isLocal(ip) ? routes.get(`${familyOf(ip)} ${port} ${protocol}`) : undefined);
+    routes.get(`${ip} ${port} ${protocol}`) ??
+    (own.host.isLocal(ip) ? routes.get(`${familyOf(ip)} ${port} ${protocol}`) : undefined);
 }
 
 export function survey(site: Site, scope: ServiceScope): Survey {
@@ -141,7 +170,9 @@ export function survey(site: Site, scope: ServiceScope): Survey {
   const idle = real.filter((difference) => {
     const { owners } = difference;
     if (explained.has(difference) || owners.some(({ service }) => affected.has(service))) return false;
-    return owners.length > 0 ? owners.some((port) => scope.includes(port.service, port)) : scope.everything && !sharedMatters;
+    return owners.length > 0
+      ? owners.some((port) => scope.includes(port.service, port))
+      : scope.everything && !sharedMatters;
   });
   return { drifts, shared, idle, differing };
 }

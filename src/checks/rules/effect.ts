@@ -61,7 +61,13 @@ export function whyNotBackend(address: string, route: Route | undefined): string
   return "which the Service's traffic policy or hints rule out";
 }
 
-const FATES = { drop: 'dropped', reject: 'rejected', untouched: 'left alone', forward: 'forwarded', unknown: 'unknown' };
+const FATES = {
+  drop: 'dropped',
+  reject: 'rejected',
+  untouched: 'left alone',
+  forward: 'forwarded',
+  unknown: 'unknown',
+};
 
 function changeOfVerdict(wanted: Outcome[], found: Outcome[], route: Route | undefined): Change | undefined {
   const backends = forwarded(wanted);
@@ -82,7 +88,8 @@ function changeOfVerdict(wanted: Outcome[], found: Outcome[], route: Route | und
       const kind = expected?.verdict === 'untouched' ? 'refused' : 'not-refused';
       return change(kind, `is ${FATES[verdict]}, although ${should}`);
     }
-    if (verdict === 'untouched') return change('not-forwarded', `reaches no backend${part}, since no rule translates it`);
+    if (verdict === 'untouched')
+      return change('not-forwarded', `reaches no backend${part}, since no rule translates it`);
     return change('refused', `is ${FATES[verdict]}${part}, although the Service has a usable endpoint`);
   }
   return undefined;
@@ -132,7 +139,13 @@ function stickiness(network: Network, door: Door, { sender }: Client, first: Out
   return again.every(({ backend }) => backend === first.backend) ? again[0]?.affinitySeconds : undefined;
 }
 
-function changeOfAffinity(site: Site, door: Door, client: Client, wanted: Outcome[], found: Outcome[]): Change | undefined {
+function changeOfAffinity(
+  site: Site,
+  door: Door,
+  client: Client,
+  wanted: Outcome[],
+  found: Outcome[],
+): Change | undefined {
   const backends = [...forwarded(wanted)];
   if (backends.length < 2 || client.hairpin) return undefined;
   const reached = forwarded(found);
@@ -148,7 +161,8 @@ function changeOfAffinity(site: Site, door: Door, client: Client, wanted: Outcom
     if (should !== undefined && does === undefined) {
       return change('affinity', `does not stick to ${backend}, although the Service has session affinity`);
     }
-    if (should !== does && does !== 'unknown') mild ??= change('affinity-time', `sticks to ${backend} for ${does} s instead of ${should} s`);
+    if (should !== does && does !== 'unknown')
+      mild ??= change('affinity-time', `sticks to ${backend} for ${does} s instead of ${should} s`);
   }
   return mild;
 }

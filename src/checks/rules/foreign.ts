@@ -36,19 +36,31 @@ function fixSteps({ code, culprit, outcome }: Interference, door: Door): Step[] 
   if (code === 'rules-two-sets') return cleanupSteps(culprit.location);
   if (code === 'rules-may-drop' || code === 'policy') return [];
   // A firewall's last word, be it a policy or a rule that matches everything, is there on purpose.
-  const isDefault = culprit.number === undefined || /^(?:-j |counter packets \d+ bytes \d+ )?(?:drop|reject)\b/i.test(culprit.text);
+  const isDefault =
+    culprit.number === undefined || /^(?:-j |counter packets \d+ bytes \d+ )?(?:drop|reject)\b/i.test(culprit.text);
   if (code !== 'rules-dropped' || !isDefault) return removalSteps(culprit);
   if (!stepsOf(outcome.trail).some(({ does, location }) => does === 'dnat' && location.store !== 'ipvs')) {
     return [acceptPortStep(culprit, door, 'Let this port through')];
   }
-  return [acceptStep(culprit, ['-m', 'conntrack', '--ctstate', 'DNAT'], ['ct', 'status', 'dnat'], 'Let Service traffic through')];
+  return [
+    acceptStep(
+      culprit,
+      ['-m', 'conntrack', '--ctstate', 'DNAT'],
+      ['ct', 'status', 'dnat'],
+      'Let Service traffic through',
+    ),
+  ];
 }
 
 function observationOf(interference: Interference, door: Door, { port }: Route): Observation {
   const { severity, client, culprit, doubt, words } = interference;
   const code = interference.code === 'policy' ? 'rules-may-drop' : (interference.code as FindingCode);
   const { location } = culprit;
-  const causes: Partial<Record<FindingCode, string>> = { 'rules-two-sets': location.store, 'rules-may-drop': code, 'rules-host-port-shadow': code };
+  const causes: Partial<Record<FindingCode, string>> = {
+    'rules-two-sets': location.store,
+    'rules-may-drop': code,
+    'rules-host-port-shadow': code,
+  };
   return {
     code,
     severity,
@@ -56,7 +68,10 @@ function observationOf(interference: Interference, door: Door, { port }: Route):
     services: [port.service],
     ports: [portRef(port)],
     summary: `${traffic(client, door)} ${words}`,
-    evidence: [...(severity === 'info' && doubt && doubt.text !== culprit.text ? [quoteStep(doubt)] : []), quoteStep(culprit)],
+    evidence: [
+      ...(severity === 'info' && doubt && doubt.text !== culprit.text ? [quoteStep(doubt)] : []),
+      quoteStep(culprit),
+    ],
     next: [traceStep(door, client), ...fixSteps(interference, door)],
   };
 }
@@ -95,7 +110,9 @@ function healthCheckObservations(site: Site, route: Route): Observation[] {
   if (route.healthCheckNodePort === undefined || ip === undefined) return [];
   const door: Door = { kind: 'node-port', ip, port: route.healthCheckNodePort, protocol: 'TCP' };
   const outcomes = walk(site.whole, outside.sender, door);
-  const culprit = outcomes.find((outcome) => isRefusal(outcome) && outcome.trail && !isPolicyEngine(outcome.trail.location))?.trail;
+  const culprit = outcomes.find(
+    (outcome) => isRefusal(outcome) && outcome.trail && !isPolicyEngine(outcome.trail.location),
+  )?.trail;
   if (!culprit) return [];
   const certain = outcomes.every(isRefusal);
   const where = describeLocation(culprit.location);
@@ -114,7 +131,11 @@ function healthCheckObservations(site: Site, route: Route): Observation[] {
   ];
 }
 
-export function checkForeignRules(site: Site, scope: ServiceScope, { differing }: Survey): { observations: Observation[]; gap?: Gap } {
+export function checkForeignRules(
+  site: Site,
+  scope: ServiceScope,
+  { differing }: Survey,
+): { observations: Observation[]; gap?: Gap } {
   const { expectation, context, whole } = site;
   const sieve = sieveOf(whole, whole.ownsIpvs ? [] : context.state.rules.virtualServers);
   const observations: Observation[] = [];
@@ -140,7 +161,11 @@ export function checkForeignRules(site: Site, scope: ServiceScope, { differing }
         if (told.has(key) || (one.code === 'policy' && !isTarget)) continue;
         told.add(key);
         if (one.code !== 'undecided') observations.push(observationOf(one, door, route));
-        else gap ??= { reasonCode: 'undecided-rule', reason: `${traffic(one.client, door)} ${one.words}: ${quoteStep(one.doubt ?? one.culprit)}` };
+        else
+          gap ??= {
+            reasonCode: 'undecided-rule',
+            reason: `${traffic(one.client, door)} ${one.words}: ${quoteStep(one.doubt ?? one.culprit)}`,
+          };
       }
     }
     observations.push(...healthCheckObservations(site, route));

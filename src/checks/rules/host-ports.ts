@@ -44,7 +44,10 @@ function mappingsOf(chain: Chain, entry?: Step): Mapping[] {
 
 export function duplicateHostPorts({ whole, podIps, context: { cluster } }: Site): Observation[] {
   const chains = unique(
-    whole.bases.flatMap(({ chain, nat }) => (nat && chain.neighbour(chain.table.endsWith(' cni_hostport') ? 'hostports' : 'CNI-HOSTPORT-DNAT')) || []),
+    whole.bases.flatMap(
+      ({ chain, nat }) =>
+        (nat && chain.neighbour(chain.table.endsWith(' cni_hostport') ? 'hostports' : 'CNI-HOSTPORT-DNAT')) || [],
+    ),
   );
   const podsKnown = !cluster.gaps.Pod && !cluster.only && cluster.objects.Pod.length > 0;
   return chains.flatMap((chain) =>

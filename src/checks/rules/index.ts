@@ -1,6 +1,7 @@
 // Whether the node's rules do to each Service's traffic what they should. Rules are judged by effect, not by text.
-import { stepsOf } from '../../walk/types.ts';
+
 import type { Gap } from '../../snapshot/types.ts';
+import { stepsOf } from '../../walk/types.ts';
 import type { Check, CheckResult, NodeContext } from '../types.ts';
 import { quoteStep, traffic } from './advice.ts';
 import { cutDump } from './coverage.ts';
@@ -20,13 +21,16 @@ function undecidedGap({ effect }: Drift): Gap {
 function run(context: NodeContext): CheckResult {
   const { cluster, scope, profile } = context;
   const { replacement } = profile;
-  const notApplicable = replacement ? { reasonCode: 'replaced', reason: `${replacement} serves Services here in kube-proxy's place` } : undefined;
+  const notApplicable = replacement
+    ? { reasonCode: 'replaced', reason: `${replacement} serves Services here in kube-proxy's place` }
+    : undefined;
   const unread = cluster.gaps.Service ?? cluster.gaps.EndpointSlice;
   if (unread) return notApplicable ? { observations: [], notApplicable } : { observations: [], gap: unread };
 
   const site = siteOf(context);
   const found = survey(site, scope);
-  if (replacement) return { observations: found.drifts.flatMap((drift) => leftAfterReplacement(drift, replacement)), notApplicable };
+  if (replacement)
+    return { observations: found.drifts.flatMap((drift) => leftAfterReplacement(drift, replacement)), notApplicable };
 
   const undecided = found.drifts.find(({ effect }) => effect.kind === 'undecided');
   const decided = found.drifts.filter(({ effect }) => effect.kind !== 'undecided');

@@ -32,7 +32,9 @@ export function isRefusal({ verdict }: Outcome): boolean {
 function isInNat({ whole }: Site, { location }: Step): boolean {
   if (location.store !== 'nftables') return location.table === 'nat';
   const bases = whole.bases.filter(({ chain }) => chain.table === location.table);
-  return bases.find(({ chain }) => chain === location)?.nat ?? (bases.every(({ nat }) => nat) || /nat/i.test(location.name));
+  return (
+    bases.find(({ chain }) => chain === location)?.nat ?? (bases.every(({ nat }) => nat) || /nat/i.test(location.name))
+  );
 }
 
 /** The step of others' that took the packet, or kept kube-proxy's rules from seeing it. */
@@ -41,11 +43,18 @@ function takerOf(site: Site, outcome: Outcome, steps: Step[]): Step | undefined 
   const last = steps.at(-1);
   const translator = foreign.find(({ does }) => does === 'dnat' || does === 'redirect');
   if (translator || outcome.backend !== undefined) return translator;
-  if (outcome.verdict === 'unknown') return last && (isInNat(site, last) || /tproxy|dnat/i.test(last.text)) ? last : undefined;
+  if (outcome.verdict === 'unknown')
+    return last && (isInNat(site, last) || /tproxy|dnat/i.test(last.text)) ? last : undefined;
   if (isRefusal(outcome) && !last?.location.own) return undefined;
   const skips = ({ does }: Step): boolean => does === 'accept' || does === 'return' || does === 'goto';
-  const inNat = foreign.filter((step) => skips(step) && isInNat(site, step) && /^(?:PREROUTING|OUTPUT)$/.test(step.location.name));
-  return foreign.find(({ does }) => does === 'notrack') ?? inNat.at(-1) ?? foreign.find((step) => step.does === 'accept' && isInNat(site, step));
+  const inNat = foreign.filter(
+    (step) => skips(step) && isInNat(site, step) && /^(?:PREROUTING|OUTPUT)$/.test(step.location.name),
+  );
+  return (
+    foreign.find(({ does }) => does === 'notrack') ??
+    inNat.at(-1) ??
+    foreign.find((step) => step.does === 'accept' && isInNat(site, step))
+  );
 }
 
 /** A node-local DNS cache binds the Service's address to the node and turns conntrack off for it. */
@@ -55,11 +64,20 @@ function isLocalCache({ facts, context }: Site, door: Door, { does, text }: Step
   const cacheRule = (rule: string): boolean => rule.includes('169.254.');
   return (
     facts.addresses.some(({ ip, device }) => ip === door.ip && device !== 'kube-ipvs0') ||
-    (facts.addresses.length === 0 && context.state.rules.iptables.some(({ tables }) => tables.get('raw')?.chains.get('PREROUTING')?.rules.some(cacheRule)))
+    (facts.addresses.length === 0 &&
+      context.state.rules.iptables.some(({ tables }) =>
+        tables.get('raw')?.chains.get('PREROUTING')?.rules.some(cacheRule),
+      ))
   );
 }
 
-function judgeTaking(culprit: Step, outcome: Outcome, certain: boolean, alone: Outcome[], route: Route): Verdict | undefined {
+function judgeTaking(
+  culprit: Step,
+  outcome: Outcome,
+  certain: boolean,
+  alone: Outcome[],
+  route: Route,
+): Verdict | undefined {
   const { location, does } = culprit;
   const { backend } = outcome;
   const where = describeLocation(location);
@@ -69,13 +87,21 @@ function judgeTaking(culprit: Step, outcome: Outcome, certain: boolean, alone: O
     const words = `can be taken by a second set of kube-proxy rules, in ${location.store}, and sent to ${backend}, ${then}`;
     return { code: 'rules-two-sets', severity: isRight ? 'warning' : 'error', words, culprit };
   }
-  if (backend === undefined ? forwarded(alone).size === 0 : forwarded(alone).has(backend) && alone.length === 1) return undefined;
+  if (backend === undefined ? forwarded(alone).size === 0 : forwarded(alone).has(backend) && alone.length === 1)
+    return undefined;
   if (!certain) return { code: 'undecided', severity: 'info', words: `may be taken by a rule in ${where}`, culprit };
   if (isHostPort(location)) {
-    return { code: 'rules-host-port-shadow', severity: 'error', words: `goes to ${backend}, since a hostPort rule comes first`, culprit };
+    return {
+      code: 'rules-host-port-shadow',
+      severity: 'error',
+      words: `goes to ${backend}, since a hostPort rule comes first`,
+      culprit,
+    };
   }
   const how = does === 'notrack' ? 'turns off connection tracking for it' : 'comes before kube-proxy';
-  const words = backend ? `is sent to ${backend} by a rule in ${where}` : `reaches no backend, since a rule in ${where} ${how}`;
+  const words = backend
+    ? `is sent to ${backend} by a rule in ${where}`
+    : `reaches no backend, since a rule in ${where} ${how}`;
   return { code: 'rules-shadowed', severity: 'error', words, culprit };
 }
 
@@ -84,7 +110,12 @@ function judgeRefusal(steps: Step[], outcome: Outcome, certain: boolean): Verdic
   const fate = outcome.verdict === 'reject' ? 'rejected' : 'dropped';
   const by = `${culprit.number === undefined ? 'the policy of' : 'a rule in'} ${describeLocation(culprit.location)}`;
   if (isPolicyEngine(culprit.location)) {
-    return { code: 'policy', severity: 'info', words: `may be ${fate} by a network policy, in ${describeLocation(culprit.location)}`, culprit };
+    return {
+      code: 'policy',
+      severity: 'info',
+      words: `may be ${fate} by a network policy, in ${describeLocation(culprit.location)}`,
+      culprit,
+    };
   }
   if (!certain) return { code: 'rules-may-drop', severity: 'info', words: `may be ${fate} by ${by}`, culprit };
   if (isOtherProxy(culprit.location)) {
@@ -96,15 +127,34 @@ function judgeRefusal(steps: Step[], outcome: Outcome, certain: boolean): Verdic
 }
 
 /** The packet still arrives, but others' rules undo a part of what kube-proxy's do. */
-function judgeArrival(site: Site, steps: Step[], outcome: Outcome, alone: Outcome[], found: Outcome[]): Verdict | undefined {
-  const foreign = steps.filter(({ location, does }) => !location.own && ['accept', 'return', 'mark', 'notrack'].includes(does));
+function judgeArrival(
+  site: Site,
+  steps: Step[],
+  outcome: Outcome,
+  alone: Outcome[],
+  found: Outcome[],
+): Verdict | undefined {
+  const foreign = steps.filter(
+    ({ location, does }) => !location.own && ['accept', 'return', 'mark', 'notrack'].includes(does),
+  );
   const verdict = (culprit: Step | undefined, what: string): Verdict | undefined =>
-    culprit && { code: 'rules-shadowed', severity: 'warning', words: `${what}, because of a rule in ${describeLocation(culprit.location)}`, culprit };
+    culprit && {
+      code: 'rules-shadowed',
+      severity: 'warning',
+      words: `${what}, because of a rule in ${describeLocation(culprit.location)}`,
+      culprit,
+    };
   if (alone.every(isRefusal)) {
-    return outcome.certain ? verdict(foreign.find(({ does }) => does === 'accept'), 'gets through although kube-proxy would refuse it') : undefined;
+    return outcome.certain
+      ? verdict(
+          foreign.find(({ does }) => does === 'accept'),
+          'gets through although kube-proxy would refuse it',
+        )
+      : undefined;
   }
   const ways = found.filter(({ backend }) => backend === outcome.backend);
-  if (!forwarded(alone).get(outcome.backend ?? '')?.masquerade || ways.some(({ masquerade }) => masquerade)) return undefined;
+  if (!forwarded(alone).get(outcome.backend ?? '')?.masquerade || ways.some(({ masquerade }) => masquerade))
+    return undefined;
   const culprit = foreign.findLast((step) => step.does === 'mark' || step.does === 'notrack' || isInNat(site, step));
   return verdict(culprit, `reaches ${outcome.backend} without being masqueraded`);
 }
@@ -124,12 +174,19 @@ export function interferenceWith(site: Site, door: Door, client: Client, route: 
     const { backend } = outcome;
     let verdict: Verdict | undefined;
     if (taker) {
-      if (!isLocalCache(site, door, taker)) verdict = judgeTaking(taker, outcome, outcome.certain || allTaken, alone, route);
+      if (!isLocalCache(site, door, taker))
+        verdict = judgeTaking(taker, outcome, outcome.certain || allTaken, alone, route);
     } else if (outcome.verdict === 'forward') verdict = judgeArrival(site, steps, outcome, alone, found);
-    else if (outcome.verdict !== 'untouched' && !outcome.trail?.location.own && (backend ? should.has(backend) : should.size > 0)) {
+    else if (
+      outcome.verdict !== 'untouched' &&
+      !outcome.trail?.location.own &&
+      (backend ? should.has(backend) : should.size > 0)
+    ) {
       const noWayThrough = !mayPass && (backend ? !does.has(backend) : does.size === 0);
       // When a network policy decides on some of the ways, the others are only what is left if it does not.
-      const alongside = found.some((other) => other.backend === backend && other.trail && isRefusal(other) && isPolicyEngine(other.trail.location));
+      const alongside = found.some(
+        (other) => other.backend === backend && other.trail && isRefusal(other) && isPolicyEngine(other.trail.location),
+      );
       verdict = judgeRefusal(steps, outcome, (outcome.certain || noWayThrough) && !alongside);
     }
     return verdict ? [{ ...verdict, client, outcome, doubt: steps.findLast(({ doubt }) => doubt) }] : [];

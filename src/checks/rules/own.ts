@@ -29,7 +29,9 @@ function crossed(shared: Difference[], outcome: Outcome | undefined): Difference
   if (shared.length === 0) return [];
   const locations = stepsOf(outcome?.trail).map(({ location }) => location);
   return shared.filter(({ name, family, table = '' }) =>
-    locations.some((location) => location.name === name && location.family === family && location.table.endsWith(table)),
+    locations.some(
+      (location) => location.name === name && location.family === family && location.table.endsWith(table),
+    ),
   );
 }
 
@@ -42,7 +44,8 @@ function zeroWeightStep(site: Site, { effect }: Drift): Step | undefined {
   const backend = effect.expected?.backend;
   const server = site.own.virtualServer(effect.door);
   const real = server?.realServers.find((candidate) => formatSocket(candidate) === backend);
-  if (!server || real?.weight !== 0 || (effect.kind !== 'missing-backend' && effect.kind !== 'refused')) return undefined;
+  if (!server || real?.weight !== 0 || (effect.kind !== 'missing-backend' && effect.kind !== 'refused'))
+    return undefined;
   const args = ['ipvsadm', '-e', ...serverName(server).split(' '), '-r', formatSocket(real), '-m', '-w', '1'];
   return { why: 'Give the backend its weight back', changes: true, run: 'node', args };
 }

@@ -22,8 +22,12 @@ export function cleanupSteps(location: Location): Step[] {
 /** A second set that takes no current Service's traffic is still worth a note. */
 export function idleSecondSets({ whole }: Site): Observation[] {
   return whole.bases.flatMap(({ chain: base }) => {
-    const chains = SERVICE_CHAINS.flatMap((name) => (base.texts.some((text) => text.endsWith(`-j ${name}`)) && base.neighbour(name)) || []);
-    const chain = chains.find((candidate) => isOtherProxy(candidate) && candidate.texts.some((text) => /^-d \S+ -p /.test(text)));
+    const chains = SERVICE_CHAINS.flatMap(
+      (name) => (base.texts.some((text) => text.endsWith(`-j ${name}`)) && base.neighbour(name)) || [],
+    );
+    const chain = chains.find(
+      (candidate) => isOtherProxy(candidate) && candidate.texts.some((text) => /^-d \S+ -p /.test(text)),
+    );
     const element = isOtherProxy(base) ? base.sets?.get('service-ips')?.elements.keys().next().value : undefined;
     const location = chain ?? base;
     if (!chain && element === undefined) return [];
@@ -42,7 +46,9 @@ export function idleSecondSets({ whole }: Site): Observation[] {
 /** A replacement usually sees a packet before these rules do, so that they may or may not be in its way. */
 export function leftAfterReplacement({ port, effect, differences }: Drift, replacement: string): Observation[] {
   const culprit = stepsOf(effect.actual?.trail).find(({ does }) => ['dnat', 'drop', 'reject'].includes(does));
-  const isStale = effect.kind === 'wrong-backend' || (effect.kind === 'refused' && differences.some(({ change }) => change !== 'missing'));
+  const isStale =
+    effect.kind === 'wrong-backend' ||
+    (effect.kind === 'refused' && differences.some(({ change }) => change !== 'missing'));
   if (!isStale || !culprit) return [];
   return [
     {

@@ -1,9 +1,10 @@
 // Others' rules can only tell packets apart by the addresses and ports that they name. Packets that fall between
 // the same names share a fate, so that few of a large cluster's frontends need to be walked.
+
+import { parseNftValue } from '../../kernel/nftables/rule.ts';
 import { type Field, isAddressField, parseAddressRange, type Range, type Rule, valueMatch } from '../../kernel/rule.ts';
 import type { SocketAddress } from '../../net/socket.ts';
 import { type Network, ruleAt } from '../../walk/network.ts';
-import { parseNftValue } from '../../kernel/nftables/rule.ts';
 import { elementsOf, ipsetElements, type Lookup } from '../../walk/sets.ts';
 import type { Chain } from '../../walk/types.ts';
 import { isPolicyEngine } from './culprit.ts';
@@ -38,7 +39,13 @@ function addLookup(bounds: Bounds, lookup: Lookup | undefined, seen: Set<unknown
 }
 
 /** Adds what the rule names, and gives the chains that it leads to. */
-function addRule(bounds: Bounds, { matches, actions }: Rule, chain: Chain, network: Network, seen: Set<unknown>): string[] {
+function addRule(
+  bounds: Bounds,
+  { matches, actions }: Rule,
+  chain: Chain,
+  network: Network,
+  seen: Set<unknown>,
+): string[] {
   for (const match of matches) {
     if (match.kind === 'range') addRanges(bounds, match.field, match.ranges);
     if (match.kind === 'ipset') addLookup(bounds, ipsetElements(network.ipsets.get(match.set), match.directions), seen);
@@ -83,5 +90,8 @@ export function sieveOf(network: Network, foreignServers: SocketAddress[]): Siev
   for (const { ip } of foreignServers) addRanges(bounds, 'daddr', [parseAddressRange(ip) as Range]);
   const sort = (values: Set<bigint>): bigint[] => [...values].sort((left, right) => (left < right ? -1 : 1));
   const [addresses, ports] = [sort(bounds.addresses), sort(bounds.ports)];
-  return { empty, classOf: ({ ip, port }) => `${rankIn(addresses, parseAddressRange(ip)?.first ?? 0n)}:${rankIn(ports, port)}` };
+  return {
+    empty,
+    classOf: ({ ip, port }) => `${rankIn(addresses, parseAddressRange(ip)?.first ?? 0n)}:${rankIn(ports, port)}`,
+  };
 }

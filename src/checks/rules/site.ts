@@ -54,7 +54,9 @@ function withReaderDoubt(rules: Ruleset): Ruleset {
   return editChain(rules, 'filter', 'KUBE-FIREWALL', (chain, { backend, toolVersion = '' }) => {
     if (backend === 'legacy' || !/^v?1\.8\.[0-7]\b/.test(toolVersion)) return chain;
     const doubt = `-m hidden-by-iptables-${toolVersion}`;
-    return { rules: chain.rules.map((rule) => rule.replace(/(dropping marked packets") -j DROP$/, `$1 ${doubt} -j DROP`)) };
+    return {
+      rules: chain.rules.map((rule) => rule.replace(/(dropping marked packets") -j DROP$/, `$1 ${doubt} -j DROP`)),
+    };
   });
 }
 
@@ -64,7 +66,8 @@ function localPodIps({ cluster, state }: ExpectationContext, { routes }: Expecta
     if (spec.nodeName !== state.node || spec.hostNetwork || /Succeeded|Failed/.test(status?.phase ?? '')) continue;
     for (const { ip } of status?.podIPs ?? [{ ip: status?.podIP }]) if (ip) ips.add(canonicalIp(ip) ?? ip);
   }
-  for (const { endpoints } of routes) for (const { ip, nodeName } of endpoints) if (nodeName === state.node) ips.add(ip);
+  for (const { endpoints } of routes)
+    for (const { ip, nodeName } of endpoints) if (nodeName === state.node) ips.add(ip);
   return ips;
 }
 
@@ -83,7 +86,9 @@ export const siteOf = memoize((context: ExpectationContext): Site => {
   // Addresses that were not read are taken to be as they should.
   const addresses = read.length > 0 ? read : wanted;
   const bound = new Set(expectation.actual.addresses.map(({ ip }) => ip));
-  const others = read.filter(({ ip, device }) => (device ? device !== IPVS_DEVICE : !wantedIps.has(ip) && !bound.has(ip)));
+  const others = read.filter(({ ip, device }) =>
+    device ? device !== IPVS_DEVICE : !wantedIps.has(ip) && !bound.has(ip),
+  );
   const facts = { addresses, nodeIps, isLocalPod };
   return {
     context,
