@@ -3,12 +3,19 @@ import { conntrackPressure } from './conntrack/pressure.ts';
 import { HOST_CHECKS } from './host/index.ts';
 import { PROXY_CHECKS } from './proxy/index.ts';
 import { unlikePeers } from './proxy/peers.ts';
+import { rulesCheck } from './rules/index.ts';
 import type { Check, ClusterContext, FleetContext, NodeContext } from './types.ts';
 
 /** They need only the API's objects. */
 export const CLUSTER_CHECKS: Check<ClusterContext>[] = [];
 
 /** In order: rules, conntrack, service, host, then kube-proxy's own, which look at what the others saw. */
-export const NODE_CHECKS: Check<NodeContext>[] = [staleFlowsCheck, conntrackPressure, ...HOST_CHECKS, ...PROXY_CHECKS];
+export const NODE_CHECKS: Check<NodeContext>[] = [
+  rulesCheck,
+  staleFlowsCheck,
+  conntrackPressure,
+  ...HOST_CHECKS,
+  ...PROXY_CHECKS,
+];
 
 export const FLEET_CHECKS: Check<FleetContext>[] = [unlikePeers];

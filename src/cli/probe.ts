@@ -36,18 +36,40 @@ function resultOf({ exitCode, stdout, stderr }: CommandResult, { protocol }: Des
   return stdout === '' ? 'no-answer' : 'answered';
 }
 
-async function translationOf(live: LiveSource, { node, destination }: Trace, sourcePort: number): Promise<Partial<ProbeResult>> {
+async function translationOf(
+  live: LiveSource,
+  { node, destination }: Trace,
+  sourcePort: number,
+): Promise<Partial<ProbeResult>> {
   const { ip, port, protocol } = destination;
-  const filter = ['-p', protocol.toLowerCase(), '--orig-dst', ip, '--orig-port-dst', `${port}`, '--orig-port-src', `${sourcePort}`];
+  const filter = [
+    '-p',
+    protocol.toLowerCase(),
+    '--orig-dst',
+    ip,
+    '--orig-port-dst',
+    `${port}`,
+    '--orig-port-src',
+    `${sourcePort}`,
+  ];
   const { exitCode, stdout } = await live.exec(node, ['conntrack', '-L', '-f', familyOf(ip).toLowerCase(), ...filter]);
   if (exitCode !== 0) return {};
-  const [flow] = parseReading({ node, outputs: [{ name: 'conntrack', kind: 'conntrack', text: stdout }], gaps: {}, notes: [] }).flows;
+  const [flow] = parseReading({
+    node,
+    outputs: [{ name: 'conntrack', kind: 'conntrack', text: stdout }],
+    gaps: {},
+    notes: [],
+  }).flows;
   if (!flow || formatSocket(flow.reply.source) === formatSocket(destination)) return {};
   return { backend: formatSocket(flow.reply.source) };
 }
 
 /** A silent or refusing backend looks like a drop or a reject, so these agree with nothing unless they are predicted. */
-function agreement({ outcomes }: Trace, result: ProbeResult['result'], backend: string | undefined): boolean | undefined {
+function agreement(
+  { outcomes }: Trace,
+  result: ProbeResult['result'],
+  backend: string | undefined,
+): boolean | undefined {
   const predicts = (verdict: string): boolean => outcomes.some((outcome) => outcome.verdict === verdict);
   if (predicts('unknown')) return undefined;
   if (backend !== undefined) return outcomes.some((outcome) => outcome.backend === backend);
@@ -55,7 +77,12 @@ function agreement({ outcomes }: Trace, result: ProbeResult['result'], backend: 
   return predicts(result === 'refused' ? 'reject' : 'drop') || undefined;
 }
 
-const WORDS = { connected: 'connected', answered: 'got an answer', refused: 'was refused', 'no-answer': 'got no answer' };
+const WORDS = {
+  connected: 'connected',
+  answered: 'got an answer',
+  refused: 'was refused',
+  'no-answer': 'got no answer',
+};
 
 export async function probe(live: LiveSource, trace: Trace): Promise<ProbeResult> {
   // Above the kernel's usual range, so that no socket of the node's has it.
@@ -67,9 +94,20 @@ export async function probe(live: LiveSource, trace: Trace): Promise<ProbeResult
     if (result === 'failed') return { result, summary: `${command[0]} failed: ${output.stderr.trim()}` };
     const { backend } = await translationOf(live, trace, sourcePort);
     const agrees = agreement(trace, result, backend);
-    const beyond = backend && result !== 'connected' && result !== 'answered' ? ' The rules did their part: look at the backend and the network.' : '';
+    const beyond =
+      backend && result !== 'connected' && result !== 'answered'
+        ? ' The rules did their part: look at the backend and the network.'
+        : '';
     const verdict = agrees === undefined ? '.' : agrees ? `, as predicted.${beyond}` : ', which was not predicted.';
-    return { result, backend, agrees, summary: `a real packet ${backend ? `went to ${backend} and ` : ''}${WORDS[result]}${verdict}` };
+    return {
+      result,
+      backend,
+      agrees,
+      summary: `a real packet ${backend ? `went to ${backend} and ` : ''}${WORDS[result]}${verdict}`,
+    };
   }
-  return { result: 'no-client', summary: "nothing was sent, since the debug pod's image has neither socat nor nc. Name one that has with --image." };
+  return {
+    result: 'no-client',
+    summary: "nothing was sent, since the debug pod's image has neither socat nor nc. Name one that has with --image.",
+  };
 }

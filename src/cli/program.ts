@@ -9,6 +9,7 @@ import { reportError } from './errors.ts';
 import { EXIT, type Io } from './io.ts';
 import { rbacCommand } from './rbac.ts';
 import type { Subcommand } from './subcommand.ts';
+import { traceCommand } from './trace.ts';
 import { versionCommand } from './version.ts';
 
 /** In the order of the help. */
@@ -16,6 +17,7 @@ export const SUBCOMMANDS: Subcommand[] = [
   diagnoseCommand,
   conntrackCommand,
   endpointsCommand,
+  traceCommand,
   cleanupCommand,
   rbacCommand,
   completionCommand,

@@ -45,13 +45,22 @@ function sourceOf({ cluster, source }: Run, flags: TraceFlags, node: string): Tr
 
 function nodeOf({ nodes, gap }: Run): string {
   if (nodes.length === 1) return nodes[0] as string;
-  throw new DoctorError('usage', 'trace follows a packet on one node', gap?.reason ?? `Choose with --node or --client from ${listed(nodes, 5)}.`);
+  throw new DoctorError(
+    'usage',
+    'trace follows a packet on one node',
+    gap?.reason ?? `Choose with --node or --client from ${listed(nodes, 5)}.`,
+  );
 }
 
 /** A health check node port resolves to its Service alone, but the packet is for that port. */
 function targetsOf({ scope }: Run, text: string): Target[] {
   const syntax = parseTarget(text);
-  if (syntax.form === 'name' || syntax.port === undefined || scope.targets.some(({ portName }) => portName !== undefined)) return scope.targets;
+  if (
+    syntax.form === 'name' ||
+    syntax.port === undefined ||
+    scope.targets.some(({ portName }) => portName !== undefined)
+  )
+    return scope.targets;
   const { port, protocol } = syntax;
   return [syntax.form === 'address' ? { text, ip: syntax.ip, port, protocol } : { text, nodePort: port, protocol }];
 }
@@ -68,7 +77,11 @@ export const traceCommand: Subcommand<TraceFlags> = {
         .description("Follow one packet through a node's real rules")
         .argument('<target>', 'web, shop/web:http, 10.96.0.53:53/udp or a node port')
         .addOption(outputOption(['text', 'wide', 'json', 'yaml']))
-        .option('--source <ip[:port]>', 'the sender; with a port, its conntrack entry counts (default: the node)', parseSource)
+        .option(
+          '--source <ip[:port]>',
+          'the sender; with a port, its conntrack entry counts (default: the node)',
+          parseSource,
+        )
         .addOption(new Option('--probe', 'also send one real connection from the node').conflicts('source')),
     ),
   examples: [
@@ -78,7 +91,11 @@ export const traceCommand: Subcommand<TraceFlags> = {
   ],
   async run(targets, flags, io) {
     if (flags.probe && (isSaved(flags) || flags.client)) {
-      throw new DoctorError('usage', '--probe sends from a live node itself', 'Use it with --node, and without --from, --demo or --client.');
+      throw new DoctorError(
+        'usage',
+        '--probe sends from a live node itself',
+        'Use it with --node, and without --from, --demo or --client.',
+      );
     }
     // With both, --client is the sender and --node is where its packet arrives.
     const trace = await withEvidence({ targets, flags, io }, async ({ source, live, options }) => {
@@ -89,7 +106,11 @@ export const traceCommand: Subcommand<TraceFlags> = {
       return flags.probe && live ? { ...predicted, probe: await probe(live, predicted) } : predicted;
     });
     const { output } = flags;
-    io.stdout.write(isDataFormat(output) ? renderData(trace, output) : renderTrace(trace, { ...terminalOf(io.stdout, io.env), wide: output === 'wide' }));
+    io.stdout.write(
+      isDataFormat(output)
+        ? renderData(trace, output)
+        : renderTrace(trace, { ...terminalOf(io.stdout, io.env), wide: output === 'wide' }),
+    );
     return exitCodeOf(trace);
   },
 };

@@ -29,11 +29,15 @@ function outcomeLine({ verdict, probability, summary }: TraceOutcome, options: T
 
 function stepLines({ chain, rule, number, undecided }: TraceStep, room: number, options: TraceOptions): string[] {
   const place = plainText(number === undefined ? chain : `${chain} #${number}`);
-  const bare = rule.replace(/-m comment --comment (?:"(?:[^"\\]|\\.)*"|\S+) ?| comment "[^"]*"$|-m (?:tcp|udp|sctp) /g, '');
+  const bare = rule.replace(
+    /-m comment --comment (?:"(?:[^"\\]|\\.)*"|\S+) ?| comment "[^"]*"$|-m (?:tcp|udp|sctp) /g,
+    '',
+  );
   const short = bare.replace(/ map \{.{40,}\}/, ' map {…}').replace(/ vmap \{.{40,}\}/, ' vmap {…}');
   const text = plainText(options.wide ? rule : short);
   const head = paint(options, 'dim', place);
-  const lines = place.length + text.length + 2 <= room ? [`${head}  ${text}`] : [head, ...wrapText(text, room, '  ', '    ')];
+  const lines =
+    place.length + text.length + 2 <= room ? [`${head}  ${text}`] : [head, ...wrapText(text, room, '  ', '    ')];
   if (!undecided) return lines;
   const doubt = `if this ${undecided.assumed === 'match' ? 'matches' : 'does not match'}, which depends on ${undecided.dependsOn}`;
   return [...lines, paint(options, 'yellow', `  ${clip(plainText(doubt), 200)}`)];

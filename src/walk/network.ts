@@ -34,6 +34,8 @@ export interface NetworkOptions {
   own?: Ruleset;
   /** Of two NAT chains with one priority the later loaded runs first, and no dump says which that is. */
   ownFirst?: boolean;
+  /** Takes the policy of iptables' built-in chains, which is not kube-proxy's to set, to be ACCEPT. */
+  ignorePolicies?: boolean;
 }
 
 /** The kubelet writes these too. */
@@ -123,9 +125,12 @@ function stagesOf(bases: BaseChain[], hook: Hook, ownFirst: boolean): Stage[] {
     .map(({ stage }) => stage);
 }
 
-export function networkOf(rules: Ruleset, { host, own = rules, ownFirst = false }: NetworkOptions): Network {
+export function networkOf(rules: Ruleset, options: NetworkOptions): Network {
+  const { host, own = rules, ownFirst = false, ignorePolicies } = options;
   const bases = [
-    ...rules.iptables.flatMap((iptables) => iptablesBases(iptables, own)),
+    ...rules.iptables
+      .flatMap((iptables) => iptablesBases(iptables, own))
+      .map((base) => (ignorePolicies ? { ...base, drops: false } : base)),
     ...rules.nftables.flatMap((table) => nftBases(table, own)),
   ];
   const hooksOf = (family: Family): Record<Hook, Stage[]> => {

@@ -201,6 +201,17 @@ export const RULES_CODES = {
     fixes: ['Drain and reboot the node, or remove the old rules by hand.'],
     quiet: 'Empty and canary chains. The iptables rules that IPVS mode needs.',
   },
+  'rules-store-unread': {
+    title: "Some of the node's rule stores were not read",
+    meaning:
+      "kube-proxy's own rules were read and checked. Another iptables backend or nftables was not, so that a rule there which takes or drops Service traffic would be missed.",
+    severity: 'Always a note.',
+    causes: [
+      "The debug pod's image lacks the tool.",
+      'Saved evidence shows that the store holds rules, but has no whole dump of it.',
+    ],
+    fixes: ['Name an image with both iptables backends and `nft` in `--image`, or add the dump to the saved evidence.'],
+  },
   'rules-health-check-filtered': {
     title: 'A health check node port is blocked',
     meaning: "A firewall on the node drops the load balancer's health checks, so that it sends this node no traffic.",

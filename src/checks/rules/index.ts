@@ -4,7 +4,7 @@ import type { Gap } from '../../snapshot/types.ts';
 import { stepsOf } from '../../walk/types.ts';
 import type { Check, CheckResult, NodeContext } from '../types.ts';
 import { quoteStep, traffic } from './advice.ts';
-import { cutDump } from './coverage.ts';
+import { cutDump, unreadNote } from './coverage.ts';
 import { type Drift, survey } from './drift.ts';
 import { checkForeignRules } from './foreign.ts';
 import { duplicateHostPorts } from './host-ports.ts';
@@ -41,6 +41,7 @@ function run(context: NodeContext): CheckResult {
       ...decided.map((drift) => driftObservation(site, drift, found.shared)),
       ...idleObservations(site, found, scope),
       ...foreign.observations,
+      ...unreadNote(site),
       ...(scope.everything ? duplicateHostPorts(site) : []),
       ...(scope.everything && !hasSecondSet ? idleSecondSets(site) : []),
     ],

@@ -75,7 +75,15 @@ function changesOf(now: Site, then: Site, route: Route): ModeChange[] {
       const destination = describeDoor(door);
       const key = `${destination} ${before} ${after}`;
       const clients = [...(changes.get(key)?.clients ?? []), name];
-      changes.set(key, { kind, service: route.port.service, port: portRef(route.port), destination, clients, before, after });
+      changes.set(key, {
+        kind,
+        service: route.port.service,
+        port: portRef(route.port),
+        destination,
+        clients,
+        before,
+        after,
+      });
     }
   }
   return [...changes.values()];

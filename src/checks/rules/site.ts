@@ -11,6 +11,8 @@ export interface Site {
   context: ExpectationContext;
   expectation: Expectation;
   facts: HostFacts;
+  /** The node's rules, as they are walked. */
+  rules: Ruleset;
   podCidrs: Cidr[];
   /** Addresses of this node's pods, as far as they are known. */
   podIps: Set<string>;
@@ -90,14 +92,16 @@ export const siteOf = memoize((context: ExpectationContext): Site => {
     device ? device !== IPVS_DEVICE : !wantedIps.has(ip) && !bound.has(ip),
   );
   const facts = { addresses, nodeIps, isLocalPod };
+  const rules = withReaderDoubt(state.rules);
   return {
+    rules,
     context,
     expectation,
     facts,
     podCidrs,
     podIps,
     expected: networkOf(withoutKubelet(expectation.expected), { host: { ...facts, addresses: others.concat(wanted) } }),
-    own: networkOf(withoutKubelet(expectation.actual), { host: facts }),
-    whole: networkOf(withReaderDoubt(state.rules), { host: facts, own: expectation.actual }),
+    own: networkOf(withoutKubelet(expectation.actual), { host: facts, ignorePolicies: true }),
+    whole: networkOf(rules, { host: facts, own: expectation.actual }),
   };
 });

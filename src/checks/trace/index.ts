@@ -24,23 +24,30 @@ function optionsFor({ context: { state } }: Site, { sender, destination }: Trace
   return {
     forwardingOff,
     flow: state.flows.find(
-      ({ protocol, original, state }) => `${protocol} ${formatSocket(original.source)} ${formatSocket(original.destination)}` === wanted && !isOver(state),
+      ({ protocol, original, state }) =>
+        `${protocol} ${formatSocket(original.source)} ${formatSocket(original.destination)}` === wanted &&
+        !isOver(state),
     ),
     connection: state.ipvsConnections.find(
-      ({ protocol, client, virtual, state }) => `${protocol} ${formatSocket(client)} ${formatSocket(virtual)}` === wanted && !isOver(state),
+      ({ protocol, client, virtual, state }) =>
+        `${protocol} ${formatSocket(client)} ${formatSocket(virtual)}` === wanted && !isOver(state),
     ),
   };
 }
 
 function traceStep({ location, text, number, chance, doubt, does }: Step): TraceStep {
-  const undecided = doubt ? ({ dependsOn: doubt, assumed: does === 'continue' ? 'no-match' : 'match' } as const) : undefined;
+  const undecided = doubt
+    ? ({ dependsOn: doubt, assumed: does === 'continue' ? 'no-match' : 'match' } as const)
+    : undefined;
   return { chain: describeLocation(location), rule: text, number, kubeProxy: location.own, chance, undecided };
 }
 
 function fateOf({ verdict, backend, masquerade, local, trail }: Outcome, route: Route | undefined): string {
   if (verdict === 'unknown') return `meets ${trail?.doubt}, which is not understood`;
-  if (verdict === 'untouched') return `is not translated, and ${local ? "goes to the node's own port" : 'follows the ordinary routes'}`;
-  if (verdict !== 'forward') return `is ${verdict === 'drop' ? 'dropped' : 'rejected'}${backend ? ` on its way to ${backend}` : ''}`;
+  if (verdict === 'untouched')
+    return `is not translated, and ${local ? "goes to the node's own port" : 'follows the ordinary routes'}`;
+  if (verdict !== 'forward')
+    return `is ${verdict === 'drop' ? 'dropped' : 'rejected'}${backend ? ` on its way to ${backend}` : ''}`;
   const isUsable = route?.endpoints.some(({ address, ready, serving }) => address === backend && (ready || serving));
   const remark = route && !isUsable ? `, ${whyNotBackend(backend as string, route)}` : '';
   return `goes to ${backend} ${masquerade ? "from the node's address" : 'with its source kept'}${remark}`;
@@ -66,7 +73,8 @@ function settled(outcomes: Outcome[], notes: string[]): Outcome[] {
     const through = ways.filter(({ verdict }) => verdict === 'forward');
     const others = ways.filter(({ verdict }) => verdict !== 'forward');
     const [first] = through.toSorted((left, right) => Number(left.masquerade) - Number(right.masquerade));
-    const doubtfulMasquerade = through.length > 1 && through.some(({ trail }) => stepsOf(trail).some(({ doubt }) => doubt));
+    const doubtfulMasquerade =
+      through.length > 1 && through.some(({ trail }) => stepsOf(trail).some(({ doubt }) => doubt));
     if (!first || !others.every(isPolicyDrop) || (others.length === 0 && !doubtfulMasquerade)) return ways;
     if (others.length > 0) notes.push('A network policy may also drop the packet. What it allows was not worked out.');
     if (doubtfulMasquerade) notes.push("Another program's rule may masquerade the packet.");
@@ -76,16 +84,25 @@ function settled(outcomes: Outcome[], notes: string[]): Outcome[] {
 }
 
 function signatureOf(outcomes: Outcome[]): string {
-  return unique(outcomes.map(({ verdict, backend, masquerade }) => `${verdict} ${backend} ${masquerade}`)).sort().join();
+  return unique(outcomes.map(({ verdict, backend, masquerade }) => `${verdict} ${backend} ${masquerade}`))
+    .sort()
+    .join();
 }
 
 /** Walks both orders of NAT chains with equal priority, and keeps both when the order matters. */
-function walkEitherOrder(site: Site, { sender, destination }: TracedPacket, options: WalkOptions, notes: string[]): Outcome[] {
+function walkEitherOrder(
+  site: Site,
+  { sender, destination }: TracedPacket,
+  options: WalkOptions,
+  notes: string[],
+): Outcome[] {
   const ownFirst = networkOf(site.rules, { host: site.facts, own: site.expectation.actual, ownFirst: true });
   const one = settled(walk(site.whole, sender, destination, options), notes);
   const other = settled(walk(ownFirst, sender, destination, options), notes);
   if (signatureOf(one) === signatureOf(other)) return other;
-  notes.push('Two NAT chains of equal priority both take this packet. The one loaded later wins, and no dump shows which that is.');
+  notes.push(
+    'Two NAT chains of equal priority both take this packet. The one loaded later wins, and no dump shows which that is.',
+  );
   return [...one, ...other].map((outcome) => ({ ...outcome, certain: false, probability: outcome.probability / 2 }));
 }
 
@@ -106,8 +123,10 @@ export function traceTarget(context: ExpectationContext, targets: Target[], sour
   else if (profile.replacement && outcomes.every(({ verdict }) => verdict === 'untouched')) {
     outcomes = unknown(`is handled by ${profile.replacement}, outside the rules that can be read`);
   } else if (profile.replacement) notes.push(`${profile.replacement} may take the packet before these rules see it.`);
-  if (sender.port !== undefined && !options.flow && !gap) notes.push('Conntrack has no entry for this flow, so it is a new one.');
-  if (route?.port.affinitySeconds && !options.flow) notes.push('Under session affinity, a returning client keeps its backend.');
+  if (sender.port !== undefined && !options.flow && !gap)
+    notes.push('Conntrack has no entry for this flow, so it is a new one.');
+  if (route?.port.affinitySeconds && !options.flow)
+    notes.push('Under session affinity, a returning client keeps its backend.');
   const unread = gap ? [] : unreadStores(site, familyOf(destination.ip));
   if (unread.length > 0) notes.push(`Not read, and taken to be empty: ${unread.join(', ')}.`);
   return {

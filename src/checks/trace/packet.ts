@@ -35,11 +35,16 @@ function routesOf({ expectation, context }: Site, { service, portName, protocol,
     .sort((left, right) => rank(left) - rank(right));
 }
 
-function destinationsOf(site: Site, target: Target, family: Family | undefined): Pick<TracedPacket, 'destination' | 'route'>[] {
+function destinationsOf(
+  site: Site,
+  target: Target,
+  family: Family | undefined,
+): Pick<TracedPacket, 'destination' | 'route'>[] {
   const routes = routesOf(site, target);
   const candidates = routes.length > 0 ? routes : [undefined];
   return candidates.flatMap((route) => {
-    const nodeIp = (): string | undefined => neighbourhoodOf(site, route?.port.family ?? family ?? 'IPv4').nodeAddresses[0];
+    const nodeIp = (): string | undefined =>
+      neighbourhoodOf(site, route?.port.family ?? family ?? 'IPv4').nodeAddresses[0];
     const ip = target.ip ?? (target.nodePort === undefined ? route?.port.clusterIp : nodeIp());
     const port = target.nodePort ?? target.port ?? route?.port.port;
     const protocol = target.protocol ?? route?.port.protocol ?? 'TCP';
@@ -57,7 +62,8 @@ function senderOf(site: Site, ip: string | undefined, { port, isPod }: TraceSour
 }
 
 function noDestination({ text, service, ip, nodePort }: Target): DoctorError {
-  if (nodePort !== undefined) return new DoctorError('usage', "The node's address is not known", `Write ADDRESS:${nodePort}.`);
+  if (nodePort !== undefined)
+    return new DoctorError('usage', "The node's address is not known", `Write ADDRESS:${nodePort}.`);
   if (!service || ip) return new DoctorError('usage', `"${text}" needs a port`, 'Write it as 10.96.0.53:53/udp.');
   return new DoctorError(
     'usage',
@@ -73,7 +79,10 @@ export function packetFor(site: Site, targets: Target[], source: TraceSource): T
   const [chosen, ...others] = all.filter(({ destination }) => families?.includes(familyOf(destination.ip)) ?? true);
   if (!all[0]) throw noDestination(targets[0] as Target);
   if (!chosen) {
-    throw new DoctorError('usage', `The source ${source.ips?.join(', ')} cannot reach ${all[0].destination.ip}, which is of the other family`);
+    throw new DoctorError(
+      'usage',
+      `The source ${source.ips?.join(', ')} cannot reach ${all[0].destination.ip}, which is of the other family`,
+    );
   }
   const ip = source.ips?.find((candidate) => familyOf(candidate) === familyOf(chosen.destination.ip));
   const sender = senderOf(site, ip, source);
@@ -81,5 +90,9 @@ export function packetFor(site: Site, targets: Target[], source: TraceSource): T
     throw new DoctorError('usage', `Only the node itself can send to ${chosen.destination.ip}`);
   }
   const rest = others.map(({ destination }) => describeDoor(destination));
-  return { ...chosen, sender, notes: rest.length > 0 ? [`The TARGET also covers ${listed(rest, 6)}. Give one to trace it.`] : [] };
+  return {
+    ...chosen,
+    sender,
+    notes: rest.length > 0 ? [`The TARGET also covers ${listed(rest, 6)}. Give one to trace it.`] : [],
+  };
 }
