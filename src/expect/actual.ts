@@ -1,6 +1,5 @@
-// Picks kube-proxy's own out of everything that a node has, and says what of it was not read.
+// Picks kube-proxy's own out of everything that a node has.
 import { canonicalIptablesRule } from '../compare/canonical.ts';
-import type { Tool } from '../compare/types.ts';
 import { rulesetOf } from '../kernel/ruleset.ts';
 import type { IptablesBackend, IptablesChain, IptablesRules, Ruleset, VirtualServer } from '../kernel/types.ts';
 import { IPVS_DEVICE } from '../modes/ipvs/index.ts';
@@ -9,17 +8,15 @@ import { isProxyChain } from '../modes/names.ts';
 import { NFT_TABLE } from '../modes/nftables/index.ts';
 import { type Family, familyOf, isLinkLocalV6 } from '../net/address.ts';
 import type { ProxyMode } from '../proxy/types.ts';
-import type { Gap, NodeState } from '../snapshot/types.ts';
+import type { NodeState } from '../snapshot/types.ts';
 import { unique } from '../util.ts';
 import { isBuiltIn } from './layout.ts';
-
-export type ToolGaps = Partial<Record<Tool, Gap>>;
 
 function hasChain({ tables }: IptablesRules, ...names: string[]): boolean {
   return [...tables.values()].some(({ chains }) => names.some((name) => chains.has(name)));
 }
 
-function isProgrammed(rules: IptablesRules): boolean {
+export function isProgrammed(rules: IptablesRules): boolean {
   return hasChain(rules, 'KUBE-SERVICES', 'KUBE-FORWARD', 'KUBE-PROXY-CANARY');
 }
 
@@ -39,7 +36,7 @@ export function familyRules(all: Ruleset, mode: ProxyMode, family: Family, backe
     const wanted = family === 'IPv4' ? 'ip' : 'ip6';
     return rulesetOf({ nftables: all.nftables.filter((table) => table.family === wanted && table.name === NFT_TABLE) });
   }
-  const dumps = all.iptables.filter((rules) => rules.family === family && (rules.backend ?? backend) === backend);
+  const dumps = all.iptables.filter((rules) => rules.family === family && (!backend || (rules.backend ?? backend) === backend));
   const iptables = [dumps.find(isProgrammed) ?? dumps[0] ?? { family, backend, tables: new Map() }];
   if (mode === 'iptables') return rulesetOf({ iptables });
   const names = SET_ROLES.map((role) => setName(role, family));
@@ -55,20 +52,6 @@ export function familyRules(all: Ruleset, mode: ProxyMode, family: Family, backe
 
 export function hasProxyRules({ nftables, iptables }: Ruleset): boolean {
   return nftables.length > 0 || iptables.some(isProgrammed);
-}
-
-function iptablesGap({ gaps }: NodeState, rules: IptablesRules): Gap | undefined {
-  const tool = rules.family === 'IPv4' ? 'iptables' : 'ip6tables';
-  if (rules.backend) return gaps[`${tool}-${rules.backend}`];
-  const either = [gaps[`${tool}-nft`], gaps[`${tool}-legacy`]].filter((gap) => gap !== undefined);
-  return isProgrammed(rules) ? either.find(({ reasonCode }) => reasonCode === 'truncated') : either[0];
-}
-
-export function gapsOf(state: NodeState, mode: ProxyMode, found: Ruleset): ToolGaps {
-  const { gaps } = state;
-  if (mode === 'nftables') return { nftables: gaps.nftables };
-  const iptables = iptablesGap(state, found.iptables[0] as IptablesRules);
-  return mode === 'ipvs' ? { ipvs: gaps.ipvs, iptables, ipset: gaps.ipset, addresses: gaps.addresses } : { iptables };
 }
 
 function ownedChains(

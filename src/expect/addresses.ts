@@ -1,26 +1,10 @@
 // The node's own addresses, and those of them on which node ports answer.
-import type { Ruleset } from '../kernel/types.ts';
 import { IPVS_DEVICE } from '../modes/ipvs/index.ts';
 import type { NodeSettings } from '../modes/types.ts';
 import { canonicalIp, cidrContains, type Family, familyOf, isLinkLocalV6, isLoopback } from '../net/address.ts';
-import type { ProxyMode } from '../proxy/types.ts';
-import type { Behaviour } from '../routes/behaviour.ts';
-import type { ProxiedPort } from '../routes/types.ts';
 import type { Node } from '../snapshot/objects.ts';
 import { unique } from '../util.ts';
-import type { ExpectationContext } from './types.ts';
-
-/** One family on one node, before anything is expected of it. */
-export interface Site extends ExpectationContext {
-  mode: ProxyMode;
-  family: Family;
-  behaviour: Behaviour;
-  node: Node | undefined;
-  ports: ProxiedPort[];
-  /** This family's rules in kube-proxy's mode and backend. */
-  found: Ruleset;
-  dualStack: boolean;
-}
+import type { Site } from './site.ts';
 
 const LOCALHOST: Record<Family, string> = { IPv4: '127.0.0.1', IPv6: '::1' };
 const UNSPECIFIED: Record<Family, string> = { IPv4: '0.0.0.0', IPv6: '::' };

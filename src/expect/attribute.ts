@@ -45,20 +45,26 @@ function ownersOfEntry(block: BlockDifference, text: string, clues: Clues, owner
   return isClaimant ? named() : firstOf(matched, named, byAddress);
 }
 
+/** What an entry is for, when no Service owns it. Undefined for a line that is no entry. */
+function subjectOf({ tool }: BlockDifference, { ip, destination, healthCheckPort }: Clues): string | number | undefined {
+  return destination?.ip ?? destination?.port ?? (healthCheckPort || (tool === 'iptables' ? undefined : ip));
+}
+
 function splitByOwner(block: BlockDifference, owners: Owners): Difference[] {
-  const groups = new Map<string, { ids: PortId[]; lines: DiffLine[]; destinations: Destination[] }>();
+  const groups = new Map<unknown, { ids: PortId[]; lines: DiffLine[]; destinations: Destination[] }>();
   for (const line of block.lines) {
     const clues = cluesOf(block, line.text);
     const ids = ownersOfEntry(block, line.text, clues, owners);
-    // Lines with no owner stay apart by address, so that they can be told from the node's plumbing.
-    const key =
-      keyOf(ids) || (clues.ip ?? clues.destination?.ip ?? `${clues.destination?.port ?? clues.healthCheckPort}`);
+    const key = keyOf(ids) || subjectOf(block, clues);
     const group = groups.get(key) ?? { ids, lines: [], destinations: [] };
     groups.set(key, group);
     group.lines.push(line);
     if (clues.destination && !clues.hairpin) group.destinations.push(clues.destination);
   }
-  return Array.from(groups.values(), ({ ids, lines, destinations }) => differenceOf(block, lines, ids, destinations));
+  return Array.from(groups, ([key, { ids, lines, destinations }]) => ({
+    ...differenceOf(block, lines, ids, destinations),
+    plumbing: key === undefined,
+  }));
 }
 
 function ofDedicated(block: BlockDifference, owners: Owners): Difference {
@@ -126,7 +132,7 @@ export function attribute(blocks: BlockDifference[], owners: Owners, mode: Proxy
       ? [ofDedicated(block, owners)]
       : holdsPortEntries(block, mode)
         ? splitByOwner(block, owners)
-        : [differenceOf(block, block.lines, [], [])];
+        : [{ ...differenceOf(block, block.lines, [], []), plumbing: true }];
     if (isSurplus(block)) surplus.set(`${block.table} ${block.name}`, parts);
     return parts;
   });

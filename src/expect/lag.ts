@@ -1,12 +1,14 @@
 // A healthy kube-proxy may hold any state that a Service was in lately. This finds the one that it holds.
-import { type Block, type Section, sectionsOf } from '../compare/sections.ts';
+import { type Block, type Section, sectionKey, sectionsOf } from '../compare/sections.ts';
 import type { NodeSettings, Renderer } from '../modes/types.ts';
 import { servicePortsOf } from '../routes/ports.ts';
 import { routeOf } from '../routes/route.ts';
 import type { Route } from '../routes/types.ts';
-import type { ClusterView, ServiceState } from '../snapshot/view.ts';
+import type { ServiceState } from '../snapshot/view.ts';
 import { memoize } from '../util.ts';
 import { isDedicated } from './layout.ts';
+import type { Site } from './site.ts';
+import { RENDERERS } from '../modes/index.ts';
 import type { Difference } from './types.ts';
 
 /** One line that some state of a Service calls for. */
@@ -21,7 +23,7 @@ interface Line {
 /** By the line as a diff prints it. */
 export type Lines = Map<string, Line>;
 
-export function routesOf(state: ServiceState, settings: NodeSettings): Route[] {
+function routesOf(state: ServiceState, settings: NodeSettings): Route[] {
   return servicePortsOf(state).flatMap((port) => (port.family === settings.family ? routeOf(port, settings) : []));
 }
 
@@ -40,8 +42,8 @@ export function linesOf(routes: Route[], render: Renderer, settings: NodeSetting
 const textsOf = memoize((block: Block) => new Set(block.rules));
 const meaningsOf = new WeakMap<Block, Set<string>>();
 
-function isPresent({ section, name, block, rule }: Line, find: (section: Section) => Section | undefined): boolean {
-  const found = find(section)?.blocks.get(name);
+function isPresent({ section, name, block, rule }: Line, sections: Map<string, Section>): boolean {
+  const found = sections.get(sectionKey(section))?.blocks.get(name);
   if (!found || rule === undefined) return found !== undefined && section.traits(found) === section.traits(block);
   if (textsOf(found).has(rule)) return true;
   // Shared blocks are long, and are spelled alike by every release of the tools.
@@ -60,14 +62,14 @@ export interface Fit {
 function bestFit(
   candidates: Route[][],
   alternatives: Lines[],
-  find: (section: Section) => Section | undefined,
+  sections: Map<string, Section>,
 ): Route[] {
   const present = new Map<string, Line>();
   const absent = new Set<string>();
   for (const lines of alternatives) {
     for (const [text, line] of lines) {
       if (present.has(text) || absent.has(text)) continue;
-      if (isPresent(line, find)) present.set(text, line);
+      if (isPresent(line, sections)) present.set(text, line);
       else absent.add(text);
     }
   }
@@ -82,19 +84,16 @@ function bestFit(
   return candidates[costs.indexOf(Math.min(...costs))] as Route[];
 }
 
-export function fitChanges(
-  cluster: ClusterView,
-  render: Renderer,
-  settings: NodeSettings,
-  find: (section: Section) => Section | undefined,
-): Map<string, Fit> {
+export function fitChanges({ cluster, mode, family, found }: Site, settings: NodeSettings): Map<string, Fit> {
+  const render = RENDERERS[mode];
+  const sections = cluster.earlier.size > 0 ? sectionsOf(found, family) : new Map();
   const fits = new Map<string, Fit>();
   for (const [key, earlier] of cluster.earlier) {
     const newest = cluster.services.get(key) ?? { key, service: undefined, slices: [] };
     const candidates = [newest, ...earlier].map((state) => routesOf(state, settings));
     if (candidates.every((routes) => routes.length === 0)) continue;
     const alternatives = candidates.map((routes) => linesOf(routes, render, settings));
-    fits.set(key, { routes: bestFit(candidates, alternatives, find), alternatives });
+    fits.set(key, { routes: bestFit(candidates, alternatives, sections), alternatives });
   }
   return fits;
 }

@@ -6,7 +6,7 @@ import { RENDERERS } from '../modes/index.ts';
 import type { NodeSettings } from '../modes/types.ts';
 import { cidrContains } from '../net/address.ts';
 import { coversService } from '../snapshot/view.ts';
-import type { Site } from './addresses.ts';
+import type { Site } from './site.ts';
 import { changeOf } from './attribute.ts';
 import { type Fit, isInFlight, linesOf } from './lag.ts';
 import { holdsPortEntries, isBuiltIn, isDedicated } from './layout.ts';

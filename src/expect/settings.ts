@@ -2,7 +2,8 @@
 import type { NodeSettings } from '../modes/types.ts';
 import { formatCidr, parseCidr } from '../net/address.ts';
 import type { PodTraffic } from '../routes/types.ts';
-import { addressesOf, nodeIpOf, type Site } from './addresses.ts';
+import { addressesOf, nodeIpOf } from './addresses.ts';
+import type { Site } from './site.ts';
 
 const ZONE_LABEL = 'topology.kubernetes.io/zone';
 const LARGE_CLUSTER_ENDPOINTS = 1000;

@@ -31,6 +31,8 @@ export interface Difference extends Place {
   lines: DiffLine[];
   /** Empty for plumbing that all Services share, and for lines that give no clue. A Service may no longer exist. */
   owners: PortId[];
+  /** It is in what all Services share, rather than in an entry for one. */
+  plumbing?: boolean;
   /** Those that the changed lines name. */
   destinations: Destination[];
   residue?: Residue;

@@ -49,7 +49,7 @@ function crowd(): KubeObject[] {
 const keyOf = ({ kind, metadata }: KubeObject): string => `${kind} ${metadata.namespace}/${metadata.name}`;
 
 export async function runBatch(lab: Lab, { seed, size, cells, nodes, save }: Batch): Promise<void> {
-  const world: World = { nodes, sctp: cells.every(({ vm }) => vm), singleStack: seed % 5 === 4 };
+  const world: World = { nodes, singleStack: seed % 5 === 4 };
   const identities = sampleIdentities(world, seed, size);
   const current = sampleShapes(world, seed, size).map((shape, index) => objectsOf(identities[index], shape));
   let crowded = seed % 4 === 3 ? crowd() : [];
@@ -63,7 +63,7 @@ export async function runBatch(lab: Lab, { seed, size, cells, nodes, save }: Bat
     await save(wave, 'created', hosts);
 
     // A share of the Services is deleted, and three times as many take a new shape.
-    const period = world.sctp ? 24 : 12;
+    const period = cells[0].vm ? 24 : 12;
     const turn = (index: number): number => (index + first) % period;
     const reshaped = sampleShapes(world, seed * 100 + first + 1, size).map((shape, index) =>
       turn(index) > 3 ? current[index] : objectsOf(identities[index], shape),

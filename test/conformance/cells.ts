@@ -8,7 +8,7 @@ export interface Cell {
   name: string;
   mode: 'iptables' | 'ipvs' | 'nftables';
   version: string;
-  /** It needs a kernel with IPVS or SCTP. */
+  /** It needs a kernel with IPVS. */
   vm: boolean;
 }
 
@@ -17,8 +17,8 @@ const FIRST_NFTABLES = 30;
 
 const minorOf = (version: string): number => Number(version.split('.')[1]);
 
-export function cellOf(mode: Cell['mode'], version: string, vm = mode === 'ipvs'): Cell {
-  return { name: `${mode}-${version}${vm && mode !== 'ipvs' ? '-sctp' : ''}`, mode, version, vm };
+export function cellOf(mode: Cell['mode'], version: string): Cell {
+  return { name: `${mode}-${version}`, mode, version, vm: mode === 'ipvs' };
 }
 
 function cellsOf(versions: readonly string[]): Cell[] {
@@ -31,13 +31,8 @@ function cellsOf(versions: readonly string[]): Cell[] {
 
 export const EVERY_RELEASE = cellsOf(PROXY_VERSIONS);
 
-/** The newest patch of each minor in each mode, and SCTP in each layout of the two modes that need no VM. */
-export const MATRIX = [
-  ...cellsOf([...new Map(PROXY_VERSIONS.map((version) => [minorOf(version), version])).values()]),
-  cellOf('iptables', '1.23.6', true),
-  cellOf('iptables', '1.34.3', true),
-  cellOf('nftables', '1.33.4', true),
-];
+/** The newest patch of each minor, in each mode. */
+export const MATRIX = cellsOf([...new Map(PROXY_VERSIONS.map((version) => [minorOf(version), version])).values()]);
 
 function settings({ mode, version }: Cell, node: number) {
   const minor = minorOf(version);

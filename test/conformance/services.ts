@@ -5,7 +5,6 @@ import type { KubeObject } from '../harness/index.ts';
 export interface World {
   /** Endpoints live on these nodes, among others. */
   nodes: number[];
-  sctp: boolean;
   singleStack: boolean;
 }
 
@@ -62,7 +61,7 @@ function identities({ singleStack }: World) {
   });
 }
 
-function shapes({ nodes, sctp }: World) {
+function shapes({ nodes }: World) {
   const node = fc.constantFrom(...nodes, ...nodes, 98, 99);
   const endpoint = fc.record({
     host: fc.integer({ min: 2, max: 120 }),
@@ -75,7 +74,7 @@ function shapes({ nodes, sctp }: World) {
     copied: oneIn(10),
   });
   const port = fc.record({
-    protocol: weighted([4, 'TCP'], [3, 'UDP'], [sctp ? 2 : 0, 'SCTP']),
+    protocol: weighted([4, 'TCP'], [3, 'UDP'], [1, 'SCTP']),
     port: fc.constantFrom(53, 53, 80, 443, 8443, 65535),
     inSlices: weighted([14, 'same'], [2, 'renumbered'], [1, 'absent'], [1, 'other-protocol'], [1, 'no-number']),
   });
@@ -169,7 +168,8 @@ function slicePorts(shape: Shape, slice: number): KubeObject[] {
     return {
       name: portName(shape, at),
       protocol: inSlices === 'other-protocol' ? (protocol === 'TCP' ? 'UDP' : 'TCP') : protocol,
-      port: inSlices === 'no-number' ? undefined : 8000 + at + (inSlices === 'renumbered' ? slice * 1000 : 0),
+      // kube-proxy crashes when it sorts two ports of which one has no number.
+      port: inSlices === 'no-number' && shape.ports.length === 1 ? undefined : 8000 + at + (inSlices === 'renumbered' ? slice * 1000 : 0),
     };
   });
 }
