@@ -4,10 +4,12 @@ import { cleanupCommand } from './cleanup.ts';
 import { answerCompletion, completionCommand } from './completion.ts';
 import { conntrackCommand } from './conntrack.ts';
 import { diagnoseCommand } from './diagnose.ts';
+import { diffCommand } from './diff.ts';
 import { endpointsCommand } from './endpoints.ts';
 import { reportError } from './errors.ts';
 import { EXIT, type Io } from './io.ts';
 import { rbacCommand } from './rbac.ts';
+import { rulesCommand } from './rules.ts';
 import type { Subcommand } from './subcommand.ts';
 import { traceCommand } from './trace.ts';
 import { versionCommand } from './version.ts';
@@ -15,6 +17,8 @@ import { versionCommand } from './version.ts';
 /** In the order of the help. */
 export const SUBCOMMANDS: Subcommand[] = [
   diagnoseCommand,
+  rulesCommand,
+  diffCommand,
   conntrackCommand,
   endpointsCommand,
   traceCommand,

@@ -34,7 +34,10 @@ function reportOf(context: NodeContext, part: PartName | undefined): RulesReport
   const all = partsOf(expectedRules(context, (port) => scope.includes(port.service, port)));
   const parts = all.filter(({ name }) => name === (part ?? name));
   if (parts.length === 0) {
-    const hint = `Its parts are ${listed(all.map(({ name }) => name), PART_NAMES.length)}.`;
+    const hint = `Its parts are ${listed(
+      all.map(({ name }) => name),
+      PART_NAMES.length,
+    )}.`;
     throw new DoctorError('usage', `${state.node} has no ${part} part in ${mode} mode`, hint);
   }
   const { release, configSource } = profile;
@@ -42,10 +45,13 @@ function reportOf(context: NodeContext, part: PartName | undefined): RulesReport
 }
 
 function guessesOf({ profile }: NodeContext): string[] {
-  if (profile.replacement && !profile.mode) return [`${profile.replacement} serves this node; these would be kube-proxy's rules`];
+  if (profile.replacement && !profile.mode)
+    return [`${profile.replacement} serves this node; these would be kube-proxy's rules`];
   return [
     ...(profile.mode ? [] : ["kube-proxy's mode is unknown, so iptables is assumed; --proxy-mode sets it"]),
-    ...(profile.releaseSource === 'inferred' ? [`${profile.release.text} is a guess; --proxy-version sets the release`] : []),
+    ...(profile.releaseSource === 'inferred'
+      ? [`${profile.release.text} is a guess; --proxy-version sets the release`]
+      : []),
     ...(profile.configSource === 'inferred' ? ["kube-proxy's configuration is a guess; --proxy-config gives it"] : []),
   ];
 }

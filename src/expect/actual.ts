@@ -36,7 +36,9 @@ export function familyRules(all: Ruleset, mode: ProxyMode, family: Family, backe
     const wanted = family === 'IPv4' ? 'ip' : 'ip6';
     return rulesetOf({ nftables: all.nftables.filter((table) => table.family === wanted && table.name === NFT_TABLE) });
   }
-  const dumps = all.iptables.filter((rules) => rules.family === family && (!backend || (rules.backend ?? backend) === backend));
+  const dumps = all.iptables.filter(
+    (rules) => rules.family === family && (!backend || (rules.backend ?? backend) === backend),
+  );
   const iptables = [dumps.find(isProgrammed) ?? dumps[0] ?? { family, backend, tables: new Map() }];
   if (mode === 'iptables') return rulesetOf({ iptables });
   const names = SET_ROLES.map((role) => setName(role, family));

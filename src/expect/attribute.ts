@@ -46,7 +46,10 @@ function ownersOfEntry(block: BlockDifference, text: string, clues: Clues, owner
 }
 
 /** What an entry is for, when no Service owns it. Undefined for a line that is no entry. */
-function subjectOf({ tool }: BlockDifference, { ip, destination, healthCheckPort }: Clues): string | number | undefined {
+function subjectOf(
+  { tool }: BlockDifference,
+  { ip, destination, healthCheckPort }: Clues,
+): string | number | undefined {
   return destination?.ip ?? destination?.port ?? (healthCheckPort || (tool === 'iptables' ? undefined : ip));
 }
 

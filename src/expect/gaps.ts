@@ -19,7 +19,9 @@ function unreadIptables({ gaps, rules: all }: NodeState, rules: IptablesRules): 
   const own = rules.backend ? gaps[`${command}-${rules.backend}`] : flawed;
   if (isProgrammed(rules)) {
     const isWhole = (table: string): boolean => rules.tables.has(table) && !rules.tables.get(table)?.partial;
-    return own ? ['nat', 'filter'].flatMap((table) => (isWhole(table) ? [] : { tool: 'iptables', table, gap: own })) : [];
+    return own
+      ? ['nat', 'filter'].flatMap((table) => (isWhole(table) ? [] : { tool: 'iptables', table, gap: own }))
+      : [];
   }
   // The wrong backend looks just like this. Unless the other family shows which is in use, both must have been read.
   const isInUse = rules.backend && all.iptables.some((other) => other.backend === rules.backend && isProgrammed(other));

@@ -1,5 +1,6 @@
 // A healthy kube-proxy may hold any state that a Service was in lately. This finds the one that it holds.
 import { type Block, type Section, sectionKey, sectionsOf } from '../compare/sections.ts';
+import { RENDERERS } from '../modes/index.ts';
 import type { NodeSettings, Renderer } from '../modes/types.ts';
 import { servicePortsOf } from '../routes/ports.ts';
 import { routeOf } from '../routes/route.ts';
@@ -8,7 +9,6 @@ import type { ServiceState } from '../snapshot/view.ts';
 import { memoize } from '../util.ts';
 import { isDedicated } from './layout.ts';
 import type { Site } from './site.ts';
-import { RENDERERS } from '../modes/index.ts';
 import type { Difference } from './types.ts';
 
 /** One line that some state of a Service calls for. */
@@ -59,11 +59,7 @@ export interface Fit {
 }
 
 /** The state that lacks the fewest of its lines, and of those the one that accounts for the most. Newest first. */
-function bestFit(
-  candidates: Route[][],
-  alternatives: Lines[],
-  sections: Map<string, Section>,
-): Route[] {
+function bestFit(candidates: Route[][], alternatives: Lines[], sections: Map<string, Section>): Route[] {
   const present = new Map<string, Line>();
   const absent = new Set<string>();
   for (const lines of alternatives) {

@@ -6,11 +6,11 @@ import { RENDERERS } from '../modes/index.ts';
 import type { NodeSettings } from '../modes/types.ts';
 import { cidrContains } from '../net/address.ts';
 import { coversService } from '../snapshot/view.ts';
-import type { Site } from './site.ts';
 import { changeOf } from './attribute.ts';
 import { type Fit, isInFlight, linesOf } from './lag.ts';
 import { holdsPortEntries, isBuiltIn, isDedicated } from './layout.ts';
 import type { Owners } from './owners.ts';
+import type { Site } from './site.ts';
 import type { Difference, Residue } from './types.ts';
 
 const PROBE_SERVER = '-t 198.51.100.0:20000';

@@ -46,7 +46,9 @@ export function partsOf({ iptables, nftables, virtualServers, ipsets, addresses 
     ipvs: printVirtualServers(virtualServers),
     addresses: addresses.map(printAddress),
   };
-  return PART_NAMES.flatMap((name) => (lines[name].length > 0 ? { name, loadWith: LOADERS[name], lines: lines[name] } : []));
+  return PART_NAMES.flatMap((name) =>
+    lines[name].length > 0 ? { name, loadWith: LOADERS[name], lines: lines[name] } : [],
+  );
 }
 
 export function renderPart({ lines }: RulesPart): string {

@@ -32,7 +32,12 @@ function notApplicable(replacement: string): Gap {
 
 function diffOf(context: NodeContext): NodeDiff {
   const { state, profile, scope } = context;
-  const known = { node: state.node, mode: profile.mode, version: profile.mode && profile.release.text, confirmed: false };
+  const known = {
+    node: state.node,
+    mode: profile.mode,
+    version: profile.mode && profile.release.text,
+    confirmed: false,
+  };
   if (!profile.mode && profile.replacement) {
     return { ...known, state: 'not-applicable', ...notApplicable(profile.replacement), differences: [] };
   }

@@ -1,5 +1,13 @@
 // Has real kube-proxies program one batch of random Services, and saves what they wrote.
-import { endpointSlice, type KubeObject, type Lab, namespace, nodeAddress, nodeAddress6, service } from '../harness/index.ts';
+import {
+  endpointSlice,
+  type KubeObject,
+  type Lab,
+  namespace,
+  nodeAddress,
+  nodeAddress6,
+  service,
+} from '../harness/index.ts';
 import { type Cell, sampleOptions } from './cells.ts';
 import { NAMESPACES, objectsOf, sampleIdentities, sampleShapes, type World } from './services.ts';
 
@@ -42,7 +50,10 @@ export async function replaceProxy(lab: Lab, n: number, cell: Cell, seed: number
 
 /** So many endpoints that iptables mode leaves out comments. Unready ones count, and cost no rules. */
 function crowd(): KubeObject[] {
-  const endpoints = Array.from({ length: 1000 }, (_, at) => ({ address: `10.245.${at >> 7}.${(at & 127) + 1}`, ready: at < 12 }));
+  const endpoints = Array.from({ length: 1000 }, (_, at) => ({
+    address: `10.245.${at >> 7}.${(at & 127) + 1}`,
+    ready: at < 12,
+  }));
   return [service('shop/crowd'), endpointSlice('shop/crowd', endpoints)];
 }
 

@@ -15,7 +15,9 @@ export async function faultsOf(folder: string, cell: Cell): Promise<string[]> {
   if (mode !== cell.mode || release.text !== cell.version) return [`Taken for ${mode} ${release.text}`];
   const { differences, gap } = expectationOf(context);
   const lines = differences.flatMap(({ residue, family, table = '', lines }) =>
-    residue ? [] : lines.filter(({ sign }) => sign !== ' ').map(({ sign, text }) => `${family} ${table} ${sign}${text}`),
+    residue
+      ? []
+      : lines.filter(({ sign }) => sign !== ' ').map(({ sign, text }) => `${family} ${table} ${sign}${text}`),
   );
   return gap ? [gap.reason, ...lines] : lines;
 }

@@ -15,16 +15,23 @@ const STAGES = ['created', 'changed'];
 
 const command = new Command('npm run conformance --')
   .argument('[cell...]', 'only the cells whose names hold one of these words: ipvs, 1.34, iptables-1.22')
-  .option('--dir <path>', 'where evidence is kept; batches that it holds are not run again', `${tmpdir()}/proxy-doctor-conformance`)
+  .option(
+    '--dir <path>',
+    'where evidence is kept; batches that it holds are not run again',
+    `${tmpdir()}/proxy-doctor-conformance`,
+  )
   .option('--seed <number>', 'the seed of the first batch', Number, 1)
   .option('--batches <number>', 'batches for each cell (default: 10, and 2 in a VM)', Number)
   .option('--judge-only', 'run nothing, and judge the evidence that is there')
   .parse();
 const flags = command.opts();
-const cells = MATRIX.filter(({ name }) => command.args.length === 0 || command.args.some((word) => name.includes(word)));
+const cells = MATRIX.filter(
+  ({ name }) => command.args.length === 0 || command.args.some((word) => name.includes(word)),
+);
 if (cells.length === 0) command.error(`No such cell. There are: ${MATRIX.map(({ name }) => name).join(' ')}`);
 
-const seedsOf = ({ vm }: Cell): number[] => Array.from({ length: flags.batches ?? (vm ? 2 : 10) }, (_, at) => flags.seed + at);
+const seedsOf = ({ vm }: Cell): number[] =>
+  Array.from({ length: flags.batches ?? (vm ? 2 : 10) }, (_, at) => flags.seed + at);
 const folderOf = ({ name }: Cell, seed: number, stage: string): string => `${flags.dir}/${name}/${seed}-${stage}`;
 const isDone = (cell: Cell, seed: number): boolean => STAGES.every((stage) => existsSync(folderOf(cell, seed, stage)));
 
@@ -37,8 +44,14 @@ async function runMissing(lab: Lab, vm: boolean): Promise<void> {
     const due = mine.filter((cell) => !isDone(cell, seed));
     if (due.length === 0) continue;
     const save = async (saved: Cell[], stage: string, hosts: number[]): Promise<void> => {
-      await saveApart(lab, hosts, saved.map((cell) => folderOf(cell, seed, stage)));
-      console.error(`${new Date().toLocaleTimeString('en-GB')} batch ${seed} ${stage}: ${saved.map(({ name }) => name).join(' ')}`);
+      await saveApart(
+        lab,
+        hosts,
+        saved.map((cell) => folderOf(cell, seed, stage)),
+      );
+      console.error(
+        `${new Date().toLocaleTimeString('en-GB')} batch ${seed} ${stage}: ${saved.map(({ name }) => name).join(' ')}`,
+      );
     };
     await runBatch(lab, { seed, size: BATCH_SIZE, cells: due, nodes, save });
   }

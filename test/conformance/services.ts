@@ -101,12 +101,15 @@ function shapes({ nodes }: World) {
   });
 }
 
-type Sampled<Maker extends (world: World) => unknown> = ReturnType<Maker> extends fc.Arbitrary<infer Value> ? Value : never;
+type Sampled<Maker extends (world: World) => unknown> =
+  ReturnType<Maker> extends fc.Arbitrary<infer Value> ? Value : never;
 export type Identity = Sampled<typeof identities> & { index: number };
 export type Shape = Sampled<typeof shapes>;
 
 export function sampleIdentities(world: World, seed: number, count: number): Identity[] {
-  return fc.sample(identities(world), { seed, numRuns: count, unbiased: true }).map((each, index) => ({ ...each, index }));
+  return fc
+    .sample(identities(world), { seed, numRuns: count, unbiased: true })
+    .map((each, index) => ({ ...each, index }));
 }
 
 export function sampleShapes(world: World, seed: number, count: number): Shape[] {
@@ -118,11 +121,15 @@ const portName = (shape: Shape, at: number): string => (shape.named || shape.por
 function serviceOf({ index, families, unproxied }: Identity, shape: Shape, metadata: KubeObject): KubeObject {
   const base = { apiVersion: 'v1', kind: 'Service', metadata };
   const ports = shape.ports.map(({ protocol, port }, at) => ({ name: portName(shape, at), protocol, port }));
-  if (unproxied === 'external-name') return { ...base, spec: { type: 'ExternalName', externalName: 'db.example', ports } };
+  if (unproxied === 'external-name')
+    return { ...base, spec: { type: 'ExternalName', externalName: 'db.example', ports } };
   const stack = { ipFamilies: families, ipFamilyPolicy: families.length > 1 ? 'RequireDualStack' : 'SingleStack' };
   if (unproxied === 'headless') return { ...base, spec: { clusterIP: 'None', ports, ...stack } };
   // Addresses of both families, whatever the Service's own.
-  const both = (kind: number, at: number) => [`100.${64 + kind}.${index}.${at + 1}`, `2001:db8:${kind + 1}:${index}::${at + 1}`];
+  const both = (kind: number, at: number) => [
+    `100.${64 + kind}.${index}.${at + 1}`,
+    `2001:db8:${kind + 1}:${index}::${at + 1}`,
+  ];
   const externalIPs = Array.from({ length: shape.externalIps }, (_, at) => both(0, at)).flat();
   const balanced = shape.type === 'LoadBalancer';
   const ingress = shape.ingress.flatMap((ipMode, at): KubeObject[] =>
@@ -139,7 +146,10 @@ function serviceOf({ index, families, unproxied }: Identity, shape: Shape, metad
     }),
     sessionAffinity: shape.affinity ? 'ClientIP' : 'None',
     sessionAffinityConfig: shape.affinity && { clientIP: { timeoutSeconds: shape.affinity } },
-    ...(balanced && { loadBalancerSourceRanges: shape.sourceRanges, allocateLoadBalancerNodePorts: shape.allocateNodePorts }),
+    ...(balanced && {
+      loadBalancerSourceRanges: shape.sourceRanges,
+      allocateLoadBalancerNodePorts: shape.allocateNodePorts,
+    }),
   };
   return { ...base, spec, status: balanced ? { loadBalancer: { ingress } } : undefined };
 }
@@ -147,7 +157,8 @@ function serviceOf({ index, families, unproxied }: Identity, shape: Shape, metad
 function endpointsOf(shape: Shape, family: string, slice: number): KubeObject[] {
   return shape.endpoints.flatMap(({ host, node, conditions, hintFor, unhinted, copied, copyOn, slice: home }) => {
     if (home !== slice && !copied) return [];
-    const address = (last: number) => (family === 'IPv4' ? `10.244.${node ?? 97}.${last}` : `fd00:244:${node ?? 97}::${last}`);
+    const address = (last: number) =>
+      family === 'IPv4' ? `10.244.${node ?? 97}.${last}` : `fd00:244:${node ?? 97}::${last}`;
     const on = home === slice ? node : copyOn;
     const hints = {
       forZones: ['zone', 'both'].includes(shape.hints) ? hintFor.map((n) => ({ name: `zone-${n}` })) : undefined,
@@ -169,7 +180,10 @@ function slicePorts(shape: Shape, slice: number): KubeObject[] {
       name: portName(shape, at),
       protocol: inSlices === 'other-protocol' ? (protocol === 'TCP' ? 'UDP' : 'TCP') : protocol,
       // kube-proxy crashes when it sorts two ports of which one has no number.
-      port: inSlices === 'no-number' && shape.ports.length === 1 ? undefined : 8000 + at + (inSlices === 'renumbered' ? slice * 1000 : 0),
+      port:
+        inSlices === 'no-number' && shape.ports.length === 1
+          ? undefined
+          : 8000 + at + (inSlices === 'renumbered' ? slice * 1000 : 0),
     };
   });
 }
@@ -193,7 +207,9 @@ export function objectsOf(identity: Identity, shape: Shape): KubeObject[] {
     }),
   );
   if (shape.fqdnSlice) {
-    slices.push(sliceOf('fqdn', { addressType: 'FQDN', ports: slicePorts(shape, 0), endpoints: [{ addresses: ['db.example'] }] }));
+    slices.push(
+      sliceOf('fqdn', { addressType: 'FQDN', ports: slicePorts(shape, 0), endpoints: [{ addresses: ['db.example'] }] }),
+    );
   }
   return [serviceOf(identity, shape, { name, namespace, labels, annotations: shape.annotations }), ...slices];
 }
