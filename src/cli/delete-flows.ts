@@ -14,6 +14,7 @@ import { diagnoseRun } from '../run/diagnose.ts';
 import { eachNode } from '../run/each-node.ts';
 import { shellCommand } from '../run/next.ts';
 import { openRun, type Run, readContext } from '../run/open.ts';
+import type { Source } from '../snapshot/types.ts';
 import { counted } from '../util.ts';
 import { isSaved, withEvidence } from './evidence.ts';
 import type { EvidenceFlags } from './flags.ts';
@@ -153,7 +154,8 @@ export function deleteFlows(targets: string[], flags: Flags, io: Io): Promise<Re
     if (!flags.quiet && lines.length > 0) stream.write(`${lines.map(plainText).join('\n')}\n\n`);
   };
   // The progress display would draw over the question.
-  return withEvidence({ targets, flags: { ...flags, quiet: true }, io }, async ({ source, live, options }) => {
+  const request = { targets, flags: { ...flags, quiet: true }, io, kernelOnly: true };
+  return withEvidence(request, async ({ source, live, options }) => {
     const only = ['conntrack-stale-udp', 'conntrack-ipvs-pinned'];
     const run = await openRun(source, {
       ...options,
@@ -179,6 +181,8 @@ export function deleteFlows(targets: string[], flags: Flags, io: Io): Promise<Re
       );
       await source.nextLook(Date.now() + RETURN_MS);
     } else say(['Nothing was deleted.']);
-    return diagnoseRun(run);
+    // One reading is enough: whether a flow that remains is idle changes nothing here.
+    const nextReading: Source['nextReading'] = async (node, again) => (again ? undefined : source.nextReading(node));
+    return diagnoseRun({ ...run, source: { ...source, nextReading } });
   });
 }

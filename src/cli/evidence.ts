@@ -16,6 +16,8 @@ export interface EvidenceRequest {
   io: Io;
   /** No node will be read. */
   apiOnly?: boolean;
+  /** kube-proxy's ports and logs will not be needed. */
+  kernelOnly?: boolean;
   /** For `--watch` and `ui`, which show progress in their own way. */
   longLived?: boolean;
 }
@@ -59,6 +61,7 @@ async function openLive(request: EvidenceRequest, onProgress: RunOptions['onProg
     connection: flags,
     only,
     apiOnly,
+    kernelOnly: request.kernelOnly,
     client,
     longLived,
     via,

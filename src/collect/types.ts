@@ -43,6 +43,8 @@ export interface LiveOptions extends NodeAccess {
   only?: { namespaces?: string[]; services?: string[] };
   /** No node will be read, so nothing about kube-proxy is fetched. */
   apiOnly?: boolean;
+  /** Leave out kube-proxy's ports and logs, which a frozen kube-proxy makes slow to read. */
+  kernelOnly?: boolean;
   /** `--client`: `pod/NAME`, `NAME` or `NAMESPACE/NAME`. It is fetched whatever `only` says. */
   client?: string;
   /** For `--watch` and `ui`: every node keeps its pod, and old changes are folded into the record's lists. */

@@ -28,22 +28,34 @@ async function readThrough(
   evidence: Evidence,
   signal: AbortSignal,
 ): Promise<void> {
-  const { clients, cluster } = services;
+  const { clients, cluster, options } = services;
   const { node } = session;
+  const [{ only }, proxyPod] = await Promise.all([cluster.record, cluster.proxyPod(node)]);
   const tools = new Toolbox(session, place, signal);
   const host = readHost(tools, evidence);
+  const kernel = host.then(async (facts) => {
+    await readAddresses(tools, evidence);
+    await readRules(tools, evidence, facts);
+    await readFlows(tools, evidence, facts);
+  });
+  if (options.kernelOnly) {
+    await kernel;
+    return evidence.fill(EVIDENCE_KINDS, { reasonCode: 'not-collected', reason: 'This command does not read it.' });
+  }
   const listeners = host.then((facts) => facts.listeners);
-  const seesAllServices = (await cluster.record).only === undefined;
+  const visit = {
+    clients,
+    cluster: cluster.view(),
+    node,
+    target: place.target,
+    seesAllServices: !only,
+    listeners,
+    signal,
+  };
   await Promise.all([
-    host.then(async (facts) => {
-      await readRules(tools, evidence, facts);
-      await readFlows(tools, evidence, facts);
-      await readAddresses(tools, evidence);
-    }),
-    readPorts(
-      { clients, cluster: cluster.view(), node, target: place.target, seesAllServices, listeners, signal },
-      evidence,
-    ).catch((error) => evidence.fill(PORT_KINDS, gapOf(error))),
+    kernel,
+    readPorts(visit, evidence).catch((error) => evidence.fill(PORT_KINDS, gapOf(error))),
+    readLogs(clients.api, proxyPod, evidence, signal),
   ]);
 }
 
@@ -59,17 +71,15 @@ export async function readNode(session: NodeSession, services: NodeServices): Pr
       const place = await until(session.open(), signal);
       options.onProgress?.(node, 'reading');
       reading.started = Date.now();
-      await Promise.all([
-        readThrough(place, session, services, evidence, signal),
-        readLogs(clients.api, await cluster.proxyPod(node), evidence, signal),
-      ]);
+      await readThrough(place, session, services, evidence, signal);
       if (evidence.outputs.some(({ kind }) => kind?.includes('tables'))) reading.via = place.via;
       if (session.note) evidence.notes.push(session.note);
     } catch (error) {
       const gap = gapOf(error);
       // A role that may not start pods can often still read logs.
-      if (gap.reasonCode !== 'node-not-ready' && !signal.aborted)
+      if (gap.reasonCode !== 'node-not-ready' && !signal.aborted) {
         await readLogs(clients.api, await cluster.proxyPod(node), evidence, signal);
+      }
       evidence.fill(EVIDENCE_KINDS, gap);
     }
   });

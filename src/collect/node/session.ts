@@ -1,7 +1,7 @@
 // The containers through which one node is read, in order of preference. Each is opened only when it is needed.
 import { proxyContainer, proxyContainerStatus } from '../../proxy/pod.ts';
 import type { Pod } from '../../snapshot/objects.ts';
-import type { ReadingRoute } from '../../snapshot/types.ts';
+import type { Gap, ReadingRoute } from '../../snapshot/types.ts';
 import type { LiveCluster } from '../api/cluster.ts';
 import { SYSTEM_NAMESPACE } from '../api/scope.ts';
 import type { Clients } from '../connection/index.ts';
@@ -9,7 +9,7 @@ import { gapOf, NodeFailure } from '../failure.ts';
 import type { ContainerRef, DebugPods } from '../pods/debug-pods.ts';
 import { isImageFailure, nodeFailure } from '../pods/failures.ts';
 import { FALLBACK_IMAGE, type PodRequest } from '../pods/spec.ts';
-import { until } from '../time.ts';
+import { until, within } from '../time.ts';
 import type { LiveOptions } from '../types.ts';
 import { openRunner, type Runner } from './runner.ts';
 
@@ -104,9 +104,12 @@ export class NodeSession {
     if (place?.via === 'debug-pod') await this.services.pods.remove(place.target);
   }
 
+  /** Whether it can be expected to last through another reading. */
   private async isAlive({ via, target }: Place): Promise<boolean> {
-    if (via === 'debug-pod') return this.services.pods.isRunning(target);
-    return this.proxyPlace(await this.services.cluster.proxyPod(this.node))?.target.pod === target.pod;
+    const { cluster, pods, options } = this.services;
+    if (nodeFailure(await cluster.node(this.node))) return false;
+    if (via === 'debug-pod') return pods.willLast(target, options.nodeTimeoutMs);
+    return this.proxyPlace(await cluster.proxyPod(this.node))?.target.pod === target.pod;
   }
 
   private async openMain(): Promise<Place> {
@@ -130,13 +133,24 @@ export class NodeSession {
       return await this.startPod(options.image ?? ownImage ?? FALLBACK_IMAGE, proxyPod, nodeTimeoutMs / 2);
     } catch (error) {
       if (!(error instanceof NodeFailure)) throw error;
-      if (inProxyPod) {
+      const noExec = inProxyPod && (await this.whyNoExec(inProxyPod));
+      if (inProxyPod && !noExec) {
         this.note = `Read by exec in kube-proxy's pod, since no debug pod could run. ${error.message}`;
         return inProxyPod;
       }
-      if (!ownImage || !isImageFailure(error)) throw error;
-      return this.startPod(FALLBACK_IMAGE, proxyPod, nodeTimeoutMs / 3);
+      if (ownImage && isImageFailure(error)) return this.startPod(FALLBACK_IMAGE, proxyPod, nodeTimeoutMs / 4);
+      if (!noExec || noExec.reasonCode === error.gap.reasonCode) throw error;
+      throw new NodeFailure(
+        error.gap.reasonCode,
+        `${error.message} Exec in kube-proxy's pod failed too. ${noExec.reason}`,
+      );
     }
+  }
+
+  private whyNoExec(place: Place): Promise<Gap | undefined> {
+    const { options, signal } = this.services;
+    const reason = new NodeFailure('timeout', 'It got no answer in time.');
+    return within({ ms: options.nodeTimeoutMs / 4, reason, parent: signal }, place.runner).then(() => undefined, gapOf);
   }
 
   private async findSpare(main: Place): Promise<Place | undefined> {

@@ -66,6 +66,8 @@ export class Toolbox {
   private readonly session: NodeSession;
   private readonly main: Place;
   private readonly signal: AbortSignal;
+  /** Containers that exec could not enter. They are not tried again for each of the remaining commands. */
+  private readonly shut = new Map<Place, NodeFailure>();
 
   constructor(session: NodeSession, main: Place, signal: AbortSignal) {
     this.session = session;
@@ -104,8 +106,13 @@ export class Toolbox {
   }
 
   private async runIn(place: Place, commands: Command[]): Promise<Outcome[]> {
+    const shut = this.shut.get(place);
+    if (shut) return commands.map(() => shut);
     const present = commands.filter(({ argv }) => !place.lacks.has(argv[0] as string));
     const outcomes = await runWhole(place, present, this.signal);
+    for (const outcome of outcomes.values()) {
+      if (outcome instanceof NodeFailure && outcome.gap.reasonCode !== 'truncated') this.shut.set(place, outcome);
+    }
     return commands.map((command) => {
       const outcome = outcomes.get(command);
       if (outcome && (outcome instanceof NodeFailure || outcome.exitCode !== NOT_FOUND)) return outcome;

@@ -20,6 +20,8 @@ export interface ContainerRef {
   namespace: string;
   pod: string;
   container: string;
+  /** When the kubelet will stop a debug pod. */
+  deadline?: number;
 }
 
 /** Not cancelled by the run's signal, since a write that was cut off may still have happened. */
@@ -73,7 +75,8 @@ export class DebugPods {
     });
   }
 
-  async isRunning({ namespace, pod }: ContainerRef): Promise<boolean> {
+  async willLast({ namespace, pod, deadline = 0 }: ContainerRef, ms: number): Promise<boolean> {
+    if (Date.now() + ms > deadline) return false;
     const found = (await this.feed(namespace)).objects.get(`${namespace}/${pod}`);
     return found?.status?.phase === 'Running' && !found.metadata.deletionTimestamp;
   }
@@ -139,7 +142,7 @@ export class DebugPods {
     this.signal.throwIfAborted();
     const name = debugPodName(randomBytes(5).toString('hex'));
     const key = objectKey({ metadata: { namespace, name } });
-    const ref = { namespace, pod: name, container: CONTAINER };
+    const ref = { namespace, pod: name, container: CONTAINER, deadline: Date.now() + request.deadlineSeconds * 1000 };
     const body = debugPodManifest(name, request, variant);
     const creation = write((limit) => this.api.text(podPath(namespace), { method: 'POST', body, signal: limit })).catch(
       (error) => {
