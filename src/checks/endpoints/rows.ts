@@ -1,0 +1,44 @@
+// What the `endpoints` subcommand shows: one row for each port of each Service.
+import type { EndpointRow } from '../../report/types.ts';
+import { compareText } from '../../util.ts';
+import type { ClusterContext } from '../types.ts';
+import { healthInScope, type Outage, type PortHealth } from './health.ts';
+import { allMembers, tallyReasons } from './members.ts';
+import { formatReason } from './reasons.ts';
+
+const OUTAGE_TEXTS: Record<Exclude<Outage, 'unready'>, (port: PortHealth) => string> = {
+  'port-unresolved': ({ declared }) => `no Pod declares port "${declared.targetPort}"`,
+  'port-mismatch': () => 'no slice has this port',
+  'family-missing': ({ family }) => `no ${family} endpoint`,
+  'no-pods': () => 'the selector matches no Pod',
+  'no-endpoints': () => 'no endpoints',
+};
+
+export function endpointRows(context: ClusterContext): EndpointRow[] {
+  if (context.cluster.gaps.EndpointSlice) return [];
+  const services = healthInScope(context).toSorted((left, right) => compareText(left.key, right.key));
+  return services.flatMap((health) =>
+    health.ports.map((port): EndpointRow => {
+      const { name, protocol, family, declared, outage } = port;
+      const members = allMembers(context.cluster, health, port);
+      return {
+        service: health.key,
+        name,
+        port: declared.port,
+        protocol,
+        family,
+        usable: outage === undefined,
+        ready: members.filter(({ state }) => state === 'ready').length,
+        total: members.length,
+        reasons: outage && outage !== 'unready' ? [OUTAGE_TEXTS[outage](port)] : tallyReasons(members),
+        endpoints: members.map(({ state, address, podName, node, reason }) => ({
+          state,
+          address,
+          pod: podName,
+          node,
+          reason: reason && formatReason(reason),
+        })),
+      };
+    }),
+  );
+}
