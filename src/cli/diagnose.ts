@@ -2,20 +2,23 @@ import { Command } from 'commander';
 import { DoctorError } from '../errors.ts';
 import { diagnose, needsNodes } from '../run/diagnose.ts';
 import { codeFilter } from '../run/filter.ts';
+import { addBaselineFlags, type BaselineFlags, openBaselines } from './baseline.ts';
 import { withEvidence } from './evidence.ts';
 import { addEvidenceFlags, type EvidenceFlags, TARGETS } from './flags.ts';
 import { addReportFlags, judgingOptions, printReport, type ReportFlags } from './report.ts';
 import type { Subcommand } from './subcommand.ts';
 import { addWatchFlags, type WatchFlags, watchFindings } from './watch.ts';
 
-type DiagnoseFlags = EvidenceFlags & ReportFlags & WatchFlags;
+type DiagnoseFlags = EvidenceFlags & ReportFlags & WatchFlags & BaselineFlags;
 
 export const diagnoseCommand: Subcommand<DiagnoseFlags> = {
   define: () =>
     addEvidenceFlags(
-      addWatchFlags(
-        addReportFlags(
-          new Command('diagnose').description('Run every check, and say what is wrong and why').argument(...TARGETS),
+      addBaselineFlags(
+        addWatchFlags(
+          addReportFlags(
+            new Command('diagnose').description('Run every check, and say what is wrong and why').argument(...TARGETS),
+          ),
         ),
       ),
     ),
@@ -28,11 +31,12 @@ export const diagnoseCommand: Subcommand<DiagnoseFlags> = {
   ],
   async run(targets, flags, io) {
     const apiOnly = !needsNodes(codeFilter(flags).areas);
-    if (flags.watch) return watchFindings({ targets, flags, io, apiOnly }, (report) => report);
+    const baselines = await openBaselines(flags, io);
+    if (flags.watch) return watchFindings({ targets, flags, io, apiOnly }, baselines.judge);
     if (flags.interval) throw new DoctorError('usage', '--interval needs --watch');
     const report = await withEvidence({ targets, flags, io, apiOnly }, ({ source, options }) =>
       diagnose(source, { ...options, ...judgingOptions(flags) }),
     );
-    return printReport(report, flags, io);
+    return printReport(await baselines.conclude(report), flags, io);
   },
 };

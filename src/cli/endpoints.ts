@@ -1,5 +1,8 @@
 import { Command } from 'commander';
-import { diagnose } from '../run/diagnose.ts';
+import { endpointRows } from '../checks/endpoints/rows.ts';
+import { diagnoseRun } from '../run/diagnose.ts';
+import { openRun } from '../run/open.ts';
+import { viewOf } from '../snapshot/view.ts';
 import { withEvidence } from './evidence.ts';
 import { addConnectionFlags, addSavedFlags, addServiceFlags, type EvidenceFlags, TARGETS } from './flags.ts';
 import { addReportFlags, judgingOptions, printReport, type ReportFlags } from './report.ts';
@@ -17,9 +20,18 @@ export const endpointsCommand: Subcommand<EvidenceFlags & ReportFlags> = {
     ['endpoints shop/web -o wide', "List one Service's endpoints"],
   ],
   async run(targets, flags, io) {
-    const report = await withEvidence({ targets, flags, io, apiOnly: true }, ({ source, options }) =>
-      diagnose(source, { ...options, ...judgingOptions(flags), areas: ['endpoints', 'service'], apiOnly: true }),
-    );
+    const report = await withEvidence({ targets, flags, io, apiOnly: true }, async ({ source, options }) => {
+      const run = await openRun(source, {
+        ...options,
+        ...judgingOptions(flags),
+        areas: ['endpoints', 'service'],
+        apiOnly: true,
+      });
+      const findings = await diagnoseRun(run);
+      // As they are after the last look, so that the table agrees with the findings.
+      const cluster = { ...viewOf(await source.cluster()), time: run.cluster.time };
+      return { ...findings, endpoints: endpointRows({ cluster, scope: run.scope }) };
+    });
     return printReport(report, flags, io);
   },
 };

@@ -7,6 +7,7 @@ import { diagnoseCommand } from './diagnose.ts';
 import { diffCommand } from './diff.ts';
 import { endpointsCommand } from './endpoints.ts';
 import { reportError } from './errors.ts';
+import { explainCommand } from './explain.ts';
 import { EXIT, type Io } from './io.ts';
 import { rbacCommand } from './rbac.ts';
 import { rulesCommand } from './rules.ts';
@@ -22,6 +23,7 @@ export const SUBCOMMANDS: Subcommand[] = [
   conntrackCommand,
   endpointsCommand,
   traceCommand,
+  explainCommand,
   cleanupCommand,
   rbacCommand,
   completionCommand,

@@ -7,7 +7,7 @@ const entry = z.strictObject({
   severity: z.enum(SEVERITIES).describe('The most severe form that is accepted.'),
   services: z.array(z.string()).describe('`namespace/name`, `namespace/*` or `*`.'),
   nodes: z.array(z.string()).describe('Node names, or `*`.'),
-  id: z.string().optional().describe('When set, only the finding with this id is accepted.'),
+  causeId: z.string().optional().describe('When set, only findings with this cause are accepted.'),
   summary: z.string().optional().describe('For the reader. It is not compared.'),
   reason: z.string().regex(/\S/, 'give a reason'),
   expires: z

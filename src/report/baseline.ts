@@ -65,7 +65,7 @@ function orNone(names: string[]): (string | undefined)[] {
 
 function overlaps(entry: BaselineEntry, finding: Finding): boolean {
   return (
-    (entry.id === undefined || entry.id === finding.id) &&
+    (entry.causeId === undefined || entry.causeId === finding.causeId) &&
     (finding.services.length > 0
       ? finding.services.some((name) => holds(entry.services, name))
       : entry.services.length === 0 || entry.services.includes('*'))
@@ -128,15 +128,15 @@ export function nextBaseline(findings: Finding[], old: Baseline, { reason, prune
   const byCode = groupBy(old.accepted, ({ code }) => code);
   const accepted = new Set(prune ? [] : old.accepted);
   for (const finding of findings) {
-    const { code, severity, services, nodes, id, summary } = finding;
+    const { code, severity, services, nodes, causeId, summary } = finding;
     const ofCode = byCode.get(code) ?? [];
     const covering = entriesCovering(finding, ofCode);
     for (const entry of covering) accepted.add(entry);
     if (covering.length > 0) continue;
     const related = ofCode.filter((entry) => overlaps(entry, finding));
     const terms = related.length > 0 ? termsOf(related) : { reason: reason ?? DEFAULT_REASON };
-    // With no Service to go by, only the id tells two causes of one code apart.
-    accepted.add({ code, severity, services, nodes, ...(services.length === 0 && { id }), summary, ...terms });
+    // With no Service to go by, only this tells two causes of one code apart.
+    accepted.add({ code, severity, services, nodes, ...(services.length === 0 && { causeId }), summary, ...terms });
   }
   const order = (entry: BaselineEntry): string => `${entry.code} ${entry.services[0]} ${entry.nodes[0]}`;
   return { ...old, accepted: [...accepted].sort((left, right) => compareText(order(left), order(right))) };

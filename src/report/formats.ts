@@ -1,4 +1,5 @@
 import { renderData } from './data.ts';
+import { renderEndpointTable } from './endpoint-table.ts';
 import { type AuditOptions, renderJunit } from './junit.ts';
 import { renderMarkdown } from './markdown.ts';
 import { renderPrometheus } from './prometheus.ts';
@@ -17,8 +18,11 @@ export interface RenderOptions extends AuditOptions {
 export function renderReport(report: Report, format: ReportFormat, options: RenderOptions): string {
   switch (format) {
     case 'text':
-    case 'wide':
-      return renderText(report, { colour: options.colour, width: options.width, wide: format === 'wide' });
+    case 'wide': {
+      const wide = format === 'wide';
+      const table = renderEndpointTable(report.endpoints ?? [], options, wide);
+      return `${table && `${table}\n`}${renderText(report, { colour: options.colour, width: options.width, wide })}`;
+    }
     case 'json':
     case 'yaml':
       return renderData(report, format);

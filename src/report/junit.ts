@@ -1,7 +1,8 @@
 // JUnit XML: a suite for each area, and a case for each finding and each line of coverage.
 // A case fails exactly when it makes the exit code 1, and is an error when it would make it 3.
-import { AREAS, SEVERITIES } from '../checks/types.ts';
+import { AREAS } from '../checks/types.ts';
 import { listed } from '../util.ts';
+import { reaches } from './status.ts';
 import { plainText } from './terminal.ts';
 import type { Coverage, FailOn, Finding, Report } from './types.ts';
 
@@ -46,7 +47,7 @@ function caseOfFinding(finding: Finding, failOn: FailOn): TestCase {
   ];
   const name = [code, listed(services.length > 0 ? services : nodes), `[${id}]`].filter(Boolean).join(' ');
   if (accepted) return { name, details, outcome: { element: 'skipped', message: `Accepted: ${accepted.reason}` } };
-  const fails = failOn !== 'never' && SEVERITIES.indexOf(severity) <= SEVERITIES.indexOf(failOn);
+  const fails = reaches(severity, failOn);
   return { name, details, outcome: fails ? { element: 'failure', type: severity, message: summary } : undefined };
 }
 

@@ -15,6 +15,8 @@ export interface NextCommand {
 
 export interface Finding {
   id: string;
+  /** The same for one cause, whichever Services and nodes it touches. */
+  causeId: string;
   code: FindingCode;
   severity: Severity;
   confirmed: boolean;
@@ -51,6 +53,26 @@ export interface ProxySummary {
   programmingLatencySeconds?: number;
 }
 
+/** One port of a Service in one family, and what is behind it. */
+export interface EndpointRow extends PortRef {
+  service: string;
+  port: number;
+  /** Some endpoint takes traffic. */
+  usable: boolean;
+  ready: number;
+  /** Its endpoints, and the Pods that are not endpoints yet. */
+  total: number;
+  reasons: string[];
+  endpoints: {
+    /** `draining` is terminating but still serving. */
+    state: 'ready' | 'unready' | 'draining' | 'terminating';
+    address?: string;
+    pod?: string;
+    node?: string;
+    reason?: string;
+  }[];
+}
+
 export type FailOn = Severity | 'never';
 
 export interface Report {
@@ -70,6 +92,8 @@ export interface Report {
   coverage: Coverage[];
   /** How the evidence was got: fall-backs, files that were not recognised, expired baseline entries. */
   notes: string[];
+  /** From the `endpoints` subcommand only. */
+  endpoints?: EndpointRow[];
 }
 
 export interface ErrorReport {

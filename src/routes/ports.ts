@@ -46,7 +46,7 @@ function mergeCopy(known: Backend, copy: Backend): Backend {
   return { ...(usability(copy) > usability(known) ? copy : known), copies: [...(known.copies ?? [known]), copy] };
 }
 
-function endpointsOf(slices: EndpointSlice[], family: Family, name: string, protocol: Protocol): Backend[] {
+export function endpointsOf(slices: EndpointSlice[], family: Family, name: string, protocol: Protocol): Backend[] {
   const byAddress = new Map<string, Backend>();
   for (const slice of slices) {
     if (slice.addressType !== family || slice.metadata.labels?.[HEADLESS_LABEL] !== undefined) continue;

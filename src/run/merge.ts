@@ -56,6 +56,10 @@ function portsOf(group: Group): PortRef[] {
   return [...ports].sort(([left], [right]) => compareText(left, right)).map(([, port]) => port);
 }
 
+function shortHash(parts: unknown[]): string {
+  return createHash('sha256').update(JSON.stringify(parts)).digest('hex').slice(0, 8);
+}
+
 function findingOf(group: Group, context: RunOptions['commandContext']): Finding {
   group.sort((left, right) => compareText(left.services[0] ?? '', right.services[0] ?? ''));
   const [{ code, severity, cause }] = group;
@@ -63,10 +67,8 @@ function findingOf(group: Group, context: RunOptions['commandContext']): Finding
   const nodes = sortedUnique(group.flatMap((sighting) => sighting.nodes));
   const summary = summaryOf(group, services);
   return {
-    id: createHash('sha256')
-      .update(JSON.stringify([code, severity, cause, isAboutNodes(code) ? [] : services, nodes]))
-      .digest('hex')
-      .slice(0, 8),
+    id: shortHash([code, severity, cause, isAboutNodes(code) ? [] : services, nodes]),
+    causeId: shortHash([code, cause]),
     code,
     severity,
     confirmed: group.every((sighting) => sighting.confirmed),

@@ -20,7 +20,17 @@ function stepFor({ service }: ServiceHealth, copies: Backend[]): Step {
   const old = copies.find(({ ready, targetRef }) => !ready && targetRef?.kind === 'Pod')?.targetRef;
   return old?.name
     ? kubectlStep('See what keeps the old Pod', false, old.namespace ?? namespace, 'describe', 'pod', old.name)
-    : kubectlStep('Read the slices', false, namespace, 'get', 'endpointslices', '-l', `kubernetes.io/service-name=${name}`, '-o', 'yaml');
+    : kubectlStep(
+        'Read the slices',
+        false,
+        namespace,
+        'get',
+        'endpointslices',
+        '-l',
+        `kubernetes.io/service-name=${name}`,
+        '-o',
+        'yaml',
+      );
 }
 
 function observe(context: ClusterContext, health: ServiceHealth): Observation[] {

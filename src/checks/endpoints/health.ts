@@ -39,7 +39,11 @@ export function isUsable({ ready, serving, terminating }: Backend): boolean {
   return ready || (serving && terminating);
 }
 
-function outageOf({ slices }: ServiceState, pods: Pod[] | undefined, port: Omit<PortHealth, 'outage'>): Outage | undefined {
+function outageOf(
+  { slices }: ServiceState,
+  pods: Pod[] | undefined,
+  port: Omit<PortHealth, 'outage'>,
+): Outage | undefined {
   if (port.endpoints.some(isUsable)) return undefined;
   if (port.endpoints.length > 0) return 'unready';
   const live = (pods ?? []).filter((pod) => !hasFinished(pod));
@@ -60,7 +64,9 @@ function unproxiedPorts({ spec }: Service, slices: EndpointSlice[]): (PortRef & 
   if (spec.type === 'ExternalName') return [];
   const unlabelled = slices.map((slice) => ({ ...slice, metadata: { name: slice.metadata.name } }));
   const stated = FAMILIES.filter((family) => spec.ipFamilies?.includes(family));
-  const filled = stated.filter((family) => slices.some((slice) => slice.addressType === family && slice.endpoints?.length));
+  const filled = stated.filter((family) =>
+    slices.some((slice) => slice.addressType === family && slice.endpoints?.length),
+  );
   const families: Family[] = filled.length > 0 ? filled : [stated[0] ?? 'IPv4'];
   return families.flatMap((family) =>
     (spec.ports ?? []).map(({ name = '', protocol = 'TCP' }) => ({
@@ -75,7 +81,8 @@ function unproxiedPorts({ spec }: Service, slices: EndpointSlice[]): (PortRef & 
 function serviceHealth({ cluster, scope }: ClusterContext, state: ServiceState, service: Service): ServiceHealth {
   const { namespace } = service.metadata;
   const selector = selectorOf(service);
-  const pods = selector && podsWereRead(cluster, namespace) ? podsMatching(podsIn(cluster, namespace), selector) : undefined;
+  const pods =
+    selector && podsWereRead(cluster, namespace) ? podsMatching(podsIn(cluster, namespace), selector) : undefined;
   const proxied = servicePortsOf(state);
   const ports = (proxied.length > 0 ? proxied : unproxiedPorts(service, state.slices))
     .filter((port) => scope.includes(state.key, port))

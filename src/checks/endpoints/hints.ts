@@ -4,7 +4,14 @@ import type { Node, Service } from '../../snapshot/objects.ts';
 import { counted, groupBy, listed, memoize } from '../../util.ts';
 import type { Check, ClusterContext, Observation } from '../types.ts';
 import { eventsOf, quoteEvent } from './events.ts';
-import { checkedServices, kubectlStep, type PortHealth, portRefs, type ServiceHealth, slicesAreChanging } from './health.ts';
+import {
+  checkedServices,
+  kubectlStep,
+  type PortHealth,
+  portRefs,
+  type ServiceHealth,
+  slicesAreChanging,
+} from './health.ts';
 
 const ZONE_LABEL = 'topology.kubernetes.io/zone';
 const HINT_ANNOTATIONS = ['service.kubernetes.io/topology-aware-hints', 'service.kubernetes.io/topology-mode'];
@@ -17,14 +24,18 @@ type Seen = Pick<Observation, 'code' | 'severity' | 'cause' | 'summary' | 'evide
 
 /** The nodes that clients run on. The hint controller leaves the control plane out too. */
 const workersByZone = memoize((nodes: Node[]) => {
-  const workers = nodes.filter(({ metadata }) => !CONTROL_PLANE_LABELS.some((label) => metadata.labels?.[label] !== undefined));
+  const workers = nodes.filter(
+    ({ metadata }) => !CONTROL_PLANE_LABELS.some((label) => metadata.labels?.[label] !== undefined),
+  );
   return groupBy(workers.length > 0 ? workers : nodes, ({ metadata }) => metadata.labels?.[ZONE_LABEL] || undefined);
 });
 
 function requestOf({ metadata, spec }: Service): string | undefined {
   const annotation = HINT_ANNOTATIONS.find((key) => metadata.annotations?.[key]?.toLowerCase() === 'auto');
   if (annotation) return `${annotation}: Auto`;
-  return spec.trafficDistribution?.startsWith('Prefer') ? `trafficDistribution: ${spec.trafficDistribution}` : undefined;
+  return spec.trafficDistribution?.startsWith('Prefer')
+    ? `trafficDistribution: ${spec.trafficDistribution}`
+    : undefined;
 }
 
 function withheld({ cluster }: ClusterContext, { key, service }: ServiceHealth, ready: Backend[]): Seen | undefined {
@@ -60,7 +71,9 @@ function starved({ cluster }: ClusterContext, { key, service }: ServiceHealth, r
     hinted: ready.filter(({ zoneHints }) => zone !== undefined && zoneHints?.includes(zone)),
   }));
   const allNodes = zones.reduce((sum, { nodes }) => sum + nodes, 0);
-  const short = zones.filter(({ nodes, hinted }) => hinted.length > 0 && nodes * ready.length >= OVERLOAD * allNodes * hinted.length);
+  const short = zones.filter(
+    ({ nodes, hinted }) => hinted.length > 0 && nodes * ready.length >= OVERLOAD * allNodes * hinted.length,
+  );
   // A zone with no hinted endpoint uses them all, so then none is idle.
   const used = new Set(zones.flatMap(({ hinted }) => (hinted.length > 0 ? hinted : ready)));
   const idle = zones.length > 0 ? ready.filter((backend) => !used.has(backend)) : [];
@@ -77,10 +90,27 @@ function starved({ cluster }: ClusterContext, { key, service }: ServiceHealth, r
     evidence: [
       ...zones
         .filter(({ hinted }) => hinted.length > 0)
-        .map(({ zone, nodes, hinted }) => `zone ${zone}: ${nodes} of ${allNodes} nodes, ${hinted.length} of ${ready.length} endpoints`),
-      ...idle.slice(0, 3).map(({ address, zoneHints }) => `${address} is hinted for ${zoneHints?.join(', ')}, which has no worker node`),
+        .map(
+          ({ zone, nodes, hinted }) =>
+            `zone ${zone}: ${nodes} of ${allNodes} nodes, ${hinted.length} of ${ready.length} endpoints`,
+        ),
+      ...idle
+        .slice(0, 3)
+        .map(({ address, zoneHints }) => `${address} is hinted for ${zoneHints?.join(', ')}, which has no worker node`),
     ],
-    next: [kubectlStep('Read the hints', false, namespace, 'get', 'endpointslices', '-l', `kubernetes.io/service-name=${name}`, '-o', 'yaml')],
+    next: [
+      kubectlStep(
+        'Read the hints',
+        false,
+        namespace,
+        'get',
+        'endpointslices',
+        '-l',
+        `kubernetes.io/service-name=${name}`,
+        '-o',
+        'yaml',
+      ),
+    ],
   };
 }
 
@@ -95,7 +125,8 @@ function observe(context: ClusterContext, health: ServiceHealth): Observation[] 
   if (!health.proxied || health.service.spec.internalTrafficPolicy === 'Local') return [];
   for (const port of health.ports) {
     const seen = observePort(context, health, port);
-    if (seen && !slicesAreChanging(context, health)) return [{ ...seen, services: [health.key], ports: portRefs(health.ports) }];
+    if (seen && !slicesAreChanging(context, health))
+      return [{ ...seen, services: [health.key], ports: portRefs(health.ports) }];
   }
   return [];
 }

@@ -1,7 +1,7 @@
 // Everything that is or should be behind a port: its endpoints, and the Pods that no slice lists yet.
 import type { Backend } from '../../routes/types.ts';
 import type { Pod } from '../../snapshot/objects.ts';
-import { type ClusterView } from '../../snapshot/view.ts';
+import type { ClusterView } from '../../snapshot/view.ts';
 import { groupBy } from '../../util.ts';
 import type { PortHealth, ServiceHealth } from './health.ts';
 import { addressesOf, isActive, isReady, podOf, podsWereRead, resolvesPort } from './pods.ts';
@@ -39,7 +39,9 @@ function memberOf(cluster: ClusterView, backend: Backend, namespace: string | un
 function unlistedPods({ pods = [] }: ServiceHealth, port: PortHealth): Pod[] {
   // Failed Pods linger long after they were replaced, so they matter only when there is nothing else.
   const candidates = pods.some(isActive) || port.endpoints.length > 0 ? pods.filter(isActive) : pods;
-  const waiting = candidates.filter((pod) => (!isReady(pod) || !isActive(pod) || port.outage) && resolvesPort(pod, port.declared));
+  const waiting = candidates.filter(
+    (pod) => (!isReady(pod) || !isActive(pod) || port.outage) && resolvesPort(pod, port.declared),
+  );
   if (waiting.length === 0) return waiting;
   const names = new Set(port.endpoints.map(({ targetRef }) => targetRef?.name));
   const ips = new Set(port.endpoints.map(({ ip }) => ip));
@@ -53,7 +55,13 @@ export function ailingMembers(cluster: ClusterView, health: ServiceHealth, port:
   return [
     ...port.endpoints.filter(({ ready }) => !ready).map((backend) => memberOf(cluster, backend, namespace)),
     ...unlisted.map(
-      (pod): Member => ({ state: 'unready', podName: pod.metadata.name, pod, node: pod.spec.nodeName, reason: reasonOf(cluster, pod) }),
+      (pod): Member => ({
+        state: 'unready',
+        podName: pod.metadata.name,
+        pod,
+        node: pod.spec.nodeName,
+        reason: reasonOf(cluster, pod),
+      }),
     ),
   ];
 }

@@ -28,7 +28,7 @@ export function podsIn(cluster: ClusterView, namespace: string | undefined): Pod
 export function podsWereRead(cluster: ClusterView, namespace: string | undefined): boolean {
   if (cluster.gaps.Pod) return false;
   const listed = cluster.only?.namespaces ?? cluster.only?.services?.map((key) => key.split('/')[0]);
-  if (listed) return listed.includes(namespace);
+  if (listed && !listed.includes(namespace)) return false;
   const namespaces = byNamespace(cluster.objects.Pod);
   return cluster.time !== undefined || namespaces.size > 1 || namespaces.has(namespace);
 }
@@ -59,7 +59,11 @@ export function formatSelector(selector: Labels): string {
     .join(',');
 }
 
-export function podOf(cluster: ClusterView, reference: ObjectReference | undefined, namespace?: string): Pod | undefined {
+export function podOf(
+  cluster: ClusterView,
+  reference: ObjectReference | undefined,
+  namespace?: string,
+): Pod | undefined {
   if (reference?.kind !== 'Pod') return undefined;
   return byName(podsIn(cluster, reference.namespace ?? namespace)).get(reference.name ?? '');
 }

@@ -44,7 +44,10 @@ function stepsFor(health: ServiceHealth, members: Member[]): Step[] {
   const { name, namespace } = pod.metadata;
   const describe = kubectlStep("Read the Pod's state and events", false, namespace, 'describe', 'pod', name);
   if (!reason?.crashed) return [describe];
-  return [kubectlStep('Read the log of the crash', false, namespace, 'logs', name, '-c', reason.crashed, '--previous'), describe];
+  return [
+    kubectlStep('Read the log of the crash', false, namespace, 'logs', name, '-c', reason.crashed, '--previous'),
+    describe,
+  ];
 }
 
 function noneUsable(cluster: ClusterView, health: ServiceHealth, ports: PortHealth[]): Seen {
@@ -94,7 +97,14 @@ function noEndpoints(health: ServiceHealth): Seen {
     next: [
       selector
         ? kubectlStep('Look for its Pods', false, namespace, 'get', 'pods', '-l', formatSelector(selector))
-        : kubectlStep('Look for what should fill it', false, namespace, 'get', 'endpoints,endpointslices', '--show-labels'),
+        : kubectlStep(
+            'Look for what should fill it',
+            false,
+            namespace,
+            'get',
+            'endpoints,endpointslices',
+            '--show-labels',
+          ),
     ],
   };
 }
@@ -110,7 +120,9 @@ function portMismatch(health: ServiceHealth, ports: PortHealth[]): Seen {
     evidence: [
       ...wanted.map(({ name = '', protocol = 'TCP' }) => `the Service needs name "${name}", protocol ${protocol}`),
       ...firstLines(slices, ({ metadata, ports: offered }) => {
-        const texts = (offered ?? []).map(({ name, protocol = 'TCP', port }) => `"${name ?? ''}" ${port ?? 'no number'}/${protocol}`);
+        const texts = (offered ?? []).map(
+          ({ name, protocol = 'TCP', port }) => `"${name ?? ''}" ${port ?? 'no number'}/${protocol}`,
+        );
         return `EndpointSlice ${metadata.name} has ${listed(texts, 6) || 'no ports'}`;
       }),
     ],
@@ -120,7 +132,9 @@ function portMismatch(health: ServiceHealth, ports: PortHealth[]): Seen {
 
 function familyMissing({ scope }: ClusterContext, health: ServiceHealth, ports: PortHealth[]): Seen {
   const families = unique(ports.map(({ family }) => family));
-  const asked = scope.targets.some(({ service, ip }) => service === health.key && ip && families.includes(familyOf(ip)));
+  const asked = scope.targets.some(
+    ({ service, ip }) => service === health.key && ip && families.includes(familyOf(ip)),
+  );
   return {
     code: 'endpoints-family-missing',
     severity: asked || ports.length === health.ports.length ? 'error' : 'warning',

@@ -60,7 +60,9 @@ function stoppedReason({ name, state, lastState, restartCount = 0 }: ContainerSt
 }
 
 function containerReason(cluster: ClusterView, pod: Pod): Reason | undefined {
-  const initializing = (pod.status?.initContainerStatuses ?? []).filter(({ state }) => state?.terminated?.exitCode !== 0);
+  const initializing = (pod.status?.initContainerStatuses ?? []).filter(
+    ({ state }) => state?.terminated?.exitCode !== 0,
+  );
   const status = [...initializing, ...(pod.status?.containerStatuses ?? [])].find(({ ready }) => !ready);
   if (!status) return undefined;
   const warnings = eventsOf(cluster, 'Pod', pod).filter(({ type }) => type !== 'Normal');
@@ -75,7 +77,8 @@ function containerReason(cluster: ClusterView, pod: Pod): Reason | undefined {
   }
   const probes = warnings.filter(({ reason }) => reason === 'Unhealthy').map(({ message }) => oneLine(message));
   const probe = probes.find((message) => !message.startsWith('Liveness')) ?? probes[0];
-  if (probe === undefined) return { label: 'not ready', detail: `container ${status.name} runs, but has not passed its probe` };
+  if (probe === undefined)
+    return { label: 'not ready', detail: `container ${status.name} runs, but has not passed its probe` };
   const [, label = 'probe failed', detail = probe] = /^(\w+ probe \w+)[^:]*:\s*(.*)$/.exec(probe) ?? [];
   return { label: label.toLowerCase(), detail: detail || `container ${status.name}` };
 }

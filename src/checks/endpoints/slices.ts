@@ -14,7 +14,16 @@ import {
   type ServiceHealth,
   slicesAreChanging,
 } from './health.ts';
-import { addressesOf, hasFinished, isActive, isReady, podOf, podsWereRead, podWithAddress, selectorOf } from './pods.ts';
+import {
+  addressesOf,
+  hasFinished,
+  isActive,
+  isReady,
+  podOf,
+  podsWereRead,
+  podWithAddress,
+  selectorOf,
+} from './pods.ts';
 
 const MIRRORING_CONTROLLER = 'endpointslicemirroring-controller.k8s.io';
 
@@ -26,14 +35,21 @@ function isPodAddress({ objects }: ClusterView, ip: string): boolean {
 }
 
 /** Why this ready endpoint leads to no Pod, if that is certain. */
-function whyDead(cluster: ClusterView, health: ServiceHealth, slice: EndpointSlice, endpoint: Endpoint): string | undefined {
+function whyDead(
+  cluster: ClusterView,
+  health: ServiceHealth,
+  slice: EndpointSlice,
+  endpoint: Endpoint,
+): string | undefined {
   const { targetRef, nodeName = '' } = endpoint;
   const { namespace, labels } = slice.metadata;
   const ip = ipOf(endpoint);
   if (!ip) return undefined;
   if (targetRef?.kind !== 'Pod') {
     const hasOwnPods = health.pods?.some((pod) => addressesOf(pod).length > 0) && !cluster.only;
-    return hasOwnPods && !podWithAddress(cluster, ip) && isPodAddress(cluster, ip) ? `${ip}: no Pod has this address` : undefined;
+    return hasOwnPods && !podWithAddress(cluster, ip) && isPodAddress(cluster, ip)
+      ? `${ip}: no Pod has this address`
+      : undefined;
   }
   const pod = podOf(cluster, targetRef, namespace);
   if (pod && !hasFinished(pod) && addressesOf(pod).includes(ip)) return undefined;
@@ -60,7 +76,8 @@ function whyAbandoned({ service }: ServiceHealth, slice: EndpointSlice): string 
     return 'it was mirrored from an Endpoints object, and the Service now has a selector';
   }
   if (!isControlled(slice) || !owner) return undefined;
-  if (owner.uid && service.metadata.uid && owner.uid !== service.metadata.uid) return 'it belongs to an earlier Service of this name';
+  if (owner.uid && service.metadata.uid && owner.uid !== service.metadata.uid)
+    return 'it belongs to an earlier Service of this name';
   return hasSelector ? undefined : 'it was written for a selector that the Service no longer has';
 }
 
@@ -76,7 +93,10 @@ function orphan({ cluster }: ClusterContext, health: ServiceHealth, slice: Endpo
   const ready = (slice.endpoints ?? []).filter(takesTraffic).length;
   if (dead.length === 0 && (!abandoned || ready === 0)) return [];
   const { name, namespace, labels } = slice.metadata;
-  const effect = dead.length > 0 ? `sends traffic to ${counted(dead.length, 'address', 'addresses')} whose Pod is gone` : 'no longer follows its Pods';
+  const effect =
+    dead.length > 0
+      ? `sends traffic to ${counted(dead.length, 'address', 'addresses')} whose Pod is gone`
+      : 'no longer follows its Pods';
   // Deleting a slice is no fix when it is all that the Service has left.
   const isLastResort = dead.length < ready && !selectorOf(health.service);
   return [
@@ -87,13 +107,25 @@ function orphan({ cluster }: ClusterContext, health: ServiceHealth, slice: Endpo
       services: [health.key],
       ports: portRefs(health.ports.filter(({ family }) => family === slice.addressType)),
       summary: `EndpointSlice ${name} of ${health.key} ${effect}`,
-      evidence: [...firstLines(dead, String), abandoned ?? `the slice is managed by ${labels?.[MANAGED_BY_LABEL] ?? 'nobody'}`],
-      next: [isLastResort ? kubectlStep('Correct the slice', true, namespace, 'edit', 'endpointslice', name) : deleteStep(slice)],
+      evidence: [
+        ...firstLines(dead, String),
+        abandoned ?? `the slice is managed by ${labels?.[MANAGED_BY_LABEL] ?? 'nobody'}`,
+      ],
+      next: [
+        isLastResort
+          ? kubectlStep('Correct the slice', true, namespace, 'edit', 'endpointslice', name)
+          : deleteStep(slice),
+      ],
     },
   ];
 }
 
-function whyMisdescribed(pod: Pod, ip: string, listed: Endpoint | undefined, publishesUnready: boolean): string | undefined {
+function whyMisdescribed(
+  pod: Pod,
+  ip: string,
+  listed: Endpoint | undefined,
+  publishesUnready: boolean,
+): string | undefined {
   const who = `${ip}: Pod ${pod.metadata.name}`;
   const shouldTake = publishesUnready || (isActive(pod) && isReady(pod));
   if (!listed) return shouldTake && isActive(pod) ? `${who} is in no slice` : undefined;
@@ -145,7 +177,14 @@ function stale(context: ClusterContext, health: ServiceHealth, maintained: Endpo
       summary: `The slices of ${health.key} disagree with its Pods on ${counted(lines.length, 'address', 'addresses')}`,
       evidence: firstLines(lines, String),
       next: [
-        kubectlStep('See whether the controller renews its lease', false, 'kube-system', 'describe', 'lease', 'kube-controller-manager'),
+        kubectlStep(
+          'See whether the controller renews its lease',
+          false,
+          'kube-system',
+          'describe',
+          'lease',
+          'kube-controller-manager',
+        ),
         kubectlStep('Look for writes that were refused', false, namespace, 'describe', 'service', name),
       ],
     },
@@ -173,7 +212,9 @@ export const slicesCheck: Check<ClusterContext> = {
     if (cluster.gaps.Service || cluster.gaps.EndpointSlice) return { observations: [] };
     const wrong = checkedServices(context).flatMap((health) => {
       const hasSelector = selectorOf(health.service) !== undefined;
-      const maintained = health.slices.filter((slice) => hasSelector && isControlled(slice) && !whyAbandoned(health, slice));
+      const maintained = health.slices.filter(
+        (slice) => hasSelector && isControlled(slice) && !whyAbandoned(health, slice),
+      );
       const others = health.slices.filter((slice) => !maintained.includes(slice));
       return [...others.flatMap((slice) => orphan(context, health, slice)), ...stale(context, health, maintained)];
     });

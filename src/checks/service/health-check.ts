@@ -22,7 +22,9 @@ const portOf = (state: ServiceState): number | undefined => servicePortsOf(state
 function localCounts(state: ServiceState, node: string): number[] {
   return FAMILIES.flatMap((family) => {
     const ports = servicePortsOf(state).filter((port) => port.family === family);
-    const local = ports.flatMap(({ endpoints }) => endpoints.filter(({ ready, nodeName }) => ready && nodeName === node));
+    const local = ports.flatMap(({ endpoints }) =>
+      endpoints.filter(({ ready, nodeName }) => ready && nodeName === node),
+    );
     return ports.length > 0 ? [new Set(local.map(({ ip }) => ip)).size] : [];
   });
 }
@@ -49,12 +51,17 @@ function judgeAnswer(states: ServiceState[], node: string, port: number, answer:
   const isOwn = said?.service === current.key;
   if (isOwn && counts.some((count) => count > 0 === (answer.status === 200))) return undefined;
   const have = `the node has ${counts[0] ? counted(counts[0], 'ready endpoint') : 'no ready endpoint'}`;
-  const how = isOwn ? `answers ${answer.status}, although ${have}` : `is answered by ${said ? `the check of ${said.service}` : 'another program'}`;
+  const how = isOwn
+    ? `answers ${answer.status}, although ${have}`
+    : `is answered by ${said ? `the check of ${said.service}` : 'another program'}`;
   return {
     code: 'service-health-check-wrong',
     severity: 'error',
     summary: `Health check node port ${port} of ${current.key} ${how}`,
-    evidence: [answerLine(port, answer), ...(said?.proxyHealthy === false ? ['kube-proxy reports itself as unhealthy'] : [])],
+    evidence: [
+      answerLine(port, answer),
+      ...(said?.proxyHealthy === false ? ['kube-proxy reports itself as unhealthy'] : []),
+    ],
   };
 }
 
@@ -67,7 +74,12 @@ function whySilent({ state, profile }: NodeContext, port: number, probe: PortPro
   return isClosed ? `nothing listens on TCP port ${port}` : undefined;
 }
 
-function judge(context: NodeContext, current: ServiceState, port: number, probe: PortProbe | undefined): Seen | undefined {
+function judge(
+  context: NodeContext,
+  current: ServiceState,
+  port: number,
+  probe: PortProbe | undefined,
+): Seen | undefined {
   const { node } = context.state;
   const states = [current, ...(context.cluster.earlier.get(current.key) ?? [])];
   if (states.some((state) => portOf(state) !== port)) return undefined;
@@ -83,7 +95,12 @@ function judge(context: NodeContext, current: ServiceState, port: number, probe:
 }
 
 function holderStep(port: number): Step {
-  return { why: 'See which program holds the port', changes: false, run: 'node', args: ['ss', '-ltnp', 'sport', '=', `:${port}`] };
+  return {
+    why: 'See which program holds the port',
+    changes: false,
+    run: 'node',
+    args: ['ss', '-ltnp', 'sport', '=', `:${port}`],
+  };
 }
 
 function proxySteps({ profile: { pod } }: NodeContext): Step[] {
@@ -97,7 +114,16 @@ function leftOpen(context: NodeContext, { port, result }: PortProbe): Observatio
   if (!scope.includes(key) && !scope.targets.some(({ nodePort }) => nodePort === port)) return [];
   const current = cluster.services.get(key);
   if ([current, ...(cluster.earlier.get(key) ?? [])].some((state) => state && portOf(state) === port)) return [];
-  const restart = profile.pod && kubectlStep('Restart kube-proxy on this node', true, profile.pod.metadata.namespace, 'delete', 'pod', profile.pod.metadata.name);
+  const restart =
+    profile.pod &&
+    kubectlStep(
+      'Restart kube-proxy on this node',
+      true,
+      profile.pod.metadata.namespace,
+      'delete',
+      'pod',
+      profile.pod.metadata.name,
+    );
   return [
     {
       code: 'service-health-check-left-open',
@@ -115,7 +141,8 @@ export const healthCheckPortCheck: Check<NodeContext> = {
   area: 'service',
   run(context) {
     const { cluster, scope, state, profile } = context;
-    if (cluster.gaps.Service || cluster.gaps.EndpointSlice || !profile.mode || profile.replacement) return { observations: [] };
+    if (cluster.gaps.Service || cluster.gaps.EndpointSlice || !profile.mode || profile.replacement)
+      return { observations: [] };
     const probes = new Map(state.healthChecks.map((probe) => [probe.port, probe]));
     const observations = state.healthChecks.flatMap((probe) => leftOpen(context, probe));
     let gap: Gap | undefined;
@@ -126,7 +153,13 @@ export const healthCheckPortCheck: Check<NodeContext> = {
       const seen = judge(context, current, port, probe);
       if (seen) {
         const next = [holderStep(port), ...proxySteps(context)];
-        observations.push({ ...seen, cause: 'port', services: [current.key], ports: portRefs(servicePortsOf(current)), next });
+        observations.push({
+          ...seen,
+          cause: 'port',
+          services: [current.key],
+          ports: portRefs(servicePortsOf(current)),
+          next,
+        });
       } else if (typeof probe?.result !== 'object' && !cluster.earlier.has(current.key)) {
         gap ??= probe ? offLoopback(port) : (state.gaps['health-checks'] ?? NOT_PROBED);
       }

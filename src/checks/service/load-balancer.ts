@@ -10,19 +10,26 @@ import type { Check, ClusterContext, Observation } from '../types.ts';
 type Seen = Pick<Observation, 'code' | 'severity' | 'summary' | 'evidence'>;
 
 /** The reasons of the cloud controller, the AWS controller and MetalLB. */
-const FAILURE = /LoadBalancer.*Failed|Failed.*LoadBalancer|^Failed(Build|Deploy)Model$|^AllocationFailed$|MixedProtocol/;
+const FAILURE =
+  /LoadBalancer.*Failed|Failed.*LoadBalancer|^Failed(Build|Deploy)Model$|^AllocationFailed$|MixedProtocol/;
 /** Azure's `azure-pls-proxy-protocol` is about private links, not the balancer's own address. */
 const PROXY_PROTOCOL = /(?<!pls-)proxy-?protocol/i;
 const OFF = /^(|false|no|off|none|0|disabled?)$/i;
 
-const ingressOf = ({ status }: Service): NonNullable<NonNullable<NonNullable<Service['status']>['loadBalancer']>['ingress']> =>
+const ingressOf = ({
+  status,
+}: Service): NonNullable<NonNullable<NonNullable<Service['status']>['loadBalancer']>['ingress']> =>
   status?.loadBalancer?.ingress ?? [];
 
 function statusErrors(service: Service): string[] {
-  const conditions = (service.status?.conditions ?? []).filter(({ type, status }) => type === 'LoadBalancerPortsError' && status === 'True');
+  const conditions = (service.status?.conditions ?? []).filter(
+    ({ type, status }) => type === 'LoadBalancerPortsError' && status === 'True',
+  );
   const ports = ingressOf(service).flatMap((ingress) => (ingress.ports ?? []).filter(({ error }) => error));
   return [
-    ...conditions.map(({ type, reason, message }) => `condition ${type}: ${oneLine([reason, message].filter(Boolean).join(': '))}`),
+    ...conditions.map(
+      ({ type, reason, message }) => `condition ${type}: ${oneLine([reason, message].filter(Boolean).join(': '))}`,
+    ),
     ...ports.map(({ port, protocol, error }) => `port ${portText({ port, protocol })}: ${oneLine(error)}`),
   ];
 }
@@ -30,7 +37,9 @@ function statusErrors(service: Service): string[] {
 function provisioning(cluster: ClusterView, { key, service }: ServiceHealth): Seen | undefined {
   const hasAddress = ingressOf(service).some(({ ip, hostname }) => ip || hostname);
   // Events stay for an hour, so one beside an address tells of a failure that is over.
-  const event = hasAddress ? undefined : eventsOf(cluster, 'Service', service).find(({ reason }) => FAILURE.test(reason ?? ''));
+  const event = hasAddress
+    ? undefined
+    : eventsOf(cluster, 'Service', service).find(({ reason }) => FAILURE.test(reason ?? ''));
   const failures = [...(event ? [quoteEvent(event)] : []), ...statusErrors(service)];
   if (hasAddress && failures.length === 0) return undefined;
   const ports = service.spec.ports ?? [];
@@ -41,9 +50,15 @@ function provisioning(cluster: ClusterView, { key, service }: ServiceHealth): Se
     return { code: 'service-mixed-protocol-refused', severity: 'error', summary, evidence };
   }
   const code = 'service-load-balancer-pending';
-  if (failures.length > 0) return { code, severity: 'error', summary: `The provider failed to set up the load balancer of ${key}`, evidence };
+  if (failures.length > 0)
+    return { code, severity: 'error', summary: `The provider failed to set up the load balancer of ${key}`, evidence };
   const silence = cluster.gaps.Event ? 'events were not read' : 'no event reports a failure';
-  return { code, severity: 'info', summary: `The load balancer of ${key} has no address`, evidence: [`status.loadBalancer is empty; ${silence}`] };
+  return {
+    code,
+    severity: 'info',
+    summary: `The load balancer of ${key} has no address`,
+    evidence: [`status.loadBalancer is empty; ${silence}`],
+  };
 }
 
 function families({ key, service }: ServiceHealth): Seen | undefined {
@@ -83,7 +98,14 @@ function proxyProtocol({ key, service }: ServiceHealth): Seen | undefined {
 function observe(cluster: ClusterView, health: ServiceHealth): Observation[] {
   const { metadata, spec } = health.service;
   if (spec.type !== 'LoadBalancer' || metadata.deletionTimestamp) return [];
-  const step = kubectlStep("Read the Service's status and events", false, metadata.namespace, 'describe', 'service', metadata.name);
+  const step = kubectlStep(
+    "Read the Service's status and events",
+    false,
+    metadata.namespace,
+    'describe',
+    'service',
+    metadata.name,
+  );
   return [provisioning(cluster, health), families(health), proxyProtocol(health)]
     .filter((seen) => seen !== undefined)
     .map((seen) => ({

@@ -14,16 +14,26 @@ export const statesWithLocalPolicy = memoize((services: Map<string, ServiceState
   [...services.values()].filter(({ service }) => POLICIES.some((policy) => service?.spec[policy] === 'Local')),
 );
 
-const hostsOf = memoize((port: ProxiedPort) => new Set(port.endpoints.filter(isUsable).map(({ nodeName }) => nodeName)));
+const hostsOf = memoize(
+  (port: ProxiedPort) => new Set(port.endpoints.filter(isUsable).map(({ nodeName }) => nodeName)),
+);
 
 function droppingPorts(state: ServiceState, policy: Policy, node: string): ProxiedPort[] {
   if (state.service?.spec[policy] !== 'Local') return [];
   return servicePortsOf(state).filter(
-    (port) => (policy === 'internalTrafficPolicy' || port.frontends.length > 1) && hostsOf(port).size > 0 && !hostsOf(port).has(node),
+    (port) =>
+      (policy === 'internalTrafficPolicy' || port.frontends.length > 1) &&
+      hostsOf(port).size > 0 &&
+      !hostsOf(port).has(node),
   );
 }
 
-function severityOf({ cluster, scope, state }: NodeContext, key: string, policy: Policy, nowhere: boolean): Severity | undefined {
+function severityOf(
+  { cluster, scope, state }: NodeContext,
+  key: string,
+  policy: Policy,
+  nowhere: boolean,
+): Severity | undefined {
   const isTarget = scope.isTarget(key);
   if (policy === 'externalTrafficPolicy' && !nowhere) return isTarget ? 'info' : undefined;
   if (isTarget) return 'error';
@@ -36,7 +46,11 @@ function observe(context: NodeContext, state: ServiceState, policy: Policy): Obs
   const { node } = context.state;
   const ports = droppingPorts(state, policy, node).filter((port) => context.scope.includes(key, port));
   // A rollout leaves each node without its Pod for a moment.
-  if (ports.length === 0 || context.cluster.earlier.get(key)?.some((old) => droppingPorts(old, policy, node).length === 0)) return [];
+  if (
+    ports.length === 0 ||
+    context.cluster.earlier.get(key)?.some((old) => droppingPorts(old, policy, node).length === 0)
+  )
+    return [];
   const hosts = sortedUnique(ports.flatMap((port) => [...hostsOf(port)].flatMap((host) => host ?? [])));
   const severity = severityOf(context, key, policy, hosts.length === 0);
   if (!severity) return [];
@@ -50,8 +64,14 @@ function observe(context: NodeContext, state: ServiceState, policy: Policy): Obs
       services: [key],
       ports: portRefs(ports),
       summary: `${traffic} ${key} is dropped: its policy is Local, and the node has no usable endpoint`,
-      evidence: [`${policy}: Local`, hosts.length > 0 ? `usable endpoints are on ${listed(hosts, 5)}` : 'no usable endpoint has a nodeName'],
-      next: severity === 'info' ? [] : [patchStep('If any node may serve these clients, use the Cluster policy', state.service as Service, patch)],
+      evidence: [
+        `${policy}: Local`,
+        hosts.length > 0 ? `usable endpoints are on ${listed(hosts, 5)}` : 'no usable endpoint has a nodeName',
+      ],
+      next:
+        severity === 'info'
+          ? []
+          : [patchStep('If any node may serve these clients, use the Cluster policy', state.service as Service, patch)],
     },
   ];
 }
@@ -62,6 +82,10 @@ export const localPolicyCheck: Check<NodeContext> = {
     const { services, gaps } = context.cluster;
     const gap = gaps.Service ?? gaps.EndpointSlice;
     if (gap) return { observations: [], gap };
-    return { observations: statesWithLocalPolicy(services).flatMap((state) => POLICIES.flatMap((policy) => observe(context, state, policy))) };
+    return {
+      observations: statesWithLocalPolicy(services).flatMap((state) =>
+        POLICIES.flatMap((policy) => observe(context, state, policy)),
+      ),
+    };
   },
 };

@@ -24,9 +24,21 @@ function fixFor(service: Service, lost: ServicePort[]): Step {
   const kept = service.spec.ports ?? [];
   // The merge may also have mixed the two entries' fields, and then only the manifest can sort them out.
   if (kept.some((port) => !port.name || lost.some((other) => other.name === port.name))) {
-    return kubectlStep('Read the manifest, to apply it with --server-side', false, namespace, 'apply', 'view-last-applied', 'service', name);
+    return kubectlStep(
+      'Read the manifest, to apply it with --server-side',
+      false,
+      namespace,
+      'apply',
+      'view-last-applied',
+      'service',
+      name,
+    );
   }
-  return patchStep('Put the port back', service, lost.map((value) => ({ op: 'add', path: '/spec/ports/-', value })));
+  return patchStep(
+    'Put the port back',
+    service,
+    lost.map((value) => ({ op: 'add', path: '/spec/ports/-', value })),
+  );
 }
 
 function observe({ key, service, ports }: ServiceHealth): Observation[] {
@@ -45,9 +57,16 @@ function observe({ key, service, ports }: ServiceHealth): Observation[] {
       severity: 'error',
       cause: key,
       services: [key],
-      ports: lost.map(({ name = '', protocol = 'TCP' }) => ({ name: String(name), protocol, family: ports[0]?.family ?? 'IPv4' })),
+      ports: lost.map(({ name = '', protocol = 'TCP' }) => ({
+        name: String(name),
+        protocol,
+        family: ports[0]?.family ?? 'IPv4',
+      })),
       summary: `${key} lacks port ${listed(lost.map(portText))}, which its last applied manifest has`,
-      evidence: [`last applied: ${applied.map(portText).join(', ')}`, `the Service has: ${kept.map(portText).join(', ')}`],
+      evidence: [
+        `last applied: ${applied.map(portText).join(', ')}`,
+        `the Service has: ${kept.map(portText).join(', ')}`,
+      ],
       next: [fixFor(service, lost)],
     },
   ];

@@ -9,14 +9,24 @@ import type { Check, FleetContext, Observation, Step } from '../types.ts';
 function stepFor(service: Service, ip: string): Step {
   const { externalIPs = [] } = service.spec;
   const others = externalIPs.filter((text) => canonicalIp(text) !== ip);
-  if (others.length < externalIPs.length) return patchStep("Remove the Node's address", service, { spec: { externalIPs: others } });
-  return kubectlStep('See which controller publishes it', false, service.metadata.namespace, 'describe', 'service', service.metadata.name);
+  if (others.length < externalIPs.length)
+    return patchStep("Remove the Node's address", service, { spec: { externalIPs: others } });
+  return kubectlStep(
+    'See which controller publishes it',
+    false,
+    service.metadata.namespace,
+    'describe',
+    'service',
+    service.metadata.name,
+  );
 }
 
 export const nodeAddressCheck: Check<FleetContext> = {
   area: 'service',
   run({ cluster, scope, profiles }) {
-    const ipvsNodes = [...profiles].filter(([, { mode, replacement }]) => mode === 'ipvs' && !replacement).map(([node]) => node);
+    const ipvsNodes = [...profiles]
+      .filter(([, { mode, replacement }]) => mode === 'ipvs' && !replacement)
+      .map(([node]) => node);
     if (ipvsNodes.length === 0 || cluster.nodes.size < 2) return { observations: [] };
     const owners = new Map<string | undefined, { node: string; type: string }>();
     for (const [node, { status }] of cluster.nodes) {

@@ -3,7 +3,14 @@ import { distance } from 'fastest-levenshtein';
 import type { Labels, Pod } from '../../snapshot/objects.ts';
 import type { ClusterView } from '../../snapshot/view.ts';
 import { compareText, counted, groupBy, listed, unique } from '../../util.ts';
-import { checkedServices, kubectlStep, patchStep, portRefs, type ServiceHealth, workloadOf } from '../endpoints/health.ts';
+import {
+  checkedServices,
+  kubectlStep,
+  patchStep,
+  portRefs,
+  type ServiceHealth,
+  workloadOf,
+} from '../endpoints/health.ts';
 import { formatSelector, isActive, podsByValue, podsIn, podsMatching, selectorOf } from '../endpoints/pods.ts';
 import type { Check, ClusterContext, Observation, Step } from '../types.ts';
 
@@ -44,7 +51,9 @@ function nearMisses(pods: Pod[], selector: Labels): NearMiss[] {
   const keys = Object.keys(selector);
   const wanted = new Set(Object.values(selector));
   const relevantLabels = ({ metadata }: Pod): string =>
-    JSON.stringify(Object.entries(metadata.labels ?? {}).filter(([key, value]) => keys.includes(key) || wanted.has(value)));
+    JSON.stringify(
+      Object.entries(metadata.labels ?? {}).filter(([key, value]) => keys.includes(key) || wanted.has(value)),
+    );
   return [...groupBy(pods.filter(isActive), relevantLabels).values()]
     .map((alike): NearMiss => {
       const differences = differencesFrom(selector, alike[0]?.metadata.labels ?? {});
@@ -81,8 +90,14 @@ function fixFor(context: ClusterContext, health: ServiceHealth, [best, second]: 
 function elsewhere(cluster: ClusterView, selector: Labels): string[] {
   const [key = ''] = Object.keys(selector);
   if (!podsByValue(cluster.objects.Pod, key).has(selector[key])) return [];
-  const namespaces = unique(podsMatching(cluster.objects.Pod, selector).filter(isActive).map(({ metadata }) => metadata.namespace ?? ''));
-  return namespaces.length > 0 ? [`Pods with these labels run in ${listed(namespaces.sort())}, and a Service selects only in its own namespace`] : [];
+  const namespaces = unique(
+    podsMatching(cluster.objects.Pod, selector)
+      .filter(isActive)
+      .map(({ metadata }) => metadata.namespace ?? ''),
+  );
+  return namespaces.length > 0
+    ? [`Pods with these labels run in ${listed(namespaces.sort())}, and a Service selects only in its own namespace`]
+    : [];
 }
 
 function observe(context: ClusterContext, health: ServiceHealth, search: boolean): Observation {

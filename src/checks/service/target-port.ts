@@ -25,7 +25,10 @@ function fixFor({ service }: ServiceHealth, declared: ServicePort, pods: Pod[]):
   const free = pods
     .flatMap(declaredPorts)
     .filter(({ protocol = 'TCP' }) => protocol === (declared.protocol ?? 'TCP'))
-    .filter(({ name, containerPort }) => !ports.some(({ targetPort }) => targetPort === containerPort || (name && targetPort === name)));
+    .filter(
+      ({ name, containerPort }) =>
+        !ports.some(({ targetPort }) => targetPort === containerPort || (name && targetPort === name)),
+    );
   const [only, another] = unique(free.map(({ name, containerPort }) => name ?? containerPort));
   if (only === undefined || another !== undefined) return [];
   const path = `/spec/ports/${ports.indexOf(declared)}/targetPort`;
@@ -37,16 +40,24 @@ function fixFor({ service }: ServiceHealth, declared: ServicePort, pods: Pod[]):
   ];
 }
 
-function observe(context: ClusterContext, health: ServiceHealth, declared: ServicePort, ports: PortHealth[]): Observation[] {
+function observe(
+  context: ClusterContext,
+  health: ServiceHealth,
+  declared: ServicePort,
+  ports: PortHealth[],
+): Observation[] {
   const pods = (health.pods ?? []).filter(isActive);
   const isDown = ports.some(({ outage }) => outage === 'port-unresolved');
   const lacking = pods.filter((pod) => !resolvesPort(pod, declared) && (isDown || isReady(pod)));
   if (!isDown) {
-    const rollingOut = slicesAreChanging(context, health) || health.pods?.some(({ metadata }) => metadata.deletionTimestamp);
+    const rollingOut =
+      slicesAreChanging(context, health) || health.pods?.some(({ metadata }) => metadata.deletionTimestamp);
     if (lacking.length === 0 || rollingOut) return [];
   }
   const { name, namespace } = health.service.metadata;
-  const who = isDown ? 'no Pod declares' : `${lacking.length} of its ${pods.length} Pods ${lacking.length > 1 ? 'lack' : 'lacks'}`;
+  const who = isDown
+    ? 'no Pod declares'
+    : `${lacking.length} of its ${pods.length} Pods ${lacking.length > 1 ? 'lack' : 'lacks'}`;
   return [
     {
       code: 'service-target-port-unresolved',
@@ -71,7 +82,9 @@ export const targetPortCheck: Check<ClusterContext> = {
   run: (context) => ({
     observations: checkedServices(context).flatMap((health) => {
       const named = health.ports.filter(({ declared }) => typeof declared.targetPort === 'string');
-      return [...groupBy(named, ({ declared }) => declared)].flatMap(([declared, ports]) => observe(context, health, declared, ports));
+      return [...groupBy(named, ({ declared }) => declared)].flatMap(([declared, ports]) =>
+        observe(context, health, declared, ports),
+      );
     }),
   }),
 };

@@ -1,0 +1,93 @@
+// The table of the `endpoints` subcommand.
+import Table from 'cli-table3';
+import stringWidth from 'string-width';
+import { groupBy } from '../util.ts';
+import { clip, paint, plainText, type Style, type Terminal } from './terminal.ts';
+import type { EndpointRow } from './types.ts';
+
+interface Line {
+  cells: string[];
+  /** For the cell that tells how the row fares. */
+  style?: Style;
+}
+
+const GAP = 2;
+const NARROWEST_REASON = 24;
+/** cli-table3's layout is quadratic in the number of rows, so a long table is drawn in pieces of equal widths. */
+const ROWS_AT_ONCE = 25;
+const BORDERS =
+  'top top-mid top-left top-right bottom bottom-mid bottom-left bottom-right left left-mid mid mid-mid right right-mid middle';
+const NO_BORDERS = Object.fromEntries(BORDERS.split(' ').map((part) => [part, '']));
+
+const widthOf = (text: string): number => (/^[ -~]*$/.test(text) ? text.length : stringWidth(text));
+
+/** The last column stays out of the table, so that one long reason does not pad every row. */
+function draw(head: string[], lines: Line[], statusColumn: number, terminal: Terminal, room: number): string {
+  const rows = [head, ...lines.map(({ cells }) => cells.map(plainText))];
+  const last = head.length - 1;
+  const colWidths = head
+    .slice(0, last)
+    .map((_, at) => rows.reduce((most, row) => Math.max(most, widthOf(row[at] ?? '')), 0) + GAP);
+  const left = Math.max(NARROWEST_REASON, room - colWidths.reduce((sum, width) => sum + width, 0));
+  const drawn: string[] = [];
+  for (let start = 0; start < rows.length; start += ROWS_AT_ONCE) {
+    const piece = rows.slice(start, start + ROWS_AT_ONCE);
+    const style = { head: [], border: [], compact: true, 'padding-left': 0, 'padding-right': GAP };
+    const table = new Table({ chars: NO_BORDERS, colWidths, style });
+    for (const [at, row] of piece.entries()) {
+      const colour = lines[start + at - 1]?.style;
+      table.push(
+        row
+          .slice(0, last)
+          .map((cell, column) => (colour && column === statusColumn ? paint(terminal, colour, cell) : cell)),
+      );
+    }
+    for (const [at, text] of table.toString().split('\n').entries()) {
+      const reason = piece[at]?.[last] ?? '';
+      drawn.push(`${text}${reason.length * 2 <= left ? reason : clip(reason, left)}`.trimEnd());
+    }
+  }
+  return `${paint(terminal, 'bold', drawn[0] ?? '')}\n${drawn.slice(1).join('\n')}\n`;
+}
+
+function portCell({ name, port, protocol }: EndpointRow): string {
+  return `${name ? `${name} ` : ''}${port}/${protocol}`;
+}
+
+function styleOf({ usable, ready, total }: EndpointRow): Style | undefined {
+  return !usable ? 'red' : ready < total ? 'yellow' : undefined;
+}
+
+/** The families of a port share a line while they fare alike. */
+function summaryLines(rows: EndpointRow[]): Line[] {
+  return [...groupBy(rows, (row) => `${row.service} ${portCell(row)}`).values()].flatMap((families) => {
+    const cellsOf = ({ ready, total, reasons }: EndpointRow): string[] => [`${ready}/${total}`, reasons.join(', ')];
+    const alike = new Set(families.map((row) => cellsOf(row).join())).size === 1;
+    return families.slice(0, alike ? 1 : undefined).map((row) => ({
+      cells: [row.service, alike ? portCell(row) : `${portCell(row)} ${row.family}`, ...cellsOf(row)],
+      style: styleOf(row),
+    }));
+  });
+}
+
+function endpointLines(row: EndpointRow): Line[] {
+  const port = [row.service, portCell(row)];
+  if (row.endpoints.length === 0)
+    return [{ cells: [...port, '-', 'none', '-', '-', row.reasons.join(', ')], style: 'red' }];
+  return row.endpoints.map(({ address = '-', state, pod = '-', node = '-', reason = '' }) => ({
+    cells: [...port, address, state, pod, node, reason],
+    style: state === 'ready' ? undefined : styleOf(row),
+  }));
+}
+
+export function renderEndpointTable(rows: EndpointRow[], terminal: Terminal, wide: boolean): string {
+  if (rows.length === 0) return '';
+  if (!wide) return draw(['SERVICE', 'PORT', 'READY', 'REASON'], summaryLines(rows), 2, terminal, terminal.width);
+  return draw(
+    ['SERVICE', 'PORT', 'ENDPOINT', 'STATE', 'POD', 'NODE', 'REASON'],
+    rows.flatMap(endpointLines),
+    3,
+    terminal,
+    Infinity,
+  );
+}
