@@ -16,12 +16,14 @@ export interface ProxyOptions {
   flags?: string[];
   /** Fields of a KubeProxyConfiguration. With these kube-proxy gets `--config`, and ignores most flags. */
   config?: KubeObject;
+  /** More environment variables, for a kube-proxy that is a plain process. */
+  env?: Record<string, string>;
   /** False returns at once, for a kube-proxy that is not meant to sync. */
   wait?: boolean;
 }
 
 export type ProxySettings = ProxyOptions &
-  Required<Omit<ProxyOptions, 'config'>> & { form: 'process' | 'static-pod' | 'daemon-set' };
+  Required<Omit<ProxyOptions, 'config' | 'env'>> & { form: 'process' | 'static-pod' | 'daemon-set' };
 
 /** Beyond this, one nftables transaction can stall the machine's kernel for minutes. */
 const MAX_NFT_SERVICES = 1000;
@@ -89,7 +91,7 @@ export async function startProxy(lab: Lab, n: number, options: ProxyOptions): Pr
     command.push(`--config=${file}`);
   }
   await recordProxy(lab, n, settings);
-  const env = { ...GO_SETTINGS, PATH: await pathWithBackend(settings.backend) };
+  const env = { ...GO_SETTINGS, PATH: await pathWithBackend(settings.backend), ...settings.env };
   await lab.startDaemon(n, `proxy-${n}`, [...command, ...proxyFlags(n, settings)], env);
   if (settings.wait) await lab.waitForSync([n]);
 }

@@ -1,10 +1,11 @@
 // Under a wrong name kube-proxy takes every endpoint for remote.
 import { expectationOf } from '../../expect/index.ts';
 import { logOf, missingNodeInLog, quoted } from '../../proxy/log.ts';
-import { listed } from '../../util.ts';
+import type { Backend } from '../../routes/types.ts';
+import { listed, memoize, sortedUnique } from '../../util.ts';
 import type { Check, NodeContext } from '../types.ts';
-import { editSteps, reconfigureSteps } from './effects.ts';
-import { type LocalBackend, localBackends, servicesOf } from './local.ts';
+import { editSteps, harmOf, reconfigureSteps } from './effects.ts';
+import { type LocalBackend, portsInScope, servicesOf } from './local.ts';
 
 interface Belief {
   /** Undefined when only the rules show that it is wrong. */
@@ -12,16 +13,27 @@ interface Belief {
   evidence: string[];
 }
 
-function underLocalPolicy(context: NodeContext): LocalBackend[] {
-  return localBackends(context).filter(
-    ({ port }) => port.internalPolicy === 'Local' || (port.externalPolicy === 'Local' && port.frontends.length > 1),
-  );
+/** The endpoints on this node that a Local policy should be using. */
+const underLocalPolicy = memoize((context: NodeContext): LocalBackend[] =>
+  expectationOf(context).routes.flatMap(({ port, localBackends, clusterBackends = [] }) => {
+    // Before 1.24 an internal Local policy narrows the one list that there is.
+    const backends = localBackends ?? (port.internalPolicy === 'Local' ? clusterBackends : []);
+    return backends.filter(({ nodeName }) => nodeName === context.state.node).map((backend) => ({ port, backend }));
+  }),
+);
+
+/** Hairpin rules, hints, and another node's endpoints taken for local ones go wrong too. */
+function alsoWrong(context: NodeContext, { name }: Belief): string[] {
+  const dependsOnName = ({ nodeName, zoneHints, nodeHints }: Backend): boolean =>
+    Boolean(zoneHints ?? nodeHints) || (nodeName !== undefined && (nodeName === context.state.node || nodeName === name));
+  const wrong = new Set(harmOf(context).services);
+  return servicesOf(portsInScope(context).filter((port) => wrong.has(port.service) && port.endpoints.some(dependsOnName)));
 }
 
 /** Every Local port is dropped as having no endpoint here, although the rules know the very endpoints that are here. */
 function beliefInRules(context: NodeContext): Belief | undefined {
-  const local = underLocalPolicy(context);
-  if (local.length === 0 || expectationOf(context).differences.length === 0) return undefined;
+  const local = expectationOf(context).differences.length > 0 ? underLocalPolicy(context) : [];
+  if (local.length === 0) return undefined;
   const { iptables, nftables } = expectationOf(context).actual;
   const chains = [
     ...iptables.flatMap(({ tables }) => [...tables.values()].flatMap((table) => [...table.chains.values()])),
@@ -73,13 +85,13 @@ export const nodeName: Check<NodeContext> = {
           code: 'proxy-wrong-node-name',
           severity: services.length > 0 ? 'error' : 'warning',
           cause: 'node name',
-          services,
+          services: sortedUnique([...services, ...alsoWrong(context, belief)]),
           ports: harmed.map(({ port: { name, protocol, family } }) => ({ name, protocol, family })),
           summary: `kube-proxy ${belief.name ? 'runs' : 'seems to run'} under another name than its Node's, so it ${effect}`,
           evidence: [
             ...belief.evidence,
             `the Node is named ${state.node}`,
-            ...harmed.slice(0, 3).map(({ port, backend }) => `${port.label}: ${backend.address} is ready on this node`),
+            ...harmed.slice(0, 3).map(({ port, backend }) => `${port.label}: ${backend.address} serves on this node`),
           ],
           next: edit.length > 0 ? edit : reconfigureSteps(context, why),
         },
