@@ -23,7 +23,12 @@ describeCluster('faults of kube-proxy', () => {
 
   async function metric(name) {
     const { stdout } = await lab.sh(1, 'curl -sf http://127.0.0.1:10249/metrics');
-    return Number(stdout.split('\n').find((line) => line.startsWith(name))?.split(' ')[1] ?? 0);
+    return Number(
+      stdout
+        .split('\n')
+        .find((line) => line.startsWith(name))
+        ?.split(' ')[1] ?? 0,
+    );
   }
 
   async function expectHealthy() {
@@ -106,7 +111,10 @@ describeCluster('faults of kube-proxy', () => {
     await lab.startProxy(1, { flags: [`--kubeconfig=${kubeconfig}`] });
     await lab.delete([{ apiVersion: 'v1', kind: 'ServiceAccount', metadata: { name: 'proxy' } }]);
     const filter = (rule) =>
-      lab.sh(1, `nft 'add table inet cut; delete table inet cut; table inet cut { chain out { type filter hook output priority 0; ${rule} }; }'`);
+      lab.sh(
+        1,
+        `nft 'add table inet cut; delete table inet cut; table inet cut { chain out { type filter hook output priority 0; ${rule} }; }'`,
+      );
     await lab.sh(1, "nft 'table inet deaf { chain in { type filter hook input priority 0; tcp sport 6443 drop; }; }'");
     const heard = await metric('kubeproxy_sync_proxy_rules_last_queued_timestamp_seconds');
     // The API's times are whole seconds, and the check allows one more for the clocks.
@@ -136,7 +144,9 @@ describeCluster('faults of kube-proxy', () => {
 
   it('calls a change that waits out minSyncPeriod lag', async () => {
     await lab.startProxy(1, { flags: ['--iptables-min-sync-period=10m', '--iptables-sync-period=10m'], wait: false });
-    await eventually(async () => (await metric('kubeproxy_sync_proxy_rules_last_timestamp_seconds{ip_family="IPv4"')) > 0);
+    await eventually(
+      async () => (await metric('kubeproxy_sync_proxy_rules_last_timestamp_seconds{ip_family="IPv4"')) > 0,
+    );
     await lab.apply([dns('10.244.2.54')]);
     await eventually(async () => (await metric('kubeproxy_sync_proxy_rules_endpoint_changes_pending')) > 0);
     const report = await diagnose();
@@ -165,7 +175,9 @@ describeCluster('faults of kube-proxy', () => {
     await lab.startProxy(1, { flags: ['--masquerade-all'], wait: false });
     await lab.waitForSync([1, 2, 3]);
     const report = await diagnose({ nodes: [1, 2, 3] });
-    expect(soleFinding(report, 'proxy-unlike-peers', { severity: 'info', nodes: ['node-1'] }).summary).toContain('masqueradeAll');
+    expect(soleFinding(report, 'proxy-unlike-peers', { severity: 'info', nodes: ['node-1'] }).summary).toContain(
+      'masqueradeAll',
+    );
     expect(report.status).toBe('healthy');
     await lab.stopProxy(2);
     await lab.stopProxy(3);

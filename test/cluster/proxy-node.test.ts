@@ -10,21 +10,30 @@ import { runJson } from '../support/cli.ts';
 describeCluster('kube-proxy and its host, live', () => {
   const lab = useLab();
   const IMAGE = ['--image', 'lab.invalid/tools:1', '--image-pull-policy', 'Never'];
-  const CONFIG_MAP = { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'kube-proxy', namespace: 'kube-system' } };
+  const CONFIG_MAP = {
+    apiVersion: 'v1',
+    kind: 'ConfigMap',
+    metadata: { name: 'kube-proxy', namespace: 'kube-system' },
+  };
   const diagnose = async (...flags) => (await lab.pluginJson(['diagnose', ...flags])).report;
   const runFix = (finding) => lab.sh(fixOf(finding).node ?? 'cp', fixOf(finding).command);
 
   async function editConfig(change) {
     const { data } = await lab.api.get(CONFIG_MAP);
-    await lab.api.patch(CONFIG_MAP, { data: { 'config.conf': stringify({ ...parse(data['config.conf']), ...change }) } });
+    await lab.api.patch(CONFIG_MAP, {
+      data: { 'config.conf': stringify({ ...parse(data['config.conf']), ...change }) },
+    });
   }
 
   /** What the API's objects alone say of the node's kube-proxy. */
   async function declaredProxy() {
     const dir = await lab.scratch();
     await lab.snapshot(dir, []);
-    await lab.sh('cp', `mkdir ${dir}/nodes/node-1; ip -o address >${dir}/nodes/node-1/ip-address.txt
-      kubectl -n kube-system get configmaps -o yaml >${dir}/cluster/configmaps.yaml`);
+    await lab.sh(
+      'cp',
+      `mkdir ${dir}/nodes/node-1; ip -o address >${dir}/nodes/node-1/ip-address.txt
+      kubectl -n kube-system get configmaps -o yaml >${dir}/cluster/configmaps.yaml`,
+    );
     return (await runJson(['diagnose', '--from', dir])).report.proxies[0];
   }
 
@@ -36,7 +45,11 @@ describeCluster('kube-proxy and its host, live', () => {
   });
 
   it("names what serves Services in kube-proxy's place", async () => {
-    const cilium = { ...CONFIG_MAP, metadata: { ...CONFIG_MAP.metadata, name: 'cilium-config' }, data: { 'kube-proxy-replacement': 'true' } };
+    const cilium = {
+      ...CONFIG_MAP,
+      metadata: { ...CONFIG_MAP.metadata, name: 'cilium-config' },
+      data: { 'kube-proxy-replacement': 'true' },
+    };
     const agent = pod('kube-system/cilium-x7k2p', { node: 1, labels: { 'k8s-app': 'cilium' } });
     await lab.apply([cilium, agent]);
     const report = await diagnose(...IMAGE);
@@ -56,7 +69,10 @@ describeCluster('kube-proxy and its host, live', () => {
   it('finds forwarding and bridge netfilter off and kube-proxy stopped, and its fixes bring traffic back', async () => {
     const call = (patience) => lab.send({ pod: 'client' }, '10.96.0.80:80', { patience });
     await lab.stopProxy(1);
-    await lab.sh(1, 'sysctl -w net.bridge.bridge-nf-call-iptables=0 net.ipv4.ip_forward=0 net.ipv6.conf.all.forwarding=0');
+    await lab.sh(
+      1,
+      'sysctl -w net.bridge.bridge-nf-call-iptables=0 net.ipv4.ip_forward=0 net.ipv6.conf.all.forwarding=0',
+    );
     const findings = ownFindings(await diagnose(...IMAGE));
     expect(findings).toMatchObject([
       { code: 'host-bridge-netfilter-off', severity: 'error', services: ['default/web'], confirmed: true },
@@ -102,7 +118,14 @@ describeCluster('kube-proxy and its host, live', () => {
     await eventually(async () => (await proxyPods(lab, 1))[0].status.containerStatuses[0].restartCount > 0);
     // It runs for a moment at each restart, and its log is gone for a moment too.
     await eventually(async () => {
-      const report = await diagnose('--via', 'debug-pod', '--image', 'lab.invalid/absent:1', '--image-pull-policy', 'Never');
+      const report = await diagnose(
+        '--via',
+        'debug-pod',
+        '--image',
+        'lab.invalid/absent:1',
+        '--image-pull-policy',
+        'Never',
+      );
       expect(soleFinding(report, 'proxy-crash-looping').evidence.join('\n')).toContain('not-a-range');
       expect(report.coverage).toContainEqual(expect.objectContaining({ check: 'rules', state: 'not-checked' }));
     });

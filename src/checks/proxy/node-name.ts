@@ -25,9 +25,12 @@ const underLocalPolicy = memoize((context: NodeContext): LocalBackend[] =>
 /** Hairpin rules, hints, and another node's endpoints taken for local ones go wrong too. */
 function alsoWrong(context: NodeContext, { name }: Belief): string[] {
   const dependsOnName = ({ nodeName, zoneHints, nodeHints }: Backend): boolean =>
-    Boolean(zoneHints ?? nodeHints) || (nodeName !== undefined && (nodeName === context.state.node || nodeName === name));
+    Boolean(zoneHints ?? nodeHints) ||
+    (nodeName !== undefined && (nodeName === context.state.node || nodeName === name));
   const wrong = new Set(harmOf(context).services);
-  return servicesOf(portsInScope(context).filter((port) => wrong.has(port.service) && port.endpoints.some(dependsOnName)));
+  return servicesOf(
+    portsInScope(context).filter((port) => wrong.has(port.service) && port.endpoints.some(dependsOnName)),
+  );
 }
 
 /** Every Local port is dropped as having no endpoint here, although the rules know the very endpoints that are here. */

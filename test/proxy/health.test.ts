@@ -1,0 +1,293 @@
+import { describe, expect, it } from 'vitest';
+import {
+  adding,
+  configMap,
+  diagnoseReadings,
+  diagnoseSample,
+  podObject,
+  proxyPod,
+  readFixture,
+  replace,
+  SAMPLE_TIME,
+} from './evidence.ts';
+import { expectToHeadRules, fixOf, ownCodes, soleFinding } from './findings.ts';
+
+const SYNC = 'kubeproxy_sync_proxy_rules';
+const NOW = SAMPLE_TIME / 1000;
+const SILENT = { 'configz.json': null, 'metrics.txt': '' };
+const NO_RULES = {
+  ...SILENT,
+  'iptables-nft-save.txt': '',
+  'ip6tables-nft-save.txt': '',
+  'nft-list-ruleset.txt': '',
+  'conntrack.txt': '',
+};
+
+/** Times are seconds before the reading. */
+function metrics({ queued = 60, synced = 59, family = '{ip_family="IPv4"}', version = '1.34.3', more = [] }) {
+  const lines = [
+    `${SYNC}_last_queued_timestamp_seconds${family} ${NOW - queued}`,
+    `${SYNC}_last_timestamp_seconds${family} ${NOW - synced}`,
+    `kubernetes_build_info{git_version="v${version}"} 1`,
+  ];
+  return { 'metrics.txt': `${[...lines, ...more].join('\n')}\n` };
+}
+
+const logged = (level, secondsAgo, message) => {
+  const [, month, day, time] = /-(\d\d)-(\d\d)T(.*)Z/.exec(new Date(SAMPLE_TIME - secondsAgo * 1000).toISOString());
+  return `${level}${month}${day} ${time}000       1 proxier.go:1] ${message}\n`;
+};
+const log = (...entries) => ({ 'kube-proxy.log': entries.join('') });
+const restoreError = (secondsAgo, text) =>
+  logged('E', secondsAgo, `"Failed to execute iptables-restore" err=<\n\t${text}\n >`);
+const FAILED_ONCE = [`${SYNC}_iptables_restore_failures_total{ip_family="IPv4"} 1`];
+
+/** shop/cart's rules send it to an endpoint that has moved, with no time on the change. */
+const moveCart = (items) => {
+  items.find(({ kind, metadata }) => kind === 'EndpointSlice' && metadata.name === 'cart').endpoints[0].addresses = [
+    '10.244.1.82',
+  ];
+};
+const justHeard = { queued: -3600, synced: -3601 };
+
+describe('quiet', () => {
+  it.each(['node-1', 'node-2', 'node-3'])('on healthy %s, with metrics and without', async (node) => {
+    expect(ownCodes(await diagnoseSample({ node }))).toEqual([]);
+    expect(ownCodes(await diagnoseSample({ node, edits: SILENT }))).toEqual([]);
+    expect(ownCodes(await diagnoseSample({ node, sample: 'frozen' }))).toEqual([]);
+  });
+
+  it.each([
+    ['an old last sync with nothing queued', metrics({ queued: 3000, synced: 2999 })],
+    [
+      'a change that was queued a moment ago',
+      metrics({ queued: 0.1, synced: 0.8, more: [`${SYNC}_endpoint_changes_pending 1`, ...FAILED_ONCE] }),
+    ],
+    [
+      'a failure followed by a success',
+      { ...metrics({ more: FAILED_ONCE }), ...log(restoreError(70, 'exit status 4')) },
+    ],
+    [
+      'unused chains that nftables could not delete',
+      log(logged('E', 1, '"Unable to delete stale chains; will retry later" err="busy"')),
+    ],
+    [
+      'an API outage that is over',
+      {
+        ...metrics({ more: ['rest_client_requests_total{code="<error>",method="GET"} 90'] }),
+        ...log(logged('E', 900, 'Failed to watch *v1.Service: Unauthorized')),
+      },
+    ],
+  ])('on %s', async (_case, edits) => {
+    expect(ownCodes(await diagnoseSample({ edits }))).toEqual([]);
+  });
+
+  it('on wrong rules that a working kube-proxy did not cause', async () => {
+    const edits = { ...metrics({ ...justHeard, more: FAILED_ONCE }), ...log(restoreError(70, 'exit status 4')) };
+    const report = await diagnoseSample({ edits, objects: moveCart });
+    expect(report.status).toBe('problems');
+    expect(ownCodes(report)).toEqual([]);
+  });
+
+  it('on a backlog that the next reading shows to be moving', async () => {
+    const report = await diagnoseReadings(
+      { edits: metrics({ queued: 0, synced: 900 }) },
+      { edits: metrics({ queued: -5, synced: -1 }) },
+    );
+    expect(report.readings).toBe(2);
+    expect(ownCodes(report)).toEqual([]);
+  });
+});
+
+describe('a kube-proxy that is behind', () => {
+  it('is hung when the queue is far ahead of the last sync', async () => {
+    const edits = metrics({ queued: 1, synced: 600 });
+    soleFinding(await diagnoseSample({ edits }), 'proxy-hung', { severity: 'warning', services: [] });
+    const report = await diagnoseSample({ sample: 'frozen', edits });
+    const finding = soleFinding(report, 'proxy-hung', { severity: 'error', services: ['shop/cart', 'shop/dns'] });
+    expectToHeadRules(report, finding);
+    expect(report.findings.find(({ code }) => code === 'conntrack-stale-udp').causedBy).toBeDefined();
+  });
+
+  it('is lagging when its syncs are that slow', async () => {
+    const more = [`${SYNC}_duration_seconds_sum 1920`, `${SYNC}_duration_seconds_count 2`];
+    const report = await diagnoseSample({ edits: metrics({ queued: 1, synced: 600, more }), objects: moveCart });
+    expect(soleFinding(report, 'proxy-lagging').evidence).toContain('a sync takes 16 minutes on average');
+  });
+
+  it('is believed when its health port says so, unless the node is being removed', async () => {
+    const answering = (body) => {
+      const text = JSON.stringify([
+        { port: 10256, path: '/healthz', result: { status: 503, body: JSON.stringify(body) } },
+      ]);
+      const reading = { outputs: [{ name: 'healthz', kind: 'healthz', text }] };
+      return diagnoseReadings(reading, reading);
+    };
+    soleFinding(await answering({ healthy: false, nodeEligible: true }), 'proxy-hung', { confirmed: true });
+    expect(ownCodes(await answering({ healthy: true, nodeEligible: false }))).toEqual([]);
+  });
+
+  it('is cut off when API errors go on, before any rule is wrong', async () => {
+    const error = (ago) =>
+      logged('E', ago, '"Failed to watch" err="failed to list *v1.EndpointSlice: endpointslices is forbidden"');
+    const reading = { edits: { ...metrics({}), ...log(error(50), error(30), error(2)) } };
+    expect(
+      soleFinding(await diagnoseReadings(reading, reading), 'proxy-api-failing', { severity: 'warning' }).summary,
+    ).toContain('forbids');
+  });
+});
+
+describe('a failing sync', () => {
+  const failingWith = (entry, node = 'node-1') =>
+    diagnoseSample({ node, edits: { ...metrics({ queued: 5, synced: 300, more: FAILED_ONCE }), ...log(entry) } });
+  const nftError = (command, marked) => {
+    const carets = `${' '.repeat(command.indexOf(marked))}${'^'.repeat(marked.length)}`;
+    return logged(
+      'E',
+      4,
+      `"nftables sync failed" err=<\n\t/dev/stdin:9:1-9: Error: Could not process rule: No such file or directory\n\t${command}\n\t${carets}\n >`,
+    );
+  };
+
+  it.each([
+    ['xt_mark', restoreError(4, 'exit status 2: ip6tables-restore v1.8.9 (nf_tables): unknown option "--xor-mark"')],
+    [
+      'xt_nfacct',
+      restoreError(4, 'exit status 4: Warning: Extension nfacct revision 0 not supported, missing kernel module?'),
+    ],
+    ['nft_fib_ipv4', nftError('add rule ip kube-proxy services fib daddr type local accept', 'fib daddr type')],
+  ])('names the module %s', async (module, entry) => {
+    expect(fixOf(soleFinding(await failingWith(entry), 'proxy-sync-failing')).command).toBe(`modprobe ${module}`);
+  });
+
+  it.each([
+    ['an address', restoreError(4, "exit status 2: iptables-restore v1.8.9: host/network `fd00:96::80' not found")],
+    [
+      'a chain',
+      restoreError(4, 'line 9: RULE_APPEND failed (Invalid argument): rule in chain KUBE-SVC-67NZLRHBNDSAWJRO'),
+    ],
+    [
+      'an nft command',
+      nftError('add rule ip kube-proxy service-KHN6ECMT-shop/web/tcp/http ip saddr @lost drop', '@lost'),
+    ],
+  ])('finds the Service by %s', async (_clue, entry) => {
+    soleFinding(await failingWith(entry), 'proxy-sync-failing', { services: ['shop/web'] });
+  });
+
+  it('quotes a real nftables error', async () => {
+    const edits = { ...SILENT, 'kube-proxy.log': readFixture('proxy/nftables-failing-1.34.3.log') };
+    const finding = soleFinding(
+      await diagnoseSample({ node: 'node-2', edits, objects: moveCart }),
+      'proxy-sync-failing',
+    );
+    expect(finding.evidence.join('\n')).toContain('Error: datatype mismatch');
+  });
+
+  it.each([
+    ['as klog writes it', (text) => text],
+    ["with a runtime's prefixes", (text) => text.replace(/^(?=.)/gm, '2026-12-25T08:59:30.123456789Z stderr F ')],
+    [
+      'as JSON',
+      () =>
+        `${JSON.stringify({ ts: SAMPLE_TIME, caller: 'iptables/proxier.go:1', msg: 'Failed to execute iptables-restore', err: "exit status 2: Couldn't load match `recent'\n" })}\n`,
+    ],
+  ])('reads the log %s, with no metrics', async (_form, dress) => {
+    const edits = { ...SILENT, 'kube-proxy.log': dress(readFixture('proxy/no-recent-1.24.3.log')) };
+    expect(soleFinding(await diagnoseSample({ edits, objects: moveCart }), 'proxy-sync-failing').summary).toContain(
+      'xt_recent',
+    );
+  });
+
+  it("sees through the other family's successes where metrics do not tell the two apart", async () => {
+    const withFailures = (all, partial) => {
+      const more = [
+        `${SYNC}_iptables_restore_failures_total ${all}`,
+        `${SYNC}_iptables_partial_restore_failures_total ${partial}`,
+      ];
+      return diagnoseSample({ edits: metrics({ ...justHeard, family: '', more }), objects: moveCart });
+    };
+    soleFinding(await withFailures(40, 1), 'proxy-sync-failing');
+    expect(ownCodes(await withFailures(1, 1))).toEqual([]);
+  });
+});
+
+describe('a kube-proxy that is not there', () => {
+  it('is absent where its DaemonSet has no pod, once rules are wrong', async () => {
+    const elsewhere = adding(proxyPod({ node: 'node-2' }));
+    soleFinding(await diagnoseSample({ sample: 'frozen', objects: elsewhere }), 'proxy-absent', { severity: 'error' });
+    expect(ownCodes(await diagnoseSample({ edits: SILENT, objects: elsewhere }))).toEqual([]);
+  });
+
+  it('is absent when its image cannot be pulled, but not while it is starting', async () => {
+    const waitingFor = (reason) =>
+      diagnoseSample({
+        edits: SILENT,
+        objects: adding(
+          proxyPod({ containerStatus: { state: { waiting: { reason } } }, status: { phase: 'Pending' } }),
+        ),
+      });
+    expect(soleFinding(await waitingFor('ImagePullBackOff'), 'proxy-absent').summary).toContain('ImagePullBackOff');
+    expect(ownCodes(await waitingFor('ContainerCreating'))).toEqual([]);
+  });
+
+  it('is crash-looping when it backs off, but not for old restarts', async () => {
+    const crashed = { restartCount: 7, lastState: { terminated: { reason: 'OOMKilled', exitCode: 137 } } };
+    const backingOff = proxyPod({
+      containerStatus: { ...crashed, state: { waiting: { reason: 'CrashLoopBackOff' } } },
+    });
+    const finding = soleFinding(
+      await diagnoseSample({ edits: SILENT, objects: adding(backingOff) }),
+      'proxy-crash-looping',
+      { severity: 'warning' },
+    );
+    expect(finding.summary).toContain('memory');
+    expect(ownCodes(await diagnoseSample({ objects: adding(proxyPod({ containerStatus: crashed })) }))).toEqual([]);
+  });
+
+  it.each([
+    ['Cilium', 'cilium-x7k2p'],
+    ['OVN-Kubernetes', 'ovnkube-node-x7k2p'],
+    ['GKE Dataplane V2', 'anetd-x7k2p'],
+  ])('is replaced by %s only where it left no rules', async (replacement, name) => {
+    const objects = adding(podObject(`kube-system/${name}`));
+    const report = await diagnoseSample({ edits: NO_RULES, objects });
+    soleFinding(report, 'proxy-replaced');
+    expect(report).toMatchObject({ status: 'healthy', proxies: [{ replacement }] });
+    expect(ownCodes(await diagnoseSample({ edits: SILENT, objects }))).toEqual([]);
+  });
+
+  it.each([
+    ['Calico without eBPF', [podObject('kube-system/calico-node-x7k2p')]],
+    [
+      'Cilium with its replacement off',
+      [podObject('kube-system/cilium-x7k2p'), configMap('cilium-config', { 'kube-proxy-replacement': 'false' })],
+    ],
+  ])('is not replaced by %s', async (_agent, objects) => {
+    soleFinding(await diagnoseSample({ edits: NO_RULES, objects: adding(...objects) }), 'proxy-absent', {
+      severity: 'error',
+    });
+  });
+});
+
+describe('known bugs', () => {
+  const withDeadTarget = (version) =>
+    diagnoseSample({
+      edits: {
+        'metrics.txt': replace('v1.34.3', `v${version}`),
+        'conntrack.txt': replace(/src=10\.244\.2\.53/g, 'src=10.244.2.99'),
+      },
+    });
+
+  it.each([
+    ['1.29.4', '1.29.10'],
+    ['1.31.1', '1.31.2'],
+  ])('names the fix for %s', async (version, fix) => {
+    expect(soleFinding(await withDeadTarget(version), 'proxy-known-bug').summary).toContain(`fixed in ${fix}`);
+  });
+
+  it.each(['1.30.6', '1.31.2', '1.34.3'])('names none for the same flows on %s', async (version) => {
+    const report = await withDeadTarget(version);
+    expect(report.findings.map(({ code }) => code)).toContain('conntrack-stale-udp');
+    expect(ownCodes(report)).not.toContain('proxy-known-bug');
+  });
+});
