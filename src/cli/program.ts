@@ -13,11 +13,13 @@ import { rbacCommand } from './rbac.ts';
 import { rulesCommand } from './rules.ts';
 import type { Subcommand } from './subcommand.ts';
 import { traceCommand } from './trace.ts';
+import { uiCommand } from './ui.ts';
 import { versionCommand } from './version.ts';
 
 /** In the order of the help. */
 export const SUBCOMMANDS: Subcommand[] = [
   diagnoseCommand,
+  uiCommand,
   rulesCommand,
   diffCommand,
   conntrackCommand,

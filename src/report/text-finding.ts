@@ -57,7 +57,7 @@ function proof(finding: Finding, options: TextOptions): string[] {
   let shown = 0;
   for (const line of lines) {
     const room = options.width - 6;
-    const safe = clip(plainText(line), room * 3);
+    const safe = clip(plainText(line).replace(/(?<=\S) {2,}/g, ' '), room * 3);
     const wrapped = safe.length <= room + 2 ? [gutter + safe] : wrapText(safe, options.width, gutter, `${gutter}  `);
     // Saying that one row was left out takes as much room as showing it.
     const spare = shown === lines.length - 1 ? 1 : 0;

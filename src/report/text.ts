@@ -202,8 +202,7 @@ export function renderText(report: Report, options: TextOptions): string {
   const opening = [
     wrapText(verdictLine(report, options), options.width, '', '  '),
     sampleLines(report, options),
-    proxyLines(report, options),
-    options.wide || serious.length === 0 ? verifiedLines(report, options) : [],
+    options.wide || serious.length === 0 ? [...proxyLines(report, options), ...verifiedLines(report, options)] : [],
   ].flat();
   const closing = [
     noteLines(notes, options),

@@ -6,12 +6,20 @@ import type { Cell, Grid } from './grid.ts';
 import type { Tab } from './state.ts';
 
 /** A heading, or a rule beside its counterpart. A side is undefined where the rule is absent. */
-export type RulePair = { heading: string } | { expected?: string; actual?: string };
+export type RulePair = { heading: string } | { expected?: string; actual?: string; same: boolean };
+
+export interface FlowRow {
+  source: string;
+  destination: string;
+  backend: string;
+  /** What the API says of the backend. */
+  standing: string;
+}
 
 /** What one reading of a node holds for a cell. Each part is worked out when its tab is opened. */
 export interface CellEvidence {
   rules(): { remark?: string; pairs: RulePair[] };
-  flows(): { remark?: string; lines: string[] };
+  flows(): { remark?: string; rows: FlowRow[] };
   /** Safe to print, and painted. */
   trace(terminal: Terminal): string[];
 }
@@ -45,14 +53,21 @@ function findingLines(grid: Grid, cell: Cell, screen: Terminal): string[] {
   ];
 }
 
+/** A comment takes half the room to repeat the Service's name. Only the backend that it names is news. */
+function brief(rule = ''): string {
+  const backend = / -> ([^"]+)"/.exec(rule)?.[1];
+  return rule.replace(/-m comment --comment (?:"[^"]*"|\S+) ?| comment "[^"]*"/, '') + (backend ? ` (${backend})` : '');
+}
+
 function pairLines(pair: RulePair, screen: Terminal): string[] {
   if ('heading' in pair) return [paint(screen, 'bold', plainText(pair.heading))];
   const half = Math.floor((screen.width - 4) / 2);
-  const same = pair.expected === pair.actual;
+  const { same } = pair;
+  const shorten = same || brief(pair.expected) !== brief(pair.actual) ? brief : (text: string): string => text;
   const side = (text: string | undefined, sign: string): string[] =>
     text === undefined
       ? []
-      : wrapAnsi(plainText(text), Math.max(8, half - 4), { hard: true })
+      : wrapAnsi(plainText(shorten(text)), Math.max(8, half - 4), { hard: true })
           .split('\n')
           .map((line, at) => `${same ? ' ' : sign} ${at === 0 ? '' : '  '}${line}`);
   const left = side(pair.expected, '-');
@@ -66,13 +81,35 @@ function pairLines(pair: RulePair, screen: Terminal): string[] {
   );
 }
 
+function flowLines(rows: FlowRow[], screen: Terminal): string[] {
+  if (rows.length === 0) return [];
+  const titles = ['CLIENT', 'TO', 'BACKEND', 'WHICH IS'];
+  const cells = rows
+    .slice(0, MOST_ITEMS)
+    .map(({ source, destination, backend, standing }) => [source, destination, backend, standing]);
+  const widths = titles.map((title, at) =>
+    cells.reduce((most, row) => Math.max(most, row[at]?.length ?? 0), title.length),
+  );
+  const line = (row: string[]): string =>
+    plainText(
+      row
+        .map((cell, at) => cell.padEnd(widths[at] ?? 0))
+        .join('  ')
+        .trimEnd(),
+    );
+  return [
+    paint(screen, 'dim', line(titles)),
+    ...cells.map((row) => paint(screen, row.at(-1) === 'ready' ? [] : 'red', line(row))),
+    ...(rows.length > MOST_ITEMS ? [`… and ${rows.length - MOST_ITEMS} more.`] : []),
+  ];
+}
+
 function evidenceLines(tab: Exclude<Tab, 'findings'>, evidence: CellEvidence, screen: Terminal): string[] {
   const remarkLines = (remark?: string): string[] => (remark ? [...wrapText(plainText(remark), screen.width), ''] : []);
   if (tab === 'trace') return evidence.trace(screen);
   if (tab === 'flows') {
-    const { remark, lines } = evidence.flows();
-    const draw = (line: string): string[] => wrapText(plainText(line), screen.width, '', '    ');
-    return [...remarkLines(remark), ...limited(lines, draw, 'capture')];
+    const { remark, rows } = evidence.flows();
+    return [...remarkLines(remark), ...flowLines(rows, screen)];
   }
   const { remark, pairs } = evidence.rules();
   const titles = `${fitted('EXPECTED (- is missing)', Math.floor((screen.width - 4) / 2))} │ ACTUAL (+ is not expected)`;

@@ -61,7 +61,7 @@ export function gridOf(report: Report, services: string[]): Grid {
   const byService = indexBy(report.findings, (finding) => finding.services);
   const byNode = indexBy(report.findings, (finding) => finding.nodes);
   const nodesOf = new Map(report.findings.map((finding) => [finding, new Set(orWhole(finding.nodes))]));
-  const coverage = indexBy(report.coverage, (entry) => entry.nodes);
+  const coverage = indexBy(report.coverage, ({ check, nodes }) => (check === 'endpoints' ? [WHOLE, ...nodes] : nodes));
 
   const own = ({ service, node }: Cell): Finding[] =>
     (byService.get(service) ?? []).filter((finding) => nodesOf.get(finding)?.has(node));
