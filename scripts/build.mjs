@@ -1,6 +1,8 @@
 // Bundles the program into dist/cli.mjs.
+import { writeFile } from 'node:fs/promises';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
+import { licencesOf } from './licences.mjs';
 
 // ink imports its developer tools unconditionally; marking them external crashes at start.
 const withoutDevtools = {
@@ -11,8 +13,9 @@ const withoutDevtools = {
   },
 };
 
-await build({
+const { metafile } = await build({
   absWorkingDir: fileURLToPath(new URL('..', import.meta.url)),
+  metafile: true,
   entryPoints: { cli: 'src/main.ts' },
   outdir: 'dist',
   outExtension: { '.js': '.mjs' },
@@ -29,3 +32,6 @@ await build({
   plugins: [withoutDevtools],
   logLevel: 'warning',
 });
+
+const licences = await licencesOf(metafile, fileURLToPath(new URL('..', import.meta.url)));
+await writeFile(new URL('../dist/THIRD_PARTY_LICENSES', import.meta.url), licences);

@@ -1,0 +1,44 @@
+import { stringify } from 'yaml';
+import { executableName, type Target } from './targets.ts';
+
+export interface Archive {
+  target: Target;
+  name: string;
+  sha256: string;
+}
+
+const DESCRIPTION = `Finds out, with proof, why a Service does not work from a node. It computes
+the iptables, IPVS or nftables rules that kube-proxy should have written, and
+compares them with the rules on each node. It also finds stale UDP conntrack
+entries, unready endpoints and faults of kube-proxy itself.
+`;
+
+const CAVEATS = `To read a node, this plugin runs a short-lived pod on the node's network with
+the NET_ADMIN and NET_RAW capabilities. For the roles that this needs, run:
+  kubectl proxy-doctor rbac
+Shell completion is set up separately:
+  kubectl proxy-doctor completion --help
+`;
+
+export function krewManifest(version: string, downloadUrl: string, archives: Archive[]): string {
+  const base = downloadUrl.replaceAll('{version}', version).replace(/\/$/, '');
+  const plugin = {
+    apiVersion: 'krew.googlecontainertools.github.com/v1alpha2',
+    kind: 'Plugin',
+    metadata: { name: 'proxy-doctor' },
+    spec: {
+      version: `v${version}`,
+      homepage: base.includes('/releases/') ? base.slice(0, base.indexOf('/releases/')) : new URL(base).origin,
+      shortDescription: 'Find out why a Service fails on a node',
+      description: DESCRIPTION,
+      caveats: CAVEATS,
+      platforms: archives.map(({ target, name, sha256 }) => ({
+        selector: { matchLabels: target },
+        uri: `${base}/${name}`,
+        sha256,
+        bin: executableName(target),
+      })),
+    },
+  };
+  return `# Written by \`npm run release\`.\n${stringify(plugin, { lineWidth: 0 })}`;
+}
