@@ -55,7 +55,8 @@ export async function addVm(lab: Lab, n: number): Promise<void> {
     ['qemu-system-x86_64', '-accel', 'tcg', '-cpu', 'max', '-m', '2048', '-no-reboot'],
     ['-display', 'none', '-vga', 'none', '-monitor', 'none', '-serial', 'stdio', '-serial', `pipe:${dir}/serial`],
     ['-kernel', `${guest}/vmlinuz`, '-initrd', `${guest}/initrd.cpio`],
-    ['-append', `console=ttyS0 quiet panic=-1 mitigations=off no_timer_check ${settings}`],
+    // With programs at fixed addresses, QEMU reuses its translations and each starts several times faster.
+    ['-append', `console=ttyS0 quiet panic=-1 mitigations=off norandmaps no_timer_check ${settings}`],
     ['-virtfs', 'local,path=/,mount_tag=root,security_model=none,readonly=on,multidevs=remap'],
     ['-virtfs', `local,path=${lab.dir},mount_tag=state,security_model=none`],
     ['-nic', `tap,ifname=node${n},script=no,downscript=no,model=virtio-net-pci,mac=${mac}`],
