@@ -1,0 +1,66 @@
+// The library: the generator and the diagnosis of saved evidence. Nothing here talks to a cluster.
+
+import type { RulesReport } from './report/rules.ts';
+import type { Report } from './report/types.ts';
+import { diagnose } from './run/diagnose.ts';
+import { openRun } from './run/open.ts';
+import { expectedRulesOf } from './run/rules.ts';
+import type { RunOptions } from './run/types.ts';
+import { loadEvidence, sourceFromFiles } from './snapshot/load/index.ts';
+import type { Source } from './snapshot/types.ts';
+
+export type { FindingCode } from './checks/catalogue/index.ts';
+export type { Severity } from './checks/types.ts';
+export { DoctorError, type ErrorCode } from './errors.ts';
+export type { ProxyMode, ProxyOverrides } from './proxy/types.ts';
+export type { RulesPart, RulesReport } from './report/rules.ts';
+export type { Coverage, Finding, NextCommand, ProxySummary, Report } from './report/types.ts';
+
+/**
+ * What `--from` takes, as `paths`; the texts of `files` by their paths within an evidence folder; or API `objects`
+ * alone, each with its `kind`.
+ */
+export type Evidence = { paths: string[] } | { files: Record<string, string> } | { objects: object[] };
+
+export type RulesOptions = Pick<RunOptions, 'targets' | 'namespace' | 'selector' | 'overrides'> & { node: string };
+
+export type DiagnoseOptions = Pick<
+  RunOptions,
+  'targets' | 'namespace' | 'selector' | 'nodes' | 'nodeSelector' | 'client' | 'overrides' | 'only' | 'skip' | 'failOn'
+>;
+
+async function withSource<Result>(
+  evidence: Evidence,
+  nodes: string[] | undefined,
+  use: (source: Source) => Promise<Result>,
+): Promise<Result> {
+  const options = { node: nodes?.length === 1 ? nodes[0] : undefined };
+  const source =
+    'paths' in evidence
+      ? await loadEvidence(evidence.paths, options)
+      : sourceFromFiles('files' in evidence ? evidence.files : listOf(evidence.objects), options);
+  try {
+    return await use(source);
+  } finally {
+    await source.close();
+  }
+}
+
+function listOf(items: object[]): Record<string, string> {
+  return { 'cluster/objects.json': JSON.stringify({ apiVersion: 'v1', kind: 'List', items }) };
+}
+
+/** What `diagnose --from -o json` prints. Bad input rejects with a `DoctorError`. */
+export function diagnoseEvidence(evidence: Evidence, options: DiagnoseOptions = {}): Promise<Report> {
+  return withSource(evidence, options.nodes, (source) => diagnose(source, options));
+}
+
+/** What `rules --from -o json` prints: the rules that kube-proxy should have written on one node. */
+export function generateRules(evidence: Evidence, { node, ...options }: RulesOptions): Promise<RulesReport> {
+  const nodes = [node];
+  return withSource(
+    evidence,
+    nodes,
+    async (source) => (await expectedRulesOf(await openRun(source, { ...options, nodes }))).report,
+  );
+}
