@@ -1,4 +1,4 @@
-import { Command } from 'commander';
+import { Command, Option } from 'commander';
 import { DoctorError } from '../errors.ts';
 import { diagnose, needsNodes } from '../run/diagnose.ts';
 import { codeFilter } from '../run/filter.ts';
@@ -6,10 +6,11 @@ import { addBaselineFlags, type BaselineFlags, openBaselines } from './baseline.
 import { withEvidence } from './evidence.ts';
 import { addEvidenceFlags, type EvidenceFlags, TARGETS } from './flags.ts';
 import { addReportFlags, judgingOptions, printReport, type ReportFlags } from './report.ts';
+import { addSaveFlags, diagnoseAndSave, type SaveFlags } from './save.ts';
 import type { Subcommand } from './subcommand.ts';
 import { addWatchFlags, type WatchFlags, watchFindings } from './watch.ts';
 
-type DiagnoseFlags = EvidenceFlags & ReportFlags & WatchFlags & BaselineFlags;
+type DiagnoseFlags = EvidenceFlags & ReportFlags & WatchFlags & BaselineFlags & SaveFlags & { save?: string };
 
 export const diagnoseCommand: Subcommand<DiagnoseFlags> = {
   define: () =>
@@ -17,7 +18,16 @@ export const diagnoseCommand: Subcommand<DiagnoseFlags> = {
       addBaselineFlags(
         addWatchFlags(
           addReportFlags(
-            new Command('diagnose').description('Run every check, and say what is wrong and why').argument(...TARGETS),
+            addSaveFlags(
+              new Command('diagnose')
+                .description('Run every check, and say what is wrong and why')
+                .argument(...TARGETS)
+                .addOption(
+                  new Option('--save <path>', 'also keep the evidence, in a new folder or a .tar.gz').conflicts(
+                    'watch',
+                  ),
+                ),
+            ),
           ),
         ),
       ),
@@ -32,11 +42,16 @@ export const diagnoseCommand: Subcommand<DiagnoseFlags> = {
   async run(targets, flags, io) {
     const apiOnly = !needsNodes(codeFilter(flags).areas);
     const baselines = await openBaselines(flags, io);
+    if (flags.save === undefined && (flags.force || flags.redact)) {
+      throw new DoctorError('usage', '--force and --redact need --save');
+    }
     if (flags.watch) return watchFindings({ targets, flags, io, apiOnly }, baselines.judge);
     if (flags.interval) throw new DoctorError('usage', '--interval needs --watch');
-    const report = await withEvidence({ targets, flags, io, apiOnly }, ({ source, options }) =>
-      diagnose(source, { ...options, ...judgingOptions(flags) }),
-    );
+    const request = { targets, flags, io, apiOnly };
+    const judging = judgingOptions(flags);
+    const report = await (flags.save === undefined
+      ? withEvidence(request, ({ source, options }) => diagnose(source, { ...options, ...judging }))
+      : diagnoseAndSave(request, flags.save, flags, judging));
     return printReport(await baselines.conclude(report), flags, io);
   },
 };

@@ -1,5 +1,6 @@
 import { Command, CommanderError } from 'commander';
 import { VERSION } from '../version.ts';
+import { captureCommand } from './capture.ts';
 import { cleanupCommand } from './cleanup.ts';
 import { answerCompletion, completionCommand } from './completion.ts';
 import { conntrackCommand } from './conntrack.ts';
@@ -26,6 +27,7 @@ export const SUBCOMMANDS: Subcommand[] = [
   endpointsCommand,
   traceCommand,
   explainCommand,
+  captureCommand,
   cleanupCommand,
   rbacCommand,
   completionCommand,

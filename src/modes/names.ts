@@ -10,7 +10,7 @@ const LONGEST_NFT_NAME = 240;
 const sha256 = (text: string): string =>
   crypto.hash?.('sha256', text, 'binary') ?? crypto.createHash('sha256').update(text).digest('binary');
 
-function hashOf(text: string, length: number): string {
+export function hashOf(text: string, length: number): string {
   const digest = sha256(text);
   const letters = new Array<number>(length);
   for (let index = 0; index < length; index++) {
@@ -44,7 +44,7 @@ export const iptablesNames = memoize(({ label, protocol }: ProxiedPort): PortNam
   return portNames(hashOf(base, 16), ({ address }) => hashOf(base + address, 16));
 });
 
-function nftName(base: string): string {
+export function nftName(base: string): string {
   const name = `${hashOf(base, 8)}-${base}`;
   return name.length > LONGEST_NFT_NAME ? `${name.slice(0, LONGEST_NFT_NAME - 3)}...` : name;
 }

@@ -23,7 +23,7 @@ import { reprint } from './reprint.ts';
 export interface Redactor {
   record: ClusterRecord;
   reading(raw: RawReading): RawReading;
-  namespace(name: string): string;
+  name(name: string): string;
   text(text: string): string;
 }
 
@@ -87,7 +87,7 @@ function* captureFiles(
     formatVersion: FORMAT_VERSION,
     toolVersion: VERSION,
     redacted: redactor !== undefined,
-    defaultNamespace: defaultNamespace && (redactor?.namespace(defaultNamespace) ?? defaultNamespace),
+    defaultNamespace: defaultNamespace && (redactor?.name(defaultNamespace) ?? defaultNamespace),
     notes: [],
     cluster: { ...cluster, gaps: safeGaps(cluster.gaps) },
     looks,

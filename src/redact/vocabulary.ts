@@ -1,0 +1,33 @@
+// Words that every cluster has, and that therefore say nothing about one. Any other word in a name is replaced.
+
+/** kube-proxy's comments, chains and sets. */
+const RULES = `accept accepted access active addresses affinity all allow and are back balancer balancing be block by canary
+  case chain check cidr circuit cluster clusterip clusterips connections conntrack destination destinations dnat drop dropped
+  dst endpoint endpoints established ext external externalip externally externaltrafficpolicy filter firewall for forward
+  forwarding from fw hairpin has hash health helper hint in incoming input internal invalid ip ips is kubelet last lb load
+  loadbalancer loadbalancersourceranges local localhost localnet loop mangle mark marked masq masquerade masquerading must nat
+  no node nodeport nodeports not note of on or out output outside packet packets pod pods port portal portals ports post
+  postrouting pre prerouting purpose ranges raw reach redirect reject requiring route rule rules security sep service services
+  short snat solving source sourcerange src subject svc svl that the this to traffic trying type unallocated vip visible vmap
+  will with xlb`;
+
+/** Well-known labels, annotations, controllers, paths and settings. */
+const KUBERNETES = `agent alpha api apis apiserver app applied args auto beta bin capacity change component conf config
+  configmap configuration control controller coredns csi default disabled discovery endpointslice endpointslicemirroring etc
+  exec false file go headless hints hostname http https instance io k3s k8s kube kubeconfig kubectl kubernetes lib linux lock
+  log managed manager metrics mirroring mode modules name namespaces nodes os over plane primary protocol proxy proxyprotocol
+  ready region replacement rke2 role run runner scheduler server serviceaccount sh system tier time tolerate topology trigger
+  true unreachable unready usr v1 var windows xtables aware zone not`;
+
+const PROTOCOLS = 'tcp udp sctp ipv4 ipv6 ip6 iptables ip6tables nftables nft ipvs legacy rr wrr lc wlc sed nq mh dh';
+
+/** Other agents that the checks recognise by name. */
+const NEIGHBOURS = `anetd antrea azure bpf cali calico cilium cni crio dn docker firewalld flannel hostport hostports hp
+  isolation metallb network networkpolicy npc npm nwplcy ovn ovnkube pol policies policy router setmark speaker stage ufw user
+  weave`;
+
+const WORDS = new Set([RULES, KUBERNETES, PROTOCOLS, NEIGHBOURS].join(' ').split(/\s+/));
+
+export function isCommonWord(word: string): boolean {
+  return WORDS.has(word.toLowerCase());
+}
