@@ -74,7 +74,8 @@ function normalize(args: string[], program: Command): string[] {
   const words = args.flatMap((word) => {
     const [, flag = '', value = ''] = /^(--?[\w-]+)=(.*)$/s.exec(word) ?? [];
     const option = optionOf(flag);
-    if (option?.required) return [flag, value];
+    // commander suggests a near flag only for an unknown one that has no value attached.
+    if (option ? option.required : flag.startsWith('--')) return [flag, value];
     if (option && (value === 'true' || value === 'false')) return value === 'true' ? [flag] : [];
     return [word];
   });
