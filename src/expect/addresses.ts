@@ -70,8 +70,7 @@ function nodePortCidrs(site: Site, nodeIp: string | undefined): string[] | 'all'
   });
   if (cidrs.some((cidr) => cidr.endsWith('/0'))) return 'all';
   if (cidrs.length > 0) return cidrs;
-  if (mode === 'nftables' && behaviour.primaryPerFamily) return primary;
-  return configured.length === 0 || behaviour.unlistedFamilyIsOpen ? 'all' : [];
+  return mode === 'nftables' && behaviour.primaryPerFamily ? primary : 'all';
 }
 
 type Addresses = Pick<NodeSettings, 'hostIps' | 'nodePortIps' | 'localhostNodePorts'>;

@@ -19,8 +19,6 @@ const OLDEST = {
   openRangeCancels: false,
   /** Which of the Node's addresses a dual-stack kube-proxy knows as its own. */
   nodeIps: 'none' as 'none' | 'primary' | 'both',
-  /** A family that `nodePortAddresses` leaves out gets node ports on every address, rather than none. */
-  unlistedFamilyIsOpen: false,
 
   // iptables, and the part of it that IPVS shares
   xlbChains: true,
@@ -28,6 +26,8 @@ const OLDEST = {
   twoConntrackAccepts: true,
   /** Unwanted packets are marked in the nat table, for kubelet's rule to drop. */
   markDrop: true,
+  /** A firewall chain ends in a rule that only has a comment. */
+  firewallNote: false,
   loopbackExclusions: false,
   localnetDrop: false,
   liberalTcpSkipsInvalidDrop: false,
@@ -71,10 +71,9 @@ const CHANGES: Change[] = [
   { since: 24, xlbChains: false, localFallsBackToCluster: true },
   { since: 25, markDrop: false },
   { since: 26, terminatingFallback: true, loopbackExclusions: true, accessFilter: true },
-  { since: 27, hintsAnnotation: 'not-disabled', localnetDrop: true, hashesSourcePort: true },
+  { since: 27, hintsAnnotation: 'not-disabled', localnetDrop: true, firewallNote: true, hashesSourcePort: true },
   {
     since: 28,
-    unlistedFamilyIsOpen: true,
     nodeIps: 'primary',
     filterAdmitsHealthChecks: true,
     bindsHostAddresses: false,

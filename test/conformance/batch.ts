@@ -6,6 +6,7 @@ import {
   namespace,
   nodeAddress,
   nodeAddress6,
+  type ProxyOptions,
   service,
 } from '../harness/index.ts';
 import { type Cell, sampleOptions } from './cells.ts';
@@ -42,10 +43,10 @@ export async function addTestHost(lab: Lab, n: number, vm = false): Promise<void
  * Replaces a node's kube-proxy, and removes the rules of the one before. IPVS servers and ipsets stay for the new one
  * to put right, since under emulation it takes minutes to add them all again.
  */
-export async function replaceProxy(lab: Lab, n: number, cell: Cell, seed: number): Promise<void> {
+export async function replaceProxy(lab: Lab, n: number, options: ProxyOptions): Promise<void> {
   await lab.stopProxy(n);
   await lab.sh(n, FLUSH_RULES);
-  await lab.startProxy(n, { ...sampleOptions(cell, n, seed), wait: false });
+  await lab.startProxy(n, { ...options, wait: false });
 }
 
 /** So many endpoints that iptables mode leaves out comments. Unready ones count, and cost no rules. */
@@ -69,21 +70,24 @@ export async function runBatch(lab: Lab, { seed, size, cells, nodes, save }: Bat
   for (let first = 0; first < cells.length; first += nodes.length) {
     const wave = cells.slice(first, first + nodes.length);
     const hosts = nodes.slice(0, wave.length);
-    await Promise.all(wave.map((cell, at) => replaceProxy(lab, hosts[at], cell, seed)));
+    await Promise.all(wave.map((cell, at) => replaceProxy(lab, hosts[at], sampleOptions(cell, hosts[at], seed))));
     await lab.waitForSync(hosts);
     await save(wave, 'created', hosts);
 
     // A share of the Services is deleted, and three times as many take a new shape.
-    const period = cells[0].vm ? 24 : 12;
-    const turn = (index: number): number => (index + first) % period;
+    const period = cells[0].vm ? 40 : 12;
+    const turn = (index: number): number => (index + first * 3) % period;
     const reshaped = sampleShapes(world, seed * 100 + first + 1, size).map((shape, index) =>
       turn(index) > 3 ? current[index] : objectsOf(identities[index], shape),
     );
     const deleted = reshaped.filter((_, index) => turn(index) === 0).flat();
     const kept = new Set(reshaped.filter((_, index) => turn(index) !== 0).flatMap((objects) => objects.map(keyOf)));
     const leaving = first + nodes.length >= cells.length ? crowded : [];
+    // Under emulation each sync is dear, so the changes arrive together.
+    if (cells[0].vm) await lab.freezeProxy(hosts[0]);
     await lab.delete([...current.flat().filter((object) => !kept.has(keyOf(object))), ...leaving]);
     await lab.apply(reshaped.filter((_, index) => turn(index) > 0 && turn(index) <= 3).flat());
+    if (cells[0].vm) await lab.thawProxy(hosts[0]);
     if (leaving.length > 0) crowded = [];
     await lab.waitForSync(hosts);
     await save(wave, 'changed', hosts);

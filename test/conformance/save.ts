@@ -12,7 +12,10 @@ export async function saveApart(lab: Lab, nodes: number[], folders: string[]): P
     await mkdir(`${folder}/nodes`, { recursive: true });
     await cp(`${scratch}/cluster`, `${folder}/cluster`, { recursive: true });
     await cp(`${scratch}/${node}`, `${folder}/${node}`, { recursive: true });
-    await writeFile(`${folder}/${node}/metrics.txt`, metrics.match(/^(kubernetes_build_info|kubeproxy_sync_proxy_rules_last_).*\n/gm)?.join('') ?? '');
+    await writeFile(
+      `${folder}/${node}/metrics.txt`,
+      metrics.match(/^(kubernetes_build_info|kubeproxy_sync_proxy_rules_last_).*\n/gm)?.join('') ?? '',
+    );
   }
   await rm(scratch, { recursive: true });
 }

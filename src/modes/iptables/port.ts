@@ -63,7 +63,9 @@ function addFirewall({ nat, filter }: Tables, route: Route, { behaviour }: NodeS
     return name;
   }
   const last = comment(`other traffic to ${port.label} will be dropped by KUBE-PROXY-FIREWALL`).trimEnd();
-  nat.chains.set(name, { rules: [...admissions(route, external, loadBalancerIps), last] });
+  nat.chains.set(name, {
+    rules: [...admissions(route, external, loadBalancerIps), ...(behaviour.firewallNote ? [last] : [])],
+  });
   for (const ip of loadBalancerIps) {
     const refused = toAddress(port, ip, `${port.label} traffic not accepted by ${name}`);
     filter.rulesOf('KUBE-PROXY-FIREWALL').push(`${refused}-j DROP`);
