@@ -1,4 +1,4 @@
-// Bundles the program into dist/cli.mjs.
+// Bundles the program into dist/cli.mjs, and the library into dist/index.mjs.
 import { writeFile } from 'node:fs/promises';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
@@ -16,7 +16,7 @@ const withoutDevtools = {
 const { metafile } = await build({
   absWorkingDir: fileURLToPath(new URL('..', import.meta.url)),
   metafile: true,
-  entryPoints: { cli: 'src/main.ts' },
+  entryPoints: { cli: 'src/main.ts', index: 'src/index.ts' },
   outdir: 'dist',
   outExtension: { '.js': '.mjs' },
   bundle: true,

@@ -7,3 +7,4 @@ if (!existsSync(new URL('../node_modules/esbuild', import.meta.url))) {
   execSync('npm ci --global=false --include=dev --ignore-scripts --no-audit --no-fund', { stdio: ['ignore', 2, 2] });
 }
 await import('./build.mjs');
+execSync('npm run --silent build:types', { stdio: ['ignore', 2, 2] });

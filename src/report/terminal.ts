@@ -34,11 +34,14 @@ export function plainText(text: string): string {
 }
 
 /** Whether the stream can be redrawn in place. */
-export function isInteractive(stream: { isTTY?: boolean }, env: NodeJS.ProcessEnv): boolean {
+export function isInteractive(stream: { isTTY?: boolean }, env: Record<string, string | undefined>): boolean {
   return stream.isTTY === true && env.TERM !== 'dumb';
 }
 
-export function terminalOf(stream: { isTTY?: boolean; columns?: number }, env: NodeJS.ProcessEnv): Terminal {
+export function terminalOf(
+  stream: { isTTY?: boolean; columns?: number },
+  env: Record<string, string | undefined>,
+): Terminal {
   const stated = /^\d{1,4}$/.test(env.COLUMNS ?? '') ? Number(env.COLUMNS) : 0;
   return {
     colour: isInteractive(stream, env) && !env.NO_COLOR,

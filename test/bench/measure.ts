@@ -1,0 +1,84 @@
+// Runs commands side by side, and compares their medians.
+import { spawnSync } from 'node:child_process';
+import { readFileSync, rmSync, statSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+
+export interface Job {
+  argv: string[];
+  env?: Record<string, string>;
+  /** A run that ends otherwise did other work than the one being timed. */
+  exitCode?: number;
+}
+
+export interface Measure {
+  seconds: number;
+  /** Peak resident memory of the largest process. */
+  mebibytes: number;
+  outputBytes: number;
+}
+
+function once({ argv, env, exitCode = 0 }: Job): Measure {
+  const [usage, output] = ['usage', 'output'].map((name) =>
+    join(tmpdir(), `proxy-doctor-bench-${process.pid}.${name}`),
+  );
+  const started = performance.now();
+  const { status, stderr } = spawnSync(
+    'sh',
+    ['-c', `exec /usr/bin/time -q -f %M -o ${usage} "$@" >${output}`, 'sh', ...argv],
+    { env: { ...process.env, ...env }, stdio: ['ignore', 'ignore', 'pipe'] },
+  );
+  const seconds = (performance.now() - started) / 1000;
+  try {
+    if (status !== exitCode) {
+      throw new Error(`${argv.join(' ')} gave exit ${status}\n${stderr}${readFileSync(output, 'utf8').slice(0, 2000)}`);
+    }
+    return { seconds, mebibytes: Number(readFileSync(usage, 'utf8')) / 1024, outputBytes: statSync(output).size };
+  } finally {
+    for (const path of [usage, output]) rmSync(path, { force: true });
+  }
+}
+
+const median = (values: number[]): number => values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)];
+
+/** The jobs take turns, so that a slow spell of the machine falls on all of them. */
+export function sideBySide(jobs: Record<string, Job>, rounds: number): Record<string, Measure> {
+  const all = Array.from({ length: rounds }, () => Object.values(jobs).map(once));
+  return Object.fromEntries(
+    Object.keys(jobs).map((name, at) => {
+      const of = (field: keyof Measure): number => median(all.map((round) => round[at][field]));
+      const measure = { seconds: of('seconds'), mebibytes: of('mebibytes'), outputBytes: of('outputBytes') };
+      console.error(`  ${name}: ${measure.seconds.toFixed(2)} s, ${measure.mebibytes.toFixed(0)} MiB`);
+      return [name, measure];
+    }),
+  );
+}
+
+/** The command of each build that is measured, by its name. */
+export type Programs = Record<string, string>;
+
+/** The same arguments for each build, named `LABEL BUILD`. */
+export function forEach(programs: Programs, label: string, job: (program: string) => Job): Record<string, Job> {
+  return Object.fromEntries(Object.entries(programs).map(([name, program]) => [`${label} ${name}`, job(program)]));
+}
+
+export interface Row {
+  work: string;
+  /** What the ratio is to. */
+  against: string;
+  most: number;
+  /** For one build: its figure and the one that it is compared with. */
+  figures(build: string): [number, number];
+  unit: 's' | 'MiB';
+}
+
+export function printRows(rows: Row[], programs: Programs): void {
+  for (const { work, against, most, figures, unit } of rows) {
+    const show = (value: number): string => `${unit === 's' ? value.toFixed(2) : value.toFixed(0)}`;
+    const cells = Object.keys(programs).map((build) => {
+      const [own, other] = figures(build);
+      return `${(own / other).toFixed(2)}${own / other > most ? ' **missed**' : ''} (${show(own)} / ${show(other)} ${unit})`;
+    });
+    console.log(`| ${[work, against, most, ...cells].join(' | ')} |`);
+  }
+}
