@@ -13,6 +13,9 @@ export interface Image {
   commands: 'all' | string[];
   /** More files, as a path in the image and one on this machine. */
   files?: Record<string, string>;
+  env?: string[];
+  /** A folder to use instead of the cache, for an image that changes with every build of the program. */
+  buildIn?: string;
 }
 
 const XTABLES = '/usr/lib/x86_64-linux-gnu/xtables';
@@ -79,26 +82,31 @@ async function fillRoot(root: string, image: Image): Promise<void> {
   for (const name of commands) if (name !== 'busybox') await symlink('busybox', `${root}/bin/${name}`);
 }
 
+async function assemble(image: Image, folder: string): Promise<void> {
+  await fillRoot(`${folder}/root`, image);
+  const run = execa({ cwd: folder });
+  await run`tar -C root -cf layer.tar .`;
+  const config = {
+    architecture: 'amd64',
+    os: 'linux',
+    config: { Env: image.env ?? ['PATH=/usr/local/bin:/usr/sbin:/bin'], Cmd: ['sleep', '86400'] },
+    rootfs: { type: 'layers', diff_ids: [`sha256:${sha256(await readFile(`${folder}/layer.tar`))}`] },
+  };
+  const manifest = [{ Config: 'config.json', RepoTags: [image.tag], Layers: ['layer.tar'] }];
+  await writeFile(`${folder}/config.json`, JSON.stringify(config));
+  await writeFile(`${folder}/manifest.json`, JSON.stringify(manifest));
+  await run`tar --remove-files -cf image.tar manifest.json config.json layer.tar`;
+  await rm(`${folder}/root`, { recursive: true });
+}
+
 /** Assembles an image from this machine's files, and returns an archive that containerd imports. */
 export async function buildImage(image: Image): Promise<string> {
+  if (image.buildIn) {
+    await assemble(image, image.buildIn);
+    return `${image.buildIn}/image.tar`;
+  }
   const files = Object.entries(image.files ?? {});
   const contents = await Promise.all(files.map(async ([to, from]) => [to, sha256(await readFile(from))]));
   const key = sha256(JSON.stringify({ ...image, files: contents })).slice(0, 12);
-  const built = await cached(`image-${key}`, async (folder) => {
-    await fillRoot(`${folder}/root`, image);
-    const run = execa({ cwd: folder });
-    await run`tar -C root -cf layer.tar .`;
-    const config = {
-      architecture: 'amd64',
-      os: 'linux',
-      config: { Env: ['PATH=/usr/local/bin:/usr/sbin:/bin'], Cmd: ['sleep', '86400'] },
-      rootfs: { type: 'layers', diff_ids: [`sha256:${sha256(await readFile(`${folder}/layer.tar`))}`] },
-    };
-    const manifest = [{ Config: 'config.json', RepoTags: [image.tag], Layers: ['layer.tar'] }];
-    await writeFile(`${folder}/config.json`, JSON.stringify(config));
-    await writeFile(`${folder}/manifest.json`, JSON.stringify(manifest));
-    await run`tar --remove-files -cf image.tar manifest.json config.json layer.tar`;
-    await rm(`${folder}/root`, { recursive: true });
-  });
-  return `${built}/image.tar`;
+  return `${await cached(`image-${key}`, (folder) => assemble(image, folder))}/image.tar`;
 }
