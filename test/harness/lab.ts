@@ -2,6 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { mkdtemp } from 'node:fs/promises';
 import { ROOT } from '../support/cli.ts';
+import { parseOutput } from '../support/schema.ts';
 import { Api, type KubeObject } from './api.ts';
 import { type ControlPlaneOptions, startApiServer, startControlPlane } from './control-plane.ts';
 import { type AccountOptions, certificateKubeconfig, execKubeconfig, serviceAccountKubeconfig } from './credentials.ts';
@@ -168,7 +169,7 @@ export class Lab extends Machine {
   async pluginJson(args: string[], options: RunOptions = {}) {
     const { exitCode, stdout, stderr } = await this.plugin([...args, '-o', 'json'], options);
     if (!String(stdout).startsWith('{')) throw new Error(`No JSON, exit ${exitCode}: ${stdout}\n${stderr}`);
-    return { exitCode, stderr, report: JSON.parse(String(stdout)) };
+    return { exitCode, stderr, report: parseOutput(args, String(stdout)) };
   }
 
   async #checkServiceLimit(objects: KubeObject[]): Promise<void> {

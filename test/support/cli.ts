@@ -1,5 +1,6 @@
 import { fileURLToPath } from 'node:url';
 import { execa } from 'execa';
+import { parseOutput } from './schema.ts';
 
 export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 export const PROGRAM = `${ROOT}bin/kubectl-proxy_doctor`;
@@ -18,5 +19,5 @@ export function runProgram(args, options = {}) {
 /** Runs the built program with `-o json`. */
 export async function runJson(args, options = {}) {
   const result = await runProgram([...args, '-o', 'json'], options);
-  return { exitCode: result.exitCode, stderr: result.stderr, report: JSON.parse(result.stdout) };
+  return { exitCode: result.exitCode, stderr: result.stderr, report: parseOutput(args, result.stdout) };
 }

@@ -2,7 +2,7 @@
 import { canonicalIp, cidrContains, familyOf } from '../../net/address.ts';
 import { type Endpoint, type EndpointSlice, objectKey, type Pod } from '../../snapshot/objects.ts';
 import type { ClusterView, ServiceState } from '../../snapshot/view.ts';
-import { counted } from '../../util.ts';
+import { counted, listed, unique } from '../../util.ts';
 import type { Check, ClusterContext, Observation, Step } from '../types.ts';
 import {
   checkedServices,
@@ -85,37 +85,61 @@ function deleteStep({ metadata }: EndpointSlice): Step {
   return kubectlStep('Delete the slice', true, metadata.namespace, 'delete', 'endpointslice', metadata.name);
 }
 
-function orphan({ cluster }: ClusterContext, health: ServiceHealth, slice: EndpointSlice): Observation[] {
-  // A slice that has just changed has an author, who may be a moment behind.
-  if (cluster.earlier.get(health.key)?.some(({ slices }) => !slices.includes(slice))) return [];
-  const abandoned = whyAbandoned(health, slice);
-  const dead = deadLines(cluster, health, slice);
-  const ready = (slice.endpoints ?? []).filter(takesTraffic).length;
-  if (dead.length === 0 && (!abandoned || ready === 0)) return [];
-  const { name, namespace, labels } = slice.metadata;
-  const effect =
-    dead.length > 0
-      ? `sends traffic to ${counted(dead.length, 'address', 'addresses')} whose Pod is gone`
-      : 'no longer follows its Pods';
-  // Deleting a slice is no fix when it is all that the Service has left.
-  const isLastResort = dead.length < ready && !selectorOf(health.service);
+interface Orphan {
+  slice: EndpointSlice;
+  abandoned: string | undefined;
+  dead: string[];
+  ready: number;
+}
+
+function repairStep({ service }: ServiceHealth, { slice, abandoned, dead, ready }: Orphan): Step {
+  if (abandoned && dead.length > 0) return deleteStep(slice);
+  const { namespace, labels } = slice.metadata;
+  // Without a selector, the addresses that still work would be lost with the slice.
+  const verb = dead.length < ready && !selectorOf(service) ? 'edit' : 'delete';
+  if (labels?.[MANAGED_BY_LABEL] === MIRRORING_CONTROLLER && !abandoned) {
+    const why = `${verb === 'edit' ? 'Correct' : 'Delete'} the Endpoints object that the slice mirrors`;
+    return kubectlStep(why, true, namespace, verb, 'endpoints', service.metadata.name);
+  }
+  if (verb === 'delete') return deleteStep(slice);
+  return kubectlStep('Correct the slice', true, namespace, 'edit', 'endpointslice', slice.metadata.name);
+}
+
+function orphaned({ cluster }: ClusterContext, health: ServiceHealth, slices: EndpointSlice[]): Observation[] {
+  const orphans = slices
+    // A slice that has just changed has an author, who may be a moment behind.
+    .filter((slice) => !cluster.earlier.get(health.key)?.some((old) => !old.slices.includes(slice)))
+    .map(
+      (slice): Orphan => ({
+        slice,
+        abandoned: whyAbandoned(health, slice),
+        dead: deadLines(cluster, health, slice),
+        ready: (slice.endpoints ?? []).filter(takesTraffic).length,
+      }),
+    )
+    .filter(({ abandoned, dead, ready }) => dead.length > 0 || (abandoned && ready > 0));
+  if (orphans.length === 0) return [];
+  const dead = unique(orphans.flatMap((orphan) => orphan.dead));
+  const names = listed(orphans.map(({ slice }) => slice.metadata.name));
   return [
     {
       code: 'endpoints-orphaned-slice',
       severity: dead.length > 0 ? 'error' : 'warning',
-      cause: objectKey(slice),
+      cause: health.key,
       services: [health.key],
-      ports: portRefs(health.ports.filter(({ family }) => family === slice.addressType)),
-      summary: `EndpointSlice ${name} of ${health.key} ${effect}`,
+      ports: portRefs(health.ports.filter(({ family }) => orphans.some(({ slice }) => slice.addressType === family))),
+      summary:
+        dead.length > 0
+          ? `${health.key} sends traffic to ${counted(dead.length, 'address', 'addresses')} with no Pod of its own, listed in ${names}`
+          : `${health.key} uses ${names}, which nothing keeps up to date`,
       evidence: [
         ...firstLines(dead, String),
-        abandoned ?? `the slice is managed by ${labels?.[MANAGED_BY_LABEL] ?? 'nobody'}`,
+        ...firstLines(orphans, ({ slice: { metadata }, abandoned }) => {
+          const why = abandoned ?? `it is managed by ${metadata.labels?.[MANAGED_BY_LABEL] ?? 'nobody'}`;
+          return `EndpointSlice ${metadata.name}: ${why}`;
+        }),
       ],
-      next: [
-        isLastResort
-          ? kubectlStep('Correct the slice', true, namespace, 'edit', 'endpointslice', name)
-          : deleteStep(slice),
-      ],
+      next: orphans.map((orphan) => repairStep(health, orphan)),
     },
   ];
 }
@@ -123,15 +147,15 @@ function orphan({ cluster }: ClusterContext, health: ServiceHealth, slice: Endpo
 function whyMisdescribed(
   pod: Pod,
   ip: string,
-  listed: Endpoint | undefined,
+  entry: Endpoint | undefined,
   publishesUnready: boolean,
 ): string | undefined {
   const who = `${ip}: Pod ${pod.metadata.name}`;
   const shouldTake = publishesUnready || (isActive(pod) && isReady(pod));
-  if (!listed) return shouldTake && isActive(pod) ? `${who} is in no slice` : undefined;
-  if (shouldTake === takesTraffic(listed)) return undefined;
+  if (!entry) return shouldTake && isActive(pod) ? `${who} is in no slice` : undefined;
+  if (shouldTake === takesTraffic(entry)) return undefined;
   if (shouldTake) return `${who} is ready, and its slice says that it is not`;
-  if (listed.targetRef?.name !== pod.metadata.name) return undefined;
+  if (entry.targetRef?.name !== pod.metadata.name) return undefined;
   return `${who} is ${isActive(pod) ? 'not ready' : 'terminating'}, and its slice says that it is ready`;
 }
 
@@ -141,10 +165,10 @@ function misdescribedLines(cluster: ClusterView, health: ServiceHealth, maintain
   if (cluster.time === undefined && pods.some(({ metadata }) => metadata.deletionTimestamp)) return [];
   // With only hand-written slices, no controller is expected to list the Pods.
   if (maintained.length === 0 && health.slices.length > 0) return [];
-  const listed = new Map<string, Endpoint>();
+  const entries = new Map<string, Endpoint>();
   for (const slice of maintained) {
     for (const endpoint of slice.endpoints ?? []) {
-      if (takesTraffic(endpoint) || !listed.has(ipOf(endpoint))) listed.set(ipOf(endpoint), endpoint);
+      if (takesTraffic(endpoint) || !entries.has(ipOf(endpoint))) entries.set(ipOf(endpoint), endpoint);
     }
   }
   const lines: string[] = [];
@@ -153,7 +177,7 @@ function misdescribedLines(cluster: ClusterView, health: ServiceHealth, maintain
     if (hasFinished(pod) || (cluster.nodes.size > 0 && !cluster.nodes.has(pod.spec.nodeName ?? ''))) continue;
     for (const ip of addressesOf(pod)) {
       if (!ports.some(({ family }) => family === familyOf(ip))) continue;
-      const line = whyMisdescribed(pod, ip, listed.get(ip), service.spec.publishNotReadyAddresses === true);
+      const line = whyMisdescribed(pod, ip, entries.get(ip), service.spec.publishNotReadyAddresses === true);
       if (line) lines.push(line);
     }
   }
@@ -216,7 +240,7 @@ export const slicesCheck: Check<ClusterContext> = {
         (slice) => hasSelector && isControlled(slice) && !whyAbandoned(health, slice),
       );
       const others = health.slices.filter((slice) => !maintained.includes(slice));
-      return [...others.flatMap((slice) => orphan(context, health, slice)), ...stale(context, health, maintained)];
+      return [...orphaned(context, health, others), ...stale(context, health, maintained)];
     });
     const ownerless = [...cluster.services.values()].filter(({ service, key }) => !service && scope.includes(key));
     return { observations: [...wrong, ...ownerless.flatMap(leftBehind)] };

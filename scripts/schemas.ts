@@ -1,0 +1,258 @@
+// The files in schema/. Each `satisfies` makes tsc complain when a type gains a field that its schema lacks.
+import * as z from 'zod';
+import type { Trace } from '../src/checks/trace/types.ts';
+import { AREAS, SEVERITIES } from '../src/checks/types.ts';
+import type { CleanedPod } from '../src/collect/cleanup.ts';
+import { ERROR_CODES } from '../src/errors.ts';
+import { FAMILIES } from '../src/net/address.ts';
+import { PROTOCOLS } from '../src/net/socket.ts';
+import { PROXY_MODES } from '../src/proxy/types.ts';
+import { BASELINE_FORMAT } from '../src/report/baseline-format.ts';
+import type { DiffReport } from '../src/report/diff.ts';
+import type { Explanation } from '../src/report/explain.ts';
+import { PART_NAMES, type RulesReport } from '../src/report/rules.ts';
+import type { ErrorReport, Report, WatchLine } from '../src/report/types.ts';
+
+/** A schema for a type, with any string where the type has a set of names that may grow. */
+type SchemaFor<Type> = z.ZodType<Widened<Type>>;
+type Widened<Type> = Type extends string
+  ? string
+  : Type extends object
+    ? { [Key in keyof Type]: Widened<Type[Key]> }
+    : Type;
+
+const text = z.string();
+const texts = z.array(text);
+const count = z.int().min(0);
+const port = z.int().min(0).max(65535);
+const share = z.number().min(0).max(1);
+const schemaVersion = z.literal(1);
+const status = z.enum(['healthy', 'problems', 'incomplete']);
+const state = z.enum(['checked', 'not-checked', 'not-applicable']);
+const mode = z.enum(PROXY_MODES);
+const protocol = z.enum(PROTOCOLS);
+const family = z.enum(FAMILIES);
+const id = text.regex(/^[0-9a-f]{8}$/);
+const code = text
+  .regex(new RegExp(`^(${AREAS.join('|')})-[a-z0-9-]+$`))
+  .describe('`explain` lists the codes. Releases add more.');
+const services = texts.describe('Each is `namespace/name`.');
+const portRef = z.object({ name: text.describe('Empty for a port with no name.'), protocol, family });
+
+const finding = z.object({
+  id: id.describe('Stable from run to run.'),
+  causeId: id.describe('The same for one cause, whichever Services and nodes it touches.'),
+  code,
+  severity: z.enum(SEVERITIES),
+  confirmed: z.boolean().describe('False when there was only one reading.'),
+  services,
+  ports: z.array(portRef),
+  nodes: texts,
+  summary: text,
+  evidence: texts,
+  next: z.array(
+    z.object({
+      why: text,
+      changes: z.boolean(),
+      command: text.describe('Quoted for a POSIX shell.'),
+      node: text.optional().describe('Set when it is to be run as root on this node.'),
+    }),
+  ),
+  causedBy: id.optional(),
+  accepted: z.object({ reason: text, expires: text.optional() }).optional().describe('Set when a baseline accepts it.'),
+});
+
+const coverage = z.array(
+  z.object({
+    check: z.enum(AREAS),
+    required: z.boolean(),
+    nodes: texts.describe("Empty for a check of the API's objects."),
+    state,
+    reasonCode: text.optional(),
+    reason: text.optional(),
+  }),
+);
+
+const endpointRow = portRef.extend({
+  service: text,
+  port,
+  usable: z.boolean().describe('Some endpoint takes traffic.'),
+  ready: count,
+  total: count.describe('Its endpoints, and the Pods that are not endpoints yet.'),
+  reasons: texts,
+  endpoints: z.array(
+    z.object({
+      state: z
+        .enum(['ready', 'unready', 'draining', 'terminating'])
+        .describe('`draining` is terminating but still serving.'),
+      address: text.optional(),
+      pod: text.optional(),
+      node: text.optional(),
+      reason: text.optional(),
+    }),
+  ),
+});
+
+const report = z.object({
+  schemaVersion,
+  status,
+  scope: z.object({
+    nodes: texts,
+    sampled: z.boolean(),
+    totalNodes: count.optional().describe('How many Linux nodes the sample was drawn from.'),
+    targets: texts,
+    serviceCount: count,
+  }),
+  proxies: z.array(
+    z.object({
+      nodes: texts,
+      mode: mode.nullable(),
+      version: text.nullable(),
+      configSource: z.enum(['override', 'configz', 'configmap', 'flags', 'inferred']),
+      replacement: text.optional(),
+      syncSeconds: z.number().optional(),
+      programmingLatencySeconds: z.number().optional(),
+    }),
+  ),
+  findings: z.array(finding).describe('Most severe first, and each cause before its effects.'),
+  coverage,
+  notes: texts,
+  endpoints: z.array(endpointRow).optional().describe('From the `endpoints` subcommand only.'),
+}) satisfies SchemaFor<Report>;
+
+const problem = z.object({ code: z.enum(ERROR_CODES), message: text, hint: text.optional() });
+const error = z.object({ schemaVersion, status: z.literal('error'), error: problem }) satisfies SchemaFor<ErrorReport>;
+
+const line = z.object({ schemaVersion, time: z.iso.datetime() });
+const watch = z.union([
+  line.extend({ event: z.enum(['appeared', 'cleared']), finding }),
+  line.extend({ event: z.literal('changed'), finding, replaces: z.array(id) }),
+  line.extend({ event: z.literal('coverage'), coverage }),
+  line.extend({ event: z.literal('status'), status }),
+  line.extend({ event: z.literal('error'), error: problem }),
+]) satisfies SchemaFor<WatchLine>;
+
+const traceStep = z.object({
+  chain: text,
+  rule: text,
+  number: count.optional(),
+  kubeProxy: z.boolean(),
+  chance: share.optional(),
+  undecided: z.object({ dependsOn: text, assumed: z.enum(['match', 'no-match']) }).optional(),
+});
+
+const trace = z.object({
+  schemaVersion,
+  node: text,
+  service: text.optional(),
+  sender: z.object({ kind: z.enum(['node', 'pod', 'outside']), ip: text, port: port.optional() }),
+  destination: z.object({ ip: text, port, protocol }),
+  outcomes: z.array(
+    z.object({
+      verdict: z.enum(['forward', 'reject', 'drop', 'untouched', 'unknown']),
+      probability: share,
+      backend: text.optional().describe('Set for `forward`.'),
+      masquerade: z.boolean().optional().describe('Set for `forward`.'),
+      summary: text,
+      steps: z.array(traceStep),
+    }),
+  ),
+  notes: texts,
+  probe: z
+    .object({
+      result: z.enum(['connected', 'answered', 'refused', 'no-answer', 'no-client', 'failed']),
+      backend: text.optional(),
+      agrees: z.boolean().optional(),
+      summary: text,
+    })
+    .optional(),
+}) satisfies SchemaFor<Trace>;
+
+const difference = z.object({
+  tool: text,
+  family,
+  table: text.optional(),
+  kind: z.enum(['table', 'chain', 'set', 'server', 'device']),
+  name: text,
+  change: z.enum(['missing', 'extra', 'altered']),
+  services,
+  residue: text.optional().describe('Set when the difference is harmless, and does not count for the exit code.'),
+  lines: z.array(
+    z.object({
+      sign: z.enum(['-', '+', ' ']).describe('`-` is expected and absent, `+` is present and not expected.'),
+      text,
+    }),
+  ),
+});
+
+const diff = z.object({
+  schemaVersion,
+  status,
+  nodes: z.array(
+    z.object({
+      node: text,
+      mode: mode.optional(),
+      version: text.optional(),
+      state,
+      reasonCode: text.optional(),
+      reason: text.optional(),
+      confirmed: z.boolean(),
+      differences: z.array(difference),
+    }),
+  ),
+  notes: texts,
+}) satisfies SchemaFor<DiffReport>;
+
+const rules = z.object({
+  schemaVersion,
+  node: text,
+  mode,
+  version: text,
+  configSource: text,
+  parts: z.array(z.object({ name: z.enum(PART_NAMES), loadWith: text, lines: texts })),
+}) satisfies SchemaFor<RulesReport>;
+
+const explanation = z.object({
+  code,
+  area: z.enum(AREAS),
+  title: text,
+  meaning: text,
+  severity: text,
+  causes: texts,
+  fixes: texts,
+  quiet: text.optional(),
+  effects: z.array(code),
+}) satisfies SchemaFor<Explanation>;
+
+const cleanedPod = z.object({
+  namespace: text,
+  name: text,
+  node: text,
+  outcome: z.enum(['removed', 'would-remove', 'in-use', 'failed']),
+  error: text.optional(),
+}) satisfies SchemaFor<CleanedPod>;
+
+export const SCHEMAS: Record<string, z.ZodType> = {
+  report: report.describe('What `diagnose`, `conntrack` and `endpoints` print.'),
+  error: error.describe('What any subcommand prints when it fails.'),
+  watch: watch.describe('One line of `diagnose --watch`.'),
+  trace: trace.describe('What `trace` prints.'),
+  diff: diff.describe('What `diff` prints.'),
+  rules: rules.describe('What `rules` prints.'),
+  explain: z.object({ schemaVersion, codes: z.array(explanation) }).describe('What `explain` prints.'),
+  cleanup: z
+    .object({ schemaVersion, namespace: text.optional(), pods: z.array(cleanedPod) })
+    .describe('What `cleanup` prints.'),
+  version: z.object({ schemaVersion, version: text }).describe('What `version` prints.'),
+  baseline: BASELINE_FORMAT.describe('The file of `--baseline` and `--write-baseline`.'),
+};
+
+/** By path. As `input`, objects stay open, so a script's copy still accepts output that has gained a field. */
+export function schemaFiles(): Record<string, string> {
+  return Object.fromEntries(
+    Object.entries(SCHEMAS).map(([name, schema]) => [
+      `schema/${name}.schema.json`,
+      `${JSON.stringify(z.toJSONSchema(schema, { target: 'draft-7', io: 'input' }), null, 2)}\n`,
+    ]),
+  );
+}
