@@ -2,7 +2,7 @@
 import { canonicalIp, cidrContains, familyOf } from '../../net/address.ts';
 import { type Endpoint, type EndpointSlice, objectKey, type Pod } from '../../snapshot/objects.ts';
 import type { ClusterView, ServiceState } from '../../snapshot/view.ts';
-import { counted, listed, unique } from '../../util.ts';
+import { counted, listed, memoize, unique } from '../../util.ts';
 import type { Check, ClusterContext, Observation, Step } from '../types.ts';
 import {
   checkedServices,
@@ -34,6 +34,13 @@ function isPodAddress({ objects }: ClusterView, ip: string): boolean {
   return objects.Node.some(({ spec }) => spec?.podCIDRs?.some((cidr) => cidrContains(cidr, ip)));
 }
 
+const hostsOf = memoize((pods: Pod[]) => new Set(pods.map(({ spec }) => spec.nodeName)));
+
+/** The view role cannot list Nodes, but Pods name theirs. */
+function isOwnNode(cluster: ClusterView, name: string): boolean {
+  return cluster.nodes.has(name) || hostsOf(cluster.objects.Pod).has(name);
+}
+
 /** Why this ready endpoint leads to no Pod, if that is certain. */
 function whyDead(
   cluster: ClusterView,
@@ -54,7 +61,7 @@ function whyDead(
   const pod = podOf(cluster, targetRef, namespace);
   if (pod && !hasFinished(pod) && addressesOf(pod).includes(ip)) return undefined;
   // Multi-cluster controllers name Pods that run elsewhere.
-  const isLocal = isControlled(slice) || !labels?.[MANAGED_BY_LABEL] || health.pods || cluster.nodes.has(nodeName);
+  const isLocal = isControlled(slice) || !labels?.[MANAGED_BY_LABEL] || health.pods || isOwnNode(cluster, nodeName);
   if (!isLocal || !podsWereRead(cluster, targetRef.namespace ?? namespace)) return undefined;
   if (health.pods?.some((other) => isActive(other) && addressesOf(other).includes(ip))) return undefined;
   const own = pod ? addressesOf(pod) : [];
