@@ -3,6 +3,8 @@ import stringWidth from 'string-width';
 export interface Terminal {
   colour: boolean;
   width: number;
+  /** Known only for a terminal. */
+  height?: number;
 }
 
 const DEFAULT_WIDTH = 80;
@@ -39,13 +41,14 @@ export function isInteractive(stream: { isTTY?: boolean }, env: Record<string, s
 }
 
 export function terminalOf(
-  stream: { isTTY?: boolean; columns?: number },
+  stream: { isTTY?: boolean; columns?: number; rows?: number },
   env: Record<string, string | undefined>,
 ): Terminal {
   const stated = /^\d{1,4}$/.test(env.COLUMNS ?? '') ? Number(env.COLUMNS) : 0;
   return {
     colour: isInteractive(stream, env) && !env.NO_COLOR,
     width: Math.max(NARROWEST, stream.columns || stated || DEFAULT_WIDTH),
+    height: stream.rows || undefined,
   };
 }
 

@@ -13,7 +13,7 @@ const AREA_NAMES: Record<Area, string> = {
   conntrack: 'conntrack',
   endpoints: 'endpoints',
   service: 'Service specs',
-  proxy: 'kube-proxy health',
+  proxy: 'proxy health',
   host: 'host settings',
 };
 
@@ -51,7 +51,7 @@ export function verifiedLines({ coverage }: Report, options: TextOptions): strin
     .filter(([, entries]) => entries.some(({ state }) => state === 'checked'))
     .filter(([, entries]) => entries.every(({ state }) => state !== 'not-checked'))
     .map(([area]) => AREA_NAMES[area]);
-  return whole.length > 0 ? prose(`Checked: ${whole.join(', ')}.`, options, '', '  ') : [];
+  return whole.length > 0 ? prose(`Checked: ${whole.join(', ')}`, options, '', '  ') : [];
 }
 
 export function sampleLines({ scope }: Report, options: TextOptions): string[] {

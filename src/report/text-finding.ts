@@ -1,4 +1,5 @@
 // One finding as lines of text, shared by the report, the watch and the full-screen view.
+import stringWidth from 'string-width';
 import type { Severity } from '../checks/types.ts';
 import { counted, listed, unique } from '../util.ts';
 import { clip, paint, plainText, type Style, type Terminal, wrapText } from './terminal.ts';
@@ -7,8 +8,8 @@ import type { Finding, NextCommand } from './types.ts';
 export interface TextOptions extends Terminal {
   /** Leaves nothing out. */
   wide: boolean;
-  /** Shows all of a finding's proof and commands, but still shortens its lists of names. */
-  allProof?: boolean;
+  /** How many rows a finding's proof may take. With Infinity, all of its commands are shown too. */
+  proofRows?: number;
 }
 
 export const SEVERITY_WORDS: Record<Severity, string> = { error: 'error', warning: 'warning', info: 'note' };
@@ -17,7 +18,7 @@ export const SEVERITY_STYLES: Record<Severity, Style> = { error: 'red', warning:
 /** Longer lines of prose are hard to read, however wide the terminal. */
 const WIDEST_PROSE = 120;
 const MOST_PROSE_ROWS = 6;
-const MOST_PROOF_ROWS = 5;
+const MOST_PROOF_ROWS = 6;
 const MOST_COMMANDS = 2;
 
 /** Wrapped sentences. A cluster decides how long its messages are, so only `wide` shows them at any length. */
@@ -48,26 +49,32 @@ function heading(finding: Finding, options: TextOptions): string[] {
   return [`${title}:`, ...prose(place, options, '  ')];
 }
 
+/** A comment takes half the room to repeat the Service's name. Only the backend that it names is news. */
+export function briefRule(rule = ''): string {
+  const backend = / -> ([^"]+)"/.exec(rule)?.[1];
+  return rule.replace(/-m comment --comment (?:"[^"]*"|\S+) ?| comment "[^"]*"/, '') + (backend ? ` (${backend})` : '');
+}
+
 function proof(finding: Finding, options: TextOptions): string[] {
+  const { width, wide, proofRows = MOST_PROOF_ROWS } = options;
   const gutter = `  ${paint(options, 'dim', '│')} `;
   const lines = finding.evidence.flatMap((entry) => entry.trimEnd().split(/\r?\n/));
-  if (options.wide) return lines.map((line) => gutter + plainText(line));
-  if (options.allProof) return lines.flatMap((line) => wrapText(plainText(line), options.width, gutter, `${gutter}  `));
+  if (wide) return lines.map((line) => gutter + plainText(line));
   const rows: string[] = [];
   let shown = 0;
   for (const line of lines) {
-    const room = options.width - 6;
-    const safe = clip(plainText(line).replace(/(?<=\S) {2,}/g, ' '), room * 3);
-    const wrapped = safe.length <= room + 2 ? [gutter + safe] : wrapText(safe, options.width, gutter, `${gutter}  `);
-    // Saying that one row was left out takes as much room as showing it.
-    const spare = shown === lines.length - 1 ? 1 : 0;
-    if (shown > 0 && rows.length + wrapped.length > MOST_PROOF_ROWS - 1 + spare) break;
+    // Someone else's rule is known by its comment.
+    const text = plainText(/-A KUBE-/.test(line) ? briefRule(line) : line).replace(/(?<=\S) {2,}/g, ' ');
+    const whole = proofRows === Infinity ? text : clip(text, (width - 8) * 3);
+    const wrapped = wrapText(whole, width, gutter, `${gutter}  `);
+    if (shown > 0 && rows.length + wrapped.length > proofRows) break;
     rows.push(...wrapped);
     shown++;
   }
-  if (shown < lines.length)
-    rows.push(gutter + paint(options, 'dim', `… ${counted(lines.length - shown, 'more line')}`));
-  return rows;
+  if (shown === lines.length) return rows;
+  const more = paint(options, 'dim', `[+${lines.length - shown} more]`);
+  const last = `${rows.at(-1)} ${more}`;
+  return stringWidth(last) <= width ? rows.with(-1, last) : [...rows, gutter + more];
 }
 
 /** The command stands alone on its line and is never wrapped or cut, so that it can be pasted. */
@@ -108,7 +115,7 @@ export function findingInFull(finding: Finding, options: TextOptions, effects: s
     options.wide ? particulars(finding, options) : [],
     proof(finding, options),
     effects,
-    (options.wide || options.allProof ? finding.next : chosenSteps(finding.next)).flatMap((next) =>
+    (options.wide || options.proofRows === Infinity ? finding.next : chosenSteps(finding.next)).flatMap((next) =>
       step(next, options),
     ),
   ].flat();

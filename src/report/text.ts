@@ -134,8 +134,11 @@ function varied(causes: Cause[]): Cause[] {
 function causeSections(causes: Cause[], options: TextOptions): string[][] {
   if (options.wide) return causes.map((cause) => causeLines(cause, options));
   const ordered = varied(causes);
-  const full = ordered.slice(0, MOST_IN_FULL).map((cause) => causeLines(cause, options));
-  const rest = ordered.slice(MOST_IN_FULL).map(({ finding }) => finding);
+  // A list of one would save little, and cost that cause its next command.
+  const count = causes.length > MOST_IN_FULL + 1 ? MOST_IN_FULL : causes.length;
+  const share = { ...options, proofRows: count > 1 ? Math.max(3, 6 - count) : undefined };
+  const full = ordered.slice(0, count).map((cause) => causeLines(cause, share));
+  const rest = ordered.slice(count).map(({ finding }) => finding);
   if (rest.length === 0) return full;
   const left = rest.slice(MOST_IN_A_LINE);
   return [
@@ -213,5 +216,8 @@ export function renderText(report: Report, options: TextOptions): string {
     hintLines(report, shown, options),
   ].flat();
   const sections = [opening, ...causeSections(shown, options), closing].filter((lines) => lines.length > 0);
-  return `${sections.map((lines) => lines.join('\n')).join('\n\n')}\n`;
+  const text = `${sections.map((lines) => lines.join('\n')).join('\n\n')}\n`;
+  // The verdict must not be the part that has scrolled away.
+  const scrolls = options.height !== undefined && text.split('\n').length >= options.height;
+  return scrolls ? `${text}${verdictLine(report, options)}\n` : text;
 }

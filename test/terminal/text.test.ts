@@ -14,7 +14,7 @@ describe('the verdict', () => {
     expect(lines(report())).toEqual([
       'HEALTHY: no problem found (5 Services on 2 nodes)',
       'node-1 and node-2: kube-proxy 1.34.3, iptables, programming latency 420 ms',
-      'Checked: rules, conntrack, endpoints.',
+      'Checked: rules, conntrack, endpoints',
     ]);
   });
 
@@ -35,7 +35,7 @@ describe('the verdict', () => {
 
 test('an area with a gap is not listed as checked, and the gap comes with its way out', () => {
   const output = text(report({ gaps: [gap('rules', ['node-2'])] }));
-  expect(output).toContain('Checked: conntrack, endpoints.');
+  expect(output).toContain('Checked: conntrack, endpoints\n');
   expect(output).toContain('NOT CHECKED\n  rules on node-2: The kubelet is down. Start it.');
 });
 
@@ -96,6 +96,12 @@ describe('a large incident', () => {
     expect([...services, ...nodes].filter((name) => !words.has(name))).toEqual([]);
     expect(text(large, { wide: true }).match(/^(ERROR|NOTE) /gm)).toHaveLength(findings.length);
   });
+});
+
+test('a report taller than the terminal ends with its verdict too', () => {
+  const made = report({ findings: [finding()] });
+  expect(lines(made, { height: 5 }).at(-1)).toBe(lines(made)[0]);
+  expect(text(made, { height: 24 })).toBe(text(made));
 });
 
 test('colour adds nothing to the words', () => {

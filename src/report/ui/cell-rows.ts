@@ -1,7 +1,7 @@
 // The tabs of an open cell, as rows of text.
 import wrapAnsi from 'wrap-ansi';
 import { fitted, paint, plainText, type Terminal, wrapText } from '../terminal.ts';
-import { findingInFull, prose } from '../text-finding.ts';
+import { briefRule, findingInFull, prose } from '../text-finding.ts';
 import type { Cell, Grid } from './grid.ts';
 import type { Tab } from './state.ts';
 
@@ -40,7 +40,7 @@ function limited<Item>(items: Item[], draw: (item: Item) => string[], command: s
 }
 
 function findingLines(grid: Grid, cell: Cell, screen: Terminal): string[] {
-  const options = { ...screen, wide: false, allProof: true };
+  const options = { ...screen, wide: false, proofRows: Infinity };
   const gaps = grid
     .gapsAt(cell)
     .flatMap(({ check, state, reason }) => prose(`${check} ${state.replace('-', ' ')}: ${reason}`, options, '', '  '));
@@ -53,17 +53,12 @@ function findingLines(grid: Grid, cell: Cell, screen: Terminal): string[] {
   ];
 }
 
-/** A comment takes half the room to repeat the Service's name. Only the backend that it names is news. */
-function brief(rule = ''): string {
-  const backend = / -> ([^"]+)"/.exec(rule)?.[1];
-  return rule.replace(/-m comment --comment (?:"[^"]*"|\S+) ?| comment "[^"]*"/, '') + (backend ? ` (${backend})` : '');
-}
-
 function pairLines(pair: RulePair, screen: Terminal): string[] {
   if ('heading' in pair) return [paint(screen, 'bold', plainText(pair.heading))];
   const half = Math.floor((screen.width - 4) / 2);
   const { same } = pair;
-  const shorten = same || brief(pair.expected) !== brief(pair.actual) ? brief : (text: string): string => text;
+  const shorten =
+    same || briefRule(pair.expected) !== briefRule(pair.actual) ? briefRule : (text: string): string => text;
   const side = (text: string | undefined, sign: string): string[] =>
     text === undefined
       ? []
