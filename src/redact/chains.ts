@@ -93,6 +93,11 @@ export class ChainNames {
     );
   }
 
+  /** A rule's comment, which may name a chain. A number that stands alone counts something, and names nothing. */
+  comment(text: string): string {
+    return text.replace(/[^\s"]+/g, (piece) => (/^\d{1,4}$/.test(piece) ? piece : this.rename(piece)));
+  }
+
   endpointOf(name: string): MovedEndpoint | undefined {
     return this.#find(name)?.[1].endpoint;
   }

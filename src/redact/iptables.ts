@@ -13,8 +13,8 @@ const PIECE = new RegExp(
 
 function redactRule(rule: string, table: IptablesTable, names: Names, chains: ChainNames): string {
   return rule.replace(PIECE, (piece: string, flag: string | undefined, value: string) => {
-    if (flag === undefined) return piece[0] === '"' ? names.comment(piece) : names.addresses.inText(piece);
-    if (value[0] === '"') return `${flag} ${names.comment(value)}`;
+    if (flag === undefined) return piece[0] === '"' ? chains.comment(piece) : names.addresses.inText(piece);
+    if (value[0] === '"') return `${flag} ${chains.comment(value)}`;
     const isBuiltInTarget = flag === '-j' && !table.chains.has(value) && /^[A-Z]+$/.test(value);
     return isBuiltInTarget ? piece : `${flag} ${chains.rename(value)}`;
   });

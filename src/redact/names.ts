@@ -56,11 +56,6 @@ export class Names {
     });
   }
 
-  /** A rule's comment. A number that stands alone counts something, and names nothing. */
-  comment(text: string): string {
-    return text.replace(/\S+/g, (piece) => (/^\d{1,4}$/.test(piece) ? piece : this.name(piece)));
-  }
-
   /** From now on, `prose` replaces this name wherever it stands alone. */
   learn(name: string | undefined): void {
     if (name) this.#known.add(name).add(name.split('.')[0] as string);

@@ -14,7 +14,7 @@ function redactText(text: string, names: Names, chains: ChainNames): string {
     PIECE,
     (piece: string, device?: string, quoted?: string, lead?: string, name?: string, set?: string) => {
       if (device) return piece;
-      if (quoted) return names.comment(quoted);
+      if (quoted) return chains.comment(quoted);
       if (name) return lead + chains.rename(name);
       const members = set?.match(/[^\s{},]+/g)?.flatMap(cidrsOfRange);
       return (
@@ -51,7 +51,7 @@ function reordered(rules: string[], names: Names, chains: ChainNames): string[] 
 
 export function redactNftTable(table: NftTable, names: Names, chains: ChainNames): NftTable {
   const redact = (text: string): string => redactText(text, names, chains);
-  const comment = (text: string | undefined): string | undefined => text && names.comment(text);
+  const comment = (text: string | undefined): string | undefined => text && chains.comment(text);
   const redactChain = ([name, chain]: [string, NftChain]): [string, NftChain] => [
     chains.rename(name),
     { ...chain, comment: comment(chain.comment), rules: reordered(chain.rules, names, chains).map(redact) },
@@ -63,7 +63,7 @@ export function redactNftTable(table: NftTable, names: Names, chains: ChainNames
         (each) => [key(each), redact(value)] as const,
       ),
     );
-    const comments = [...(set.elementComments ?? [])].map(([text, note]) => [key(text), names.comment(note)] as const);
+    const comments = [...(set.elementComments ?? [])].map(([text, note]) => [key(text), chains.comment(note)] as const);
     return [
       chains.rename(name),
       { ...set, comment: comment(set.comment), elements: new Map(elements), elementComments: new Map(comments) },

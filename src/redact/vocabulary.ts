@@ -2,11 +2,11 @@
 
 /** kube-proxy's comments, chains and sets. */
 const RULES = `accept accepted access active addresses affinity all allow and are back balancer balancing be block by canary
-  case chain check cidr circuit cluster clusterip clusterips connections conntrack destination destinations dnat drop dropped
+  case chain check cid cidr circuit cluster clusterip clusterips connections conntrack destination destinations dnat drop dropped
   dst endpoint endpoints established ext external externalip externally externaltrafficpolicy filter firewall for forward
   forwarding from fw hairpin has hash health helper hint in incoming input internal invalid ip ips is kubelet last lb load
   loadbalancer loadbalancersourceranges local localhost localnet loop mangle mark marked masq masquerade masquerading must nat
-  no node nodeport nodeports not note of on or out output outside packet packets pod pods port portal portals ports post
+  no node nodeport nodeports not note of on or other out output outside packet packets pod pods port portal portals ports post
   postrouting pre prerouting purpose ranges raw reach redirect reject requiring route rule rules security sep service services
   short snat solving source sourcerange src subject svc svl that the this to traffic trying type unallocated vip visible vmap
   will with xlb`;

@@ -79,7 +79,7 @@ function sectionsOf(output: RawOutput, state: NodeState): Section[] {
   }
   const { sections, strays } = splitOutput(output);
   const [first] = strays;
-  if (sections.length === 0 && (first !== undefined || output.text.trim() === '')) {
+  if (sections.length === 0) {
     state.notes.push(`${output.name} was not recognised, and is ignored.`);
   } else if (first !== undefined && !output.kind) {
     state.notes.push(`${output.name}:${first + 1}: ignored ${counted(strays.length, 'line')} of other text.`);

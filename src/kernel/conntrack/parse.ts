@@ -55,7 +55,12 @@ function plainOfSaved(text: string): string {
     `${value('-p')} 0 ${value('-t')} ${value('--state')}`,
     tuple(['-s', '-d', '--sport', '--dport']),
     value('-u').includes('SEEN_REPLY') ? '' : '[UNREPLIED]',
-    tuple(['-r', '-q', '--reply-port-src', '--reply-port-dst']),
+    tuple([
+      words.includes('-g') ? '-g' : '-r',
+      words.includes('-n') ? '-n' : '-q',
+      '--reply-port-src',
+      '--reply-port-dst',
+    ]),
     value('-u').includes('ASSURED') ? '[ASSURED]' : '',
     `zone=${value('-w') || 0}`,
   ].join(' ');

@@ -1,27 +1,25 @@
 // What surrounds an output once it has been through a terminal, a ticket or a support script.
 import { stripVTControlCharacters } from 'node:util';
 
-/** Removes what every line of a pasted block starts with: indentation, or the marks of a quoted mail. */
-function withoutMargin(lines: string[]): void {
-  let margin = '';
-  let atStart = true;
-  lines.forEach((line, index) => {
-    if (line === '') return;
-    const isFence = FENCE.test(line);
-    if (atStart || isFence || !line.startsWith(margin.trimEnd())) margin = /^(?:> ?)*\s*/.exec(line)?.[0] ?? '';
-    else if (!line.startsWith(margin) && line !== margin.trimEnd()) margin = '';
-    atStart = false;
-    if (margin !== '') lines[index] = line.slice(margin.length);
-  });
+/** Indentation, or the marks of a quoted mail. */
+export function marginOf(line: string): string {
+  return /^[> \t]*/.exec(line)?.[0] ?? '';
+}
+
+/** Takes the margin off the lines from `first` on, for as long as they have it. */
+export function removeMargin(lines: string[], first: number, margin: string): void {
+  for (let index = first; index < lines.length; index++) {
+    const line = lines[index] as string;
+    if (!line.startsWith(margin) && line !== margin.trimEnd() && line !== '') return;
+    lines[index] = line.slice(margin.length);
+  }
 }
 
 /** One entry for each line of the file, so that messages can give line numbers. */
 export function cleanLines(text: string): string[] {
   let plain = text.includes('\u001b') ? stripVTControlCharacters(text) : text;
   if (/[\u00a0\ufeff\u200b]/.test(plain)) plain = plain.replace(/[\ufeff\u200b]/g, '').replaceAll('\u00a0', ' ');
-  const lines = plain.split(plain.includes('\n') ? '\n' : '\r').map((line) => line.trimEnd());
-  withoutMargin(lines);
-  return lines;
+  return plain.split(plain.includes('\n') ? '\n' : '\r').map((line) => line.trimEnd());
 }
 
 /** Ends an output. */
@@ -54,4 +52,11 @@ export const HARMLESS =
 export const TOOL_MISSING = /not found|not installed|No such file or directory/i;
 
 export const FAILURE =
-  /not found|not installed|No such file|Permission denied|not permitted|Segmentation fault|core dumped|^Killed|^\^C|incompatible|^error\b|: error|Operation failed|terminated with exit code|^\W*(\.\.\.|…|snip|truncated|omitted)\W*$/i;
+  /not found|not installed|No such file|Permission denied|not permitted|Segmentation fault|core dumped|^Killed|^\^C|incompatible|^error\b|: error|Operation failed|terminated with exit code/i;
+
+/** How people and tools mark what they left out. */
+export const ELISION = /^\W{0,9}(\.\.\.|…)\W{0,9}$|^\W{1,9}[\w ]{0,30}\b(snip|snipped|truncated|omitted|more lines)\b/i;
+
+/** An address that someone has blanked out by hand. */
+export const BLANKED_ADDRESS =
+  /\.[xX*]{1,3}(?:\.[\dxX*]{1,3}\b|[:/]\d)|<redacted>|\[redacted\]|<REDACTED>|\[REDACTED\]/;

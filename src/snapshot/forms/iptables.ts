@@ -57,9 +57,12 @@ function parse({ form, lines }: Section): Parsed<DumpedTable[]> {
 }
 
 /** The kernel refuses a jump to a chain that does not exist, so a dump with one has lost lines. */
-function danglingJump(table: DumpedTable): Flaw | undefined {
+function signOfEditing(table: DumpedTable): Flaw | undefined {
   for (const { rules } of table.chains.values()) {
     for (const rule of rules) {
+      if (rule.includes(' -A ') && / -j \S+.* -A /.test(rule)) {
+        return { line: table.line, code: 'unreadable', cause: 'two rules of this table are joined in one line' };
+      }
       const at = rule.lastIndexOf(' ') + 1;
       const isJump = rule.startsWith('KUBE-', at) && rule.startsWith('-j ', at - 3);
       if (!isJump || table.chains.has(rule.slice(at))) continue;
@@ -82,7 +85,7 @@ function entriesOf(section: Section): Entry[] {
   return tables.map((table, index) => {
     nameTable(table, section);
     if (trusted) return { section, table, family, backend, flaw };
-    table.flaw ??= danglingJump(table);
+    table.flaw ??= signOfEditing(table);
     return { section, table, family: shown[index] ?? family, backend: table.backend ?? backend, flaw };
   });
 }

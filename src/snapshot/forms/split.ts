@@ -2,7 +2,18 @@
 import type { Flaw } from '../../kernel/parsed.ts';
 import { withoutCredentials } from '../credentials.ts';
 import type { RawOutput } from '../types.ts';
-import { cleanLines, commandIn, FAILURE, FENCE, HARMLESS, TOOL_MISSING } from './clutter.ts';
+import {
+  BLANKED_ADDRESS,
+  cleanLines,
+  commandIn,
+  ELISION,
+  FAILURE,
+  FENCE,
+  HARMLESS,
+  marginOf,
+  removeMargin,
+  TOOL_MISSING,
+} from './clutter.ts';
 import { belongsTo, FORMS, type FormName, formStartedBy } from './forms.ts';
 import { type Hint, hintOfCommand, hintOfKind, hintOfName } from './hint.ts';
 import { endOfJson, topicOfJson } from './json.ts';
@@ -39,13 +50,24 @@ function findBlocks(lines: string[]): Block[] {
   const blocks = [block];
   let span: Span | undefined;
   for (let index = 0; index < lines.length; index++) {
-    const line = lines[index] as string;
+    let line = lines[index] as string;
     if (line === '') continue;
     if (span && belongsTo(span.form, line) && !(line[0] === 'I' && RESTARTS.test(line))) {
       // Whatever lay between is for the parser to judge.
       while ((block.strays.at(-1) ?? -1) > span.last) block.strays.pop();
       span.last = index;
       continue;
+    }
+    const margin = marginOf(line);
+    const inner = line.slice(margin.length);
+    if (
+      margin &&
+      (formStartedBy(inner, lines[index + 1]?.slice(margin.length)) ||
+        commandIn(inner) ||
+        (!span && HARMLESS.test(inner)))
+    ) {
+      removeMargin(lines, index, margin);
+      line = inner;
     }
     const harmless = HARMLESS.test(line);
     const form = harmless && line[0] !== '#' ? undefined : formStartedBy(line, lines[index + 1] || lines[index + 2]);
@@ -127,20 +149,33 @@ function sectionOfSilence(block: Block, lines: string[], common: Common): Sectio
   return { ...base, lines: [], form: 'failed', flaw: { line: 0, code, cause } };
 }
 
+/** Signs that someone has edited the output by hand. */
+function editFlaw(section: Section, elided: number | undefined, hasBlanks: boolean): Flaw | undefined {
+  if (elided !== undefined)
+    return { line: elided - section.offset, code: 'filtered', cause: 'lines were left out here' };
+  const line =
+    hasBlanks && section.topic !== 'objects' ? section.lines.findIndex((text) => BLANKED_ADDRESS.test(text)) : -1;
+  return line < 0
+    ? undefined
+    : { line, code: 'unreadable', cause: 'an address was blanked out; `capture --redact` does that safely' };
+}
+
 export function splitOutput({ name, text, kind }: RawOutput): Split {
   const lines = cleanLines(text);
   const blocks = findBlocks(lines);
   const ofFile = kind ? hintOfKind(kind) : hintOfName(name);
   const split: Split = { sections: [], strays: [] };
+  const hasBlanks = !kind && BLANKED_ADDRESS.test(text);
   for (const block of blocks) {
     const { command, warnings } = block;
     const ofCommand = command && !kind ? hintOfCommand(command) : {};
     const hint = ofCommand.topic ? ofCommand : { ...ofFile, filter: ofCommand.filter };
     const common = { file: name, trusted: kind !== undefined, hint, warnings, command };
     const strays = new Set(block.strays);
+    const elided = block.strays.find((index) => ELISION.test(lines[index] as string));
     for (const span of block.spans) {
       const section = sectionOfSpan(span, strays, lines, common);
-      if (section) split.sections.push(section);
+      if (section) split.sections.push({ ...section, flaw: section.flaw ?? editFlaw(section, elided, hasBlanks) });
       else strays.add(span.first);
     }
     // Silence is an answer only when the shell's next prompt shows that the command ended.

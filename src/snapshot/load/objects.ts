@@ -24,6 +24,8 @@ const isKind = (kind: unknown): kind is ObjectKind => OBJECT_KINDS.includes(kind
 /** Other API groups reuse these kinds' names, as Knative does with Service. */
 const OWN_GROUPS = /^(v1|discovery\.k8s\.io\/v1|networking\.k8s\.io\/\w+)$/;
 
+const WANTED = new RegExp(`\\b(kind["']?: *["']?(${OBJECT_KINDS.join('|')}|\\w*List)\\b|(items|serverVersion)["']?:)`);
+
 function documentsOf(section: Section): unknown[] {
   const text = section.lines.join('\n');
   const refuse = (line: number, cause: string): DoctorError =>
@@ -63,6 +65,8 @@ export class ObjectCollector {
 
   /** Returns whether the section held anything of use. */
   addSection(section: Section): boolean {
+    // A kubeconfig or a Helm template that lies beside the evidence need not even be valid.
+    if (!section.lines.some((line) => WANTED.test(line))) return false;
     if (section.flaw) {
       throw new DoctorError('bad-input', `${placeOf(section)}: ${section.flaw.cause}`, 'Save the objects unfiltered.');
     }
@@ -117,7 +121,8 @@ export class ObjectCollector {
     if (kind !== 'Node' && kind !== 'ServiceCIDR') object.metadata.namespace ??= 'default';
     const known = this.#ofKind(kind);
     const key = objectKey(object);
-    const isOlder = Number(object.metadata.resourceVersion) < Number(known.get(key)?.metadata.resourceVersion);
+    // A manifest that was never applied has no version, and yields to the real object.
+    const isOlder = Number(object.metadata.resourceVersion ?? 0) < Number(known.get(key)?.metadata.resourceVersion);
     if (!isOlder) known.set(key, object);
     return true;
   }
