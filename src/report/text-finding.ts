@@ -52,7 +52,7 @@ function heading(finding: Finding, options: TextOptions): string[] {
 /** A comment takes half the room to repeat the Service's name. Only the backend that it names is news. */
 export function briefRule(rule = ''): string {
   const backend = / -> ([^"]+)"/.exec(rule)?.[1];
-  return rule.replace(/-m comment --comment (?:"[^"]*"|\S+) ?| comment "[^"]*"/, '') + (backend ? ` (${backend})` : '');
+  return rule.replace(/-m comment --comment (?:"[^"]*"|\S+) ?| comment "[^"]*"/, '') + (backend ? ` # ${backend}` : '');
 }
 
 function proof(finding: Finding, options: TextOptions): string[] {
