@@ -89,6 +89,10 @@ function kubeconfigFiles(flags: ConnectionFlags, env: NodeJS.ProcessEnv): string
 }
 
 async function mergedKubeconfig(flags: ConnectionFlags, env: NodeJS.ProcessEnv): Promise<Kubeconfig> {
+  // To `kubectl config`, a missing file is an empty one.
+  if (flags.kubeconfig && !existsSync(flags.kubeconfig)) {
+    throw new DoctorError('bad-kubeconfig', `Cannot load the kubeconfig ${flags.kubeconfig}: no such file`);
+  }
   const explicit = flags.kubeconfig ? [`--kubeconfig=${flags.kubeconfig}`] : [];
   const result = await execa('kubectl', ['config', 'view', '--raw', '--output=json', ...explicit], {
     env: { ...env, KUBERC: 'off' },

@@ -1,5 +1,7 @@
 // Raw requests over client-node's TLS and proxy handling. Its model classes would cost more than the transfer does.
+import { isIP } from 'node:net';
 import type { Readable } from 'node:stream';
+import { checkServerIdentity, type PeerCertificate } from 'node:tls';
 import { HttpMethod, KubeConfig, RequestContext } from '@kubernetes/client-node';
 import { DoctorError } from '../../errors.ts';
 import type { Credential, Credentials } from './credentials.ts';
@@ -24,6 +26,23 @@ export interface HttpResponse {
 }
 
 const base64 = (text: string | undefined): string | undefined => text && Buffer.from(text).toString('base64');
+
+/** `tls-server-name` may be an address, as with an SSH tunnel. TLS cannot send one, but a certificate can hold it. */
+class ConfigWithAddressAsName extends KubeConfig {
+  override createDispatcherOptions(
+    ...args: Parameters<KubeConfig['createDispatcherOptions']>
+  ): ReturnType<KubeConfig['createDispatcherOptions']> {
+    const options = super.createDispatcherOptions(...args);
+    const tls = 'requestTls' in options ? options.requestTls : options.type === 'agent' ? options.connect : undefined;
+    const address = tls?.servername;
+    if (tls && address && isIP(address)) {
+      const check = (_host: string, certificate: PeerCertificate): Error | undefined =>
+        checkServerIdentity(address, certificate);
+      Object.assign(tls, { servername: undefined, checkServerIdentity: check });
+    }
+    return options;
+  }
+}
 
 export class Transport {
   /** For messages. It holds no credential. */
@@ -101,7 +120,7 @@ export class Transport {
     const { cluster } = this.connection;
     // client-node refuses plain HTTP, as from `kubectl proxy`, unless this is set.
     const skipTLSVerify = cluster['insecure-skip-tls-verify'] === true || cluster.server.startsWith('http:');
-    const config = new KubeConfig();
+    const config = new ConfigWithAddressAsName();
     // With no TLS option at all, it would give no dispatcher.
     config.addAuthenticator({
       isAuthProvider: () => true,

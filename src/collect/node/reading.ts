@@ -60,7 +60,7 @@ async function readThrough(
 }
 
 /** One visit. What fails becomes a gap, and what was read before that is kept. */
-export async function readNode(session: NodeSession, services: NodeServices): Promise<RawReading> {
+async function visitNode(session: NodeSession, services: NodeServices): Promise<RawReading> {
   const { clients, cluster, options } = services;
   const { node } = session;
   const evidence = new Evidence();
@@ -86,4 +86,12 @@ export async function readNode(session: NodeSession, services: NodeServices): Pr
   services.signal.throwIfAborted();
   const outputs = evidence.outputs.toSorted((left, right) => compareText(left.name, right.name));
   return { node, ...reading, finished: Date.now(), outputs, gaps: evidence.gaps, notes: evidence.notes };
+}
+
+/** Starts over, once, if the pod goes in the middle. */
+export async function readNode(session: NodeSession, services: NodeServices): Promise<RawReading> {
+  const reading = await visitNode(session, services);
+  if (!Object.values(reading.gaps).some(({ reasonCode }) => reasonCode === 'pod-gone')) return reading;
+  await session.close();
+  return visitNode(session, services);
 }

@@ -32,6 +32,12 @@ export function truncatedFailure(what: string): NodeFailure {
 function execFailure(stderr: string, { namespace, pod }: ContainerRef): NodeFailure {
   if (/forbidden/i.test(stderr))
     return new NodeFailure('forbidden', `You may not exec into pods in namespace ${namespace}. ${RBAC_HINT}`);
+  if (/\(NotFound\)|container not found|completed pod/.test(stderr)) {
+    return new NodeFailure(
+      'pod-gone',
+      'The pod through which the node was being read was deleted or stopped. Try again.',
+    );
+  }
   const said = lastLine(stderr).replaceAll(pod, 'POD') || 'it gave no reason';
   return new NodeFailure(
     'exec-failed',

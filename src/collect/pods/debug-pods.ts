@@ -24,6 +24,15 @@ export interface ContainerRef {
   deadline?: number;
 }
 
+type PodName = Pick<ContainerRef, 'namespace' | 'pod'>;
+
+interface CreatedPod extends PodName {
+  /** Known once the request to create it has ended. */
+  mayExist: Promise<boolean>;
+  /** Why removing it failed. */
+  stuck?: string;
+}
+
 /** Not cancelled by the run's signal, since a write that was cut off may still have happened. */
 function write<Result>(work: (signal: AbortSignal) => Promise<Result>): Promise<Result> {
   return within({ ms: WRITE_TIMEOUT_MS, reason: new Error('the API server did not answer in time') }, work);
@@ -45,8 +54,7 @@ export class DebugPods {
   private readonly signal: AbortSignal;
   private readonly warn: (text: string) => void;
   private readonly feeds = new Map<string, Promise<Feed<DebugPod>>>();
-  /** By `namespace/name`: whether the pod may exist, once the request to create it has ended. */
-  private readonly created = new Map<string, Promise<boolean>>();
+  private readonly created = new Map<string, CreatedPod>();
   private readonly removals = new Set<Promise<void>>();
 
   constructor(api: ApiClient, signal: AbortSignal, warn: (text: string) => void) {
@@ -57,6 +65,7 @@ export class DebugPods {
 
   /** Resolves when the pod runs. A pod that does not is removed. */
   start(request: PodRequest, limitMs: number, parent: AbortSignal): Promise<ContainerRef> {
+    for (const pod of this.created.values()) if (pod.stuck) void this.remove(pod);
     return within({ ms: limitMs, reason: slowStartFailure(request, limitMs), parent }, async (signal) => {
       const variant: PodVariant = {};
       let first: NodeFailure | undefined;
@@ -81,26 +90,29 @@ export class DebugPods {
     return found?.status?.phase === 'Running' && !found.metadata.deletionTimestamp;
   }
 
-  remove({ namespace, pod }: Pick<ContainerRef, 'namespace' | 'pod'>): Promise<void> {
-    const mayExist = this.created.get(`${namespace}/${pod}`);
-    this.created.delete(`${namespace}/${pod}`);
+  /** One that cannot be removed now, as during an outage of the API server, is tried again later. */
+  remove({ namespace, pod }: PodName): Promise<void> {
+    const key = `${namespace}/${pod}`;
+    const mayExist = this.created.get(key)?.mayExist;
+    this.created.delete(key);
     return this.track(
       Promise.resolve(mayExist)
         .then((exists) => (exists ? deletePod(this.api, namespace, pod) : undefined))
-        .catch((error) =>
-          this.warn(
-            `The debug pod ${namespace}/${pod} could not be removed: ${messageOf(error)}. Run: kubectl proxy-doctor cleanup`,
-          ),
+        .catch(
+          (error) =>
+            void this.created.set(key, { namespace, pod, mayExist: Promise.resolve(true), stuck: messageOf(error) }),
         ),
     );
   }
 
   async close(): Promise<void> {
-    for (const key of this.created.keys()) {
-      const [namespace, pod] = key.split('/') as [string, string];
-      void this.remove({ namespace, pod });
+    const removeAll = (): Promise<unknown> => Promise.all([...this.created.values()].map((pod) => this.remove(pod)));
+    const underWay = [...this.removals];
+    await Promise.all([removeAll(), ...underWay]);
+    if (underWay.length > 0) await removeAll();
+    for (const [key, { stuck }] of this.created) {
+      this.warn(`The debug pod ${key} could not be removed: ${stuck}. Run: kubectl proxy-doctor cleanup`);
     }
-    await Promise.all(this.removals);
   }
 
   private track(removal: Promise<void>): Promise<void> {
@@ -150,13 +162,11 @@ export class DebugPods {
         if (!hasStatus(error, 409) || !/already exists/.test(error.message)) throw error;
       },
     );
-    this.created.set(
-      key,
-      creation.then(
-        () => true,
-        (error) => !hasStatus(error, 400, 401, 403, 404, 409, 422, 429),
-      ),
+    const mayExist = creation.then(
+      () => true,
+      (error) => !hasStatus(error, 400, 401, 403, 404, 409, 422, 429),
     );
+    this.created.set(key, { namespace, pod: name, mayExist });
     try {
       await until(
         creation.catch((error) => Promise.reject(refusalFailure(error, request))),
@@ -165,7 +175,7 @@ export class DebugPods {
       await this.awaitRunning(feed, key, request, silenceMs, signal);
       return ref;
     } catch (error) {
-      void this.remove(ref);
+      await this.remove(ref);
       throw error;
     }
   }
