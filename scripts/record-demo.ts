@@ -1,5 +1,6 @@
 // Breaks a real cluster, and records it for --demo.
 import { readdir, readFile, stat, writeFile } from 'node:fs/promises';
+import { release } from 'node:os';
 import {
   DNS_PORT,
   deployment,
@@ -69,22 +70,31 @@ async function readTree(folder: string): Promise<Record<string, string>> {
   return files;
 }
 
+/** Over half of a capture is metrics of Go's runtime and the like, which no check reads. */
+function trimMetrics(files: Record<string, string>): void {
+  const manifest = JSON.parse(files['manifest.json']);
+  for (const output of manifest.readings.flatMap(({ outputs }) => outputs)) {
+    if (output.kind !== 'metrics') continue;
+    const kept =
+      files[output.file].match(/^(kubeproxy_|kubernetes_build|process_start|rest_client_requests).*\n/gm) ?? [];
+    files[output.file] = kept.join('');
+    output.lines = kept.length;
+  }
+  files['manifest.json'] = JSON.stringify(manifest);
+}
+
 const lab = await startLab();
 try {
   await Promise.all(NODES.map((n) => lab.addNode(n)));
   await startShop(lab);
   await rollOutDnsPastStuckNode(lab);
   const folder = `${await lab.scratch()}/demo`;
-  await lab.snapshot(folder, NODES);
+  const { exitCode, stderr } = await lab.plugin(['capture', folder]);
+  if (exitCode !== 0) throw new Error(`capture exited ${exitCode}: ${stderr}`);
   const files = await readTree(folder);
-  const objects = JSON.parse(files['cluster/objects.json']);
-  objects.items = objects.items.filter((item) => item.kind !== 'Event' || item.type === 'Warning');
-  for (const { status } of objects.items) delete status?.nodeInfo;
-  files['cluster/objects.json'] = JSON.stringify(objects);
-  for (const path of Object.keys(files).filter((name) => name.endsWith('metrics.txt'))) {
-    files[path] = (files[path].match(/^(kubeproxy_|kubernetes_build|process_start)(?!.*_bucket).*\n/gm) ?? []).join('');
-  }
-  const recording = `${JSON.stringify(files, null, 1)}\n`;
+  trimMetrics(files);
+  // The kernel's release would tell of the machine that made the recording.
+  const recording = `${JSON.stringify(files, null, 1).replaceAll(release(), release().split('-')[0])}\n`;
   if (recording.includes(lab.name)) throw new Error('The recording holds a path of this machine');
   if (recording.length > MAX_BYTES) throw new Error(`The recording is too large: ${recording.length} bytes`);
   await writeFile(RECORDING, recording);
