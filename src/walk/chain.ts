@@ -86,8 +86,11 @@ function enter(action: Action & { chain: string }, path: Path, step: Step, visit
     else perform({ kind: 'unknown', text: `${action.kind} ${action.chain}` }, path, step, visit);
     return;
   }
-  for (const back of runChain(target, advance(path, step), visit.scene, visit.depth + 1)) {
-    (back.end || action.kind === 'goto' ? visit.left : visit.next).push(back);
+  const entering = advance(path, step);
+  for (const back of runChain(target, entering, visit.scene, visit.depth + 1)) {
+    if (back.end || action.kind === 'goto') visit.left.push(back);
+    // A jump to a chain in which nothing matched is not worth a step.
+    else visit.next.push(back === entering && step.doubt === undefined ? path : back);
   }
 }
 

@@ -1,0 +1,26 @@
+import { diagnose } from '../../src/run/diagnose.ts';
+import { openRun, readContext } from '../../src/run/open.ts';
+import { loadEvidence } from '../../src/snapshot/load/index.ts';
+
+export async function saved(lab, n) {
+  const dir = await lab.scratch();
+  await lab.snapshot(dir, [n]);
+  return loadEvidence([dir]);
+}
+
+export async function contextFrom(source, node, options = {}) {
+  return readContext(await openRun(source, options), node);
+}
+
+/** The rules check alone. */
+export async function checkRules(source, options = {}) {
+  const report = await diagnose(source, { areas: ['rules'], ...options });
+  const alarms = report.findings.filter(({ severity }) => severity !== 'info');
+  const brief = ({ severity, code, services }) => `${severity} ${code} ${services.join(',')}`.trim();
+  return {
+    findings: report.findings,
+    all: report.findings.map(brief).sort(),
+    alarms: alarms.map(brief).sort(),
+    coverage: report.coverage.filter(({ check }) => check === 'rules').map(({ state, reasonCode }) => reasonCode ?? state).join(),
+  };
+}
