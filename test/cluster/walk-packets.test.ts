@@ -6,16 +6,16 @@ import { randomForeignRules, randomServices } from '../walk/random.ts';
 
 const SEED = Number(process.env.WALK_SEED ?? 1);
 const NODES = [
-  { mode: 'iptables', n: 1, count: 16 },
-  { mode: 'nftables', n: 2, count: 16 },
-  { mode: 'ipvs', n: 3, count: 10 },
+  ['iptables', 1, 16],
+  ['nftables', 2, 16],
+  ['ipvs', 3, 10],
 ];
 
 describeCluster('real packets go where trace says', () => {
   const lab = useLab({ controllers: false });
   beforeAll(() => addRemoteBackends(lab));
 
-  describe.each(NODES)('in $mode mode', ({ mode, n, count }) => {
+  describe.each(NODES)('in %s mode', (mode, n, count) => {
     const services = randomServices(n, count, SEED * 10 + n);
     const objects = services.flatMap((service) => service.objects);
     let senders;

@@ -1,8 +1,10 @@
 // Finds which differences between kube-proxy's expected and actual rules change what happens to a packet.
 import type { Difference } from '../../expect/types.ts';
+import { isDedicated } from '../../expect/layout.ts';
 import { FAMILIES, type Family, familyOf } from '../../net/address.ts';
 import type { PortId, Route } from '../../routes/types.ts';
-import { pushTo } from '../../util.ts';
+import { formatSocket } from '../../net/socket.ts';
+import { memoize, pushTo } from '../../util.ts';
 import type { ServiceScope } from '../scope.ts';
 import {
   type Client,
@@ -30,8 +32,6 @@ export interface Survey {
   drifts: Drift[];
   /** Differences in what all Services of a family share. */
   shared: Difference[];
-  /** Those in scope that explain no drift. */
-  idle: Difference[];
   /** By `portKey`. */
   differing: Map<string, Difference[]>;
 }
@@ -108,7 +108,7 @@ function leftOverDrifts(
   const atDoor = new Map<string, { door: Door; differences: Difference[] }>();
   for (const difference of differences) {
     for (const door of doorsNamedBy(site, difference)) {
-      if (routeAt(door)) continue;
+      if (routeAt(door) || (difference.tool === 'iptables' && routesTo(site, door).length > 0)) continue;
       const entry = atDoor.get(describeDoor(door)) ?? { door, differences: [] };
       entry.differences.push(difference);
       atDoor.set(describeDoor(door), entry);
@@ -136,18 +136,40 @@ function routeFinder({ expectation, own }: Site): (door: Door) => Route | undefi
     (own.host.isLocal(ip) ? routes.get(`${familyOf(ip)} ${port} ${protocol}`) : undefined);
 }
 
+const routesByBackend = memoize(({ expectation }: Site) => {
+  const routes = new Map<string, Route[]>();
+  for (const route of expectation.routes) for (const { address } of route.endpoints) pushTo(routes, address, route);
+  return routes;
+});
+
+function routesTo(site: Site, door: Door): Route[] {
+  return routesByBackend(site).get(formatSocket(door))?.filter(({ port }) => port.protocol === door.protocol) ?? [];
+}
+
+/** Whether it adds, where all Services' packets pass, an entry that is for more than one address and port. */
+function isBroad(difference: Difference): boolean {
+  const { tool, name, lines } = difference;
+  if (isDedicated(difference) || (tool !== 'iptables' && tool !== 'nftables')) return false;
+  const isNarrow = (text: string): boolean =>
+    tool === 'nftables'
+      ? !/\{ [^:}]*[/-]/.test(text)
+      : / --[dv]port \d+ /.test(text) && !text.includes(' ! -') && (name === 'KUBE-NODEPORTS' || /\/(?:32|128) -[pm] |--dst-type LOCAL/.test(text));
+  return lines.some(({ sign, text }) => sign === '+' && !text.startsWith(':') && !isNarrow(text));
+}
+
 export function survey(site: Site, scope: ServiceScope): Survey {
   const real = site.expectation.differences.filter(({ residue }) => !residue);
   const differing = new Map<string, Difference[]>();
-  if (real.length === 0) return { drifts: [], shared: [], idle: [], differing };
+  if (real.length === 0) return { drifts: [], shared: [], differing };
   const routeAt = routeFinder(site);
   const shared: Difference[] = [];
   for (const difference of real) {
     const doors = doorsNamedBy(site, difference);
-    // A rule under one Service's name may still catch another's address.
-    const ports = [...difference.owners, ...doors.flatMap((door) => routeAt(door)?.port ?? [])];
+    // A rule under one Service's name may still catch another's address, or the packets for its backend.
+    const caught = doors.flatMap((door) => routeAt(door) ?? (difference.tool === 'iptables' ? routesTo(site, door) : []));
+    const ports = [...difference.owners, ...caught.map(({ port }) => port)];
     for (const key of new Set(ports.map(portKey))) pushTo(differing, key, difference);
-    if (ports.length === 0 && doors.length === 0) shared.push(difference);
+    if (difference.plumbing || isBroad(difference)) shared.push(difference);
   }
   const sharedClients = new Map<Family, Client[]>();
   for (const family of FAMILIES) {
@@ -163,16 +185,5 @@ export function survey(site: Site, scope: ServiceScope): Survey {
     const effect = effectOnRoute(site, route, differences, sharedClients.get(port.family));
     if (effect) drifts.push({ port, route, effect, differences });
   }
-
-  const explained = new Set(drifts.flatMap(({ differences }) => differences));
-  const affected = new Set(drifts.map(({ port }) => port?.service));
-  const sharedMatters = drifts.some(({ differences }) => differences.length === 0);
-  const idle = real.filter((difference) => {
-    const { owners } = difference;
-    if (explained.has(difference) || owners.some(({ service }) => affected.has(service))) return false;
-    return owners.length > 0
-      ? owners.some((port) => scope.includes(port.service, port))
-      : scope.everything && !sharedMatters;
-  });
-  return { drifts, shared, idle, differing };
+  return { drifts, shared, differing };
 }

@@ -9,6 +9,7 @@ import { type Drift, survey } from './drift.ts';
 import { checkForeignRules } from './foreign.ts';
 import { duplicateHostPorts } from './host-ports.ts';
 import { driftObservation, idleObservations } from './own.ts';
+import { withoutReleaseDifferences } from './releases.ts';
 import { idleSecondSets, leftAfterReplacement } from './second-set.ts';
 import { siteOf } from './site.ts';
 
@@ -32,14 +33,15 @@ function run(context: NodeContext): CheckResult {
   if (replacement)
     return { observations: found.drifts.flatMap((drift) => leftAfterReplacement(drift, replacement)), notApplicable };
 
-  const undecided = found.drifts.find(({ effect }) => effect.kind === 'undecided');
-  const decided = found.drifts.filter(({ effect }) => effect.kind !== 'undecided');
+  const drifts = withoutReleaseDifferences(site, found.drifts);
+  const undecided = drifts.find(({ effect }) => effect.kind === 'undecided');
+  const decided = drifts.filter(({ effect }) => effect.kind !== 'undecided');
   const foreign = checkForeignRules(site, scope, found);
   const hasSecondSet = foreign.observations.some(({ code }) => code === 'rules-two-sets');
   return {
     observations: [
       ...decided.map((drift) => driftObservation(site, drift, found.shared)),
-      ...idleObservations(site, found, scope),
+      ...idleObservations(site, drifts, scope),
       ...foreign.observations,
       ...unreadNote(site),
       ...(scope.everything ? duplicateHostPorts(site) : []),

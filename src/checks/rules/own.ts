@@ -8,7 +8,7 @@ import type { FindingCode } from '../catalogue/index.ts';
 import type { ServiceScope } from '../scope.ts';
 import type { Observation, Step } from '../types.ts';
 import { DIFF_STEP, portRef, quoteDifferences, restartSteps, traceStep, traffic } from './advice.ts';
-import type { Drift, Survey } from './drift.ts';
+import type { Drift } from './drift.ts';
 import { type EffectKind, isMild } from './effect.ts';
 import type { Site } from './site.ts';
 
@@ -90,8 +90,22 @@ function hasOtherScheduler({ expected, own }: Site, { tool, destinations }: Diff
   return wanted !== undefined && found !== undefined && wanted !== found;
 }
 
+/** Those in scope that explain no drift. */
+function idleDifferences({ expectation }: Site, drifts: Drift[], scope: ServiceScope): Difference[] {
+  const explained = new Set(drifts.flatMap(({ differences }) => differences));
+  const affected = new Set(drifts.map(({ port }) => port?.service));
+  return expectation.differences.filter((difference) => {
+    const { owners, residue } = difference;
+    if (residue || explained.has(difference) || owners.some(({ service }) => affected.has(service))) return false;
+    // Beside a fault, a difference that belongs to no Service is most likely a part of it.
+    if (owners.length === 0) return scope.everything && drifts.length === 0;
+    return owners.some((port) => scope.includes(port.service, port));
+  });
+}
+
 /** One note for all differences with no effect, and one for schedulers. */
-export function idleObservations(site: Site, { idle }: Survey, scope: ServiceScope): Observation[] {
+export function idleObservations(site: Site, drifts: Drift[], scope: ServiceScope): Observation[] {
+  const idle = idleDifferences(site, drifts, scope);
   const note = (code: FindingCode, differences: Difference[], summary: string, next: Step[]): Observation[] => {
     const owners = differences.flatMap(({ owners }) => owners).filter((port) => scope.includes(port.service, port));
     const services = sortedUnique(owners.map(({ service }) => service));
