@@ -32,7 +32,9 @@ async function compareNodes(run: Run, to: ProxyMode): Promise<ModeDiff> {
     const context = await readContext(run, node);
     const { mode, replacement } = context.profile;
     if (mode === undefined || replacement) {
-      const reason = replacement ? `${replacement} serves Services here` : 'Nothing shows which mode kube-proxy runs in. Give --proxy-mode.';
+      const reason = replacement
+        ? `${replacement} serves Services here`
+        : 'Nothing shows which mode kube-proxy runs in. Give --proxy-mode.';
       gaps.push({ node, reasonCode: replacement ? 'replaced' : 'unknown-mode', reason });
       return [];
     }
@@ -41,16 +43,23 @@ async function compareNodes(run: Run, to: ProxyMode): Promise<ModeDiff> {
     return [compareModes(context, to)];
   });
   const nodes = compared.flat();
-  const status = nodes.some(({ changes }) => changes.length > 0) ? 'problems' : gaps.length > 0 ? 'incomplete' : 'healthy';
+  const status = nodes.some(({ changes }) => changes.length > 0)
+    ? 'problems'
+    : gaps.length > 0
+      ? 'incomplete'
+      : 'healthy';
   return { schemaVersion: 1, status, nodes, gaps };
 }
 
 export async function diffToMode(targets: string[], flags: ModeFlags, to: ProxyMode, io: Io): Promise<number> {
-  const diff = await withEvidence({ targets, flags, io }, async ({ source, options }) => compareNodes(await openRun(source, options), to));
+  const diff = await withEvidence({ targets, flags, io }, async ({ source, options }) =>
+    compareNodes(await openRun(source, options), to),
+  );
   if (isDataFormat(flags.output)) io.stdout.write(renderData(diff, flags.output));
   else {
     if (diff.nodes.length > 0) io.stdout.write(renderModeChanges(diff.nodes, terminalOf(io.stdout, io.env)));
-    for (const { node, reason } of diff.gaps) io.stderr.write(`${plainText(`Not checked${node ? ` on ${node}` : ''}: ${reason}`)}\n`);
+    for (const { node, reason } of diff.gaps)
+      io.stderr.write(`${plainText(`Not checked${node ? ` on ${node}` : ''}: ${reason}`)}\n`);
   }
   return diff.status === 'incomplete' && flags.allowIncomplete ? EXIT.healthy : EXIT[diff.status];
 }

@@ -1,9 +1,11 @@
-import { Command } from 'commander';
+import { Command, Option } from 'commander';
+import { PROXY_MODES, type ProxyMode } from '../proxy/types.ts';
 import { DATA_FORMATS, isDataFormat, renderData } from '../report/data.ts';
 import { renderDiff, renderDiffNotes } from '../report/diff.ts';
 import { terminalOf } from '../report/terminal.ts';
 import { diffNodes } from '../run/diff.ts';
 import { openRun } from '../run/open.ts';
+import { diffToMode } from './diff-mode.ts';
 import { withEvidence } from './evidence.ts';
 import { addEvidenceFlags, type EvidenceFlags, outputOption, TARGETS } from './flags.ts';
 import { EXIT } from './io.ts';
@@ -12,6 +14,7 @@ import type { Subcommand } from './subcommand.ts';
 interface DiffFlags extends EvidenceFlags {
   output: string;
   allowIncomplete?: boolean;
+  toMode?: ProxyMode;
 }
 
 export const diffCommand: Subcommand<DiffFlags> = {
@@ -21,13 +24,20 @@ export const diffCommand: Subcommand<DiffFlags> = {
         .description('Compare the rules that each node should have with those it has')
         .argument(...TARGETS)
         .addOption(outputOption(['text', 'wide', ...DATA_FORMATS]))
+        .addOption(
+          new Option('--to-mode <mode>', 'instead, tell which Services would behave differently in this mode').choices(
+            PROXY_MODES,
+          ),
+        )
         .option('--allow-incomplete', 'exit 0 rather than 3 when some rules could not be read'),
     ),
   examples: [
     ['diff', 'Show what is missing (-) or should not be there (+), on every node'],
     ['diff shop/web --node node-1 -o wide', 'Also show harmless leftovers, such as draining servers'],
+    ['diff --to-mode nftables', 'See what a move to nftables would change, before making it'],
   ],
   async run(targets, flags, io) {
+    if (flags.toMode) return diffToMode(targets, flags, flags.toMode, io);
     const diff = await withEvidence({ targets, flags, io }, async ({ source, options }) =>
       diffNodes(await openRun(source, options)),
     );

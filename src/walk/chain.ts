@@ -5,7 +5,7 @@ import { memoize, pushTo } from '../util.ts';
 import { addressOf } from './host.ts';
 import { doubtOf, holds, lookUp, type Scene } from './match.ts';
 import { ruleAt } from './network.ts';
-import { advance, byChance, byGuess, merged, withPacket } from './paths.ts';
+import { advance, byChance, byGuess, isDoubtful, merged, withPacket } from './paths.ts';
 import { elementsOf } from './sets.ts';
 import type { Chain, Packet, Path, Step } from './types.ts';
 
@@ -13,6 +13,8 @@ import type { Chain, Packet, Path, Step } from './types.ts';
 const INDEXED_LENGTH = 48;
 /** The kernel refuses loops, but a saved file may hold one. */
 const DEEPEST_JUMP = 64;
+/** Ways through one chain that differ in state because of undecided matches. */
+const MOST_WAYS = 64;
 const MOST_RANDOM_CHOICES = 100_000;
 
 interface Visit {
@@ -78,9 +80,19 @@ function changed(action: Action, packet: Packet, scene: Scene): Packet {
   }
 }
 
+function givenUp(paths: Path[], location: Chain, doubt: string): Path {
+  const [first] = paths as [Path];
+  const weight = paths.reduce((sum, path) => sum + path.weight, 0);
+  return advance({ ...first, weight }, { location, text: '', does: 'unknown', doubt }, first.packet, 'unknown');
+}
+
 function enter(action: Action & { chain: string }, path: Path, step: Step, visit: Visit): void {
   const target = visit.chain.neighbour(action.chain);
-  if (!target || visit.depth >= DEEPEST_JUMP) {
+  if (visit.depth >= DEEPEST_JUMP) {
+    visit.left.push(givenUp([path], visit.chain, 'a loop of jumps'));
+    return;
+  }
+  if (!target) {
     // Old releases leave this chain, and the rule that drops what it marks, to the kubelet.
     if (action.chain === 'KUBE-MARK-DROP') perform({ kind: 'drop' }, path, step, visit);
     else perform({ kind: 'unknown', text: `${action.kind} ${action.chain}` }, path, step, visit);
@@ -213,13 +225,13 @@ export function runChain(chain: Chain, entering: Path, scene: Scene, depth = 0):
   for (let at = 0; at < count && visit.next.length > 0; at++) {
     const arriving = merged(visit.next);
     visit.next = [];
-    for (const path of arriving) {
-      if (scene.budget.rules-- > 0) applyRule(indexes?.[at] ?? at, path, visit);
-      else {
-        const doubt = 'more undecided rules than can be followed';
-        visit.left.push(advance(path, { location: chain, text: '', does: 'unknown', doubt }, path.packet, 'unknown'));
-      }
-    }
+    scene.budget.rules -= arriving.length;
+    const isTooWide =
+      arriving.length > MOST_WAYS &&
+      arriving.filter(isDoubtful).length > MOST_WAYS * new Set(arriving.map(({ lane }) => lane)).size;
+    if (isTooWide || scene.budget.rules < 0)
+      visit.left.push(givenUp(arriving, chain, 'more undecided rules than can be followed'));
+    else for (const path of arriving) applyRule(indexes?.[at] ?? at, path, visit);
   }
   return merged(visit.left.length === 0 ? visit.next : visit.left.concat(visit.next));
 }

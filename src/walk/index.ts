@@ -33,7 +33,7 @@ interface Crossing {
   nat: boolean;
 }
 
-const MOST_RULES = 2_000_000;
+const MOST_RULES = 500_000;
 
 function runBase({ chain, nat, drops }: BaseChain, path: Path, scene: Scene): Path[] {
   const { tracking, translated, masqueraded } = path.packet;

@@ -64,7 +64,10 @@ describeCluster('real packets go where trace says', () => {
         `info rules-ipvs-scheduler ${rescheduled.name}`,
       ]);
       const fix = findings.find(({ code }) => code === 'rules-ipvs-zero-weight').next.find(({ changes }) => changes);
-      await lab.sh(n, `${fix.command}; ip address add ${unbound.ip}/32 dev kube-ipvs0; ipset add ${member}; ipvsadm -E ${rescheduled.server} -s rr`);
+      await lab.sh(
+        n,
+        `${fix.command}; ip address add ${unbound.ip}/32 dev kube-ipvs0; ipset add ${member}; ipvsadm -E ${rescheduled.server} -s rr`,
+      );
       expect((await checkRules(await saved(lab, n))).all).toEqual([]);
     });
 

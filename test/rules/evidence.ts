@@ -1,3 +1,4 @@
+import { writeFile } from 'node:fs/promises';
 import { diagnose } from '../../src/run/diagnose.ts';
 import { openRun, readContext } from '../../src/run/open.ts';
 import { loadEvidence } from '../../src/snapshot/load/index.ts';
@@ -5,6 +6,7 @@ import { loadEvidence } from '../../src/snapshot/load/index.ts';
 export async function saved(lab, n) {
   const dir = await lab.scratch();
   await lab.snapshot(dir, [n]);
+  await writeFile(`${dir}/nodes/node-${n}/ipset-save.txt`, `${(await lab.on(n, 'ipset', ['save'])).stdout}\n`);
   return loadEvidence([dir]);
 }
 
@@ -21,6 +23,9 @@ export async function checkRules(source, options = {}) {
     findings: report.findings,
     all: report.findings.map(brief).sort(),
     alarms: alarms.map(brief).sort(),
-    coverage: report.coverage.filter(({ check }) => check === 'rules').map(({ state, reasonCode }) => reasonCode ?? state).join(),
+    coverage: report.coverage
+      .filter(({ check }) => check === 'rules')
+      .map(({ state, reasonCode }) => reasonCode ?? state)
+      .join(),
   };
 }

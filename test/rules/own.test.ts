@@ -5,7 +5,7 @@ import { sample } from './samples.ts';
 const IPT = 'iptables-nft-save';
 const NFT = 'nft-list-ruleset';
 const line = (pattern) => [new RegExp(`^.*${pattern}.*\\n`, 'm'), ''];
-const before = (pattern, added) => [new RegExp(`^.*${pattern}`, 'm'), `${added}\n$&`];
+const ahead = (pattern, added) => [new RegExp(`^.*${pattern}`, 'm'), `${added}\n$&`];
 const EVERY = 'default/kubernetes,shop/cart,shop/dns,shop/web';
 
 describe('the samples', () => {
@@ -42,19 +42,55 @@ describe("an edit of kube-proxy's rules is judged by its effect", () => {
     ['a lost jump', 1, IPT, line('-A PREROUTING .*KUBE-SERVICES'), `error rules-flushed ${EVERY}`],
     ['a flushed table', 1, IPT, [/(\*nat\n(?::[A-Z]+ .*\n)+)[^*]*?COMMIT/, '$1COMMIT'], `error rules-flushed ${EVERY}`],
     ['a lost masquerade', 1, IPT, line('-j MASQUERADE'), `error rules-shared-chain ${EVERY}`],
-    ['an early return', 1, IPT, before('-A KUBE-SERVICES -d 10.96.0.53/32 -p udp', '-A KUBE-SERVICES -j RETURN'), 'error rules-shared-chain shop/dns,shop/web'],
-    ['a reject of one port', 1, IPT, before('-A KUBE-FORWARD', '-A KUBE-SERVICES -p udp -m udp --dport 5353 -j REJECT'), 'error rules-shared-chain shop/dns'],
-    ['a reject of one backend', 1, IPT, before('-A KUBE-FORWARD', '-A KUBE-SERVICES -d 10.244.1.81/32 -p tcp -m tcp --dport 8080 -j REJECT'), 'error rules-refused shop/cart'],
+    [
+      'an early return',
+      1,
+      IPT,
+      ahead('-A KUBE-SERVICES -d 10.96.0.53/32 -p udp', '-A KUBE-SERVICES -j RETURN'),
+      'error rules-shared-chain shop/dns,shop/web',
+    ],
+    [
+      'a reject of one port',
+      1,
+      IPT,
+      ahead('-A KUBE-FORWARD', '-A KUBE-SERVICES -p udp -m udp --dport 5353 -j REJECT'),
+      'error rules-shared-chain shop/dns',
+    ],
+    [
+      'a reject of one backend',
+      1,
+      IPT,
+      ahead('-A KUBE-FORWARD', '-A KUBE-SERVICES -d 10.244.1.81/32 -p tcp -m tcp --dport 8080 -j REJECT'),
+      'error rules-refused shop/cart',
+    ],
     ['a lost element', 2, NFT, line('10.96.0.81 . tcp . 80 : goto'), 'error rules-missing shop/cart'],
-    ['a crossed element', 2, NFT, [': goto service-IJTWSMUZ-shop/cart/tcp/', ': goto service-KHN6ECMT-shop/web/tcp/http'], 'error rules-wrong-backend shop/cart'],
+    [
+      'a crossed element',
+      2,
+      NFT,
+      [': goto service-IJTWSMUZ-shop/cart/tcp/', ': goto service-KHN6ECMT-shop/web/tcp/http'],
+      'error rules-wrong-backend shop/cart',
+    ],
     ['a lost firewall', 2, NFT, line('ip saddr != 203.0.113.0/25'), 'error rules-not-refused shop/dns'],
     ['a lost affinity update', 2, NFT, line('update @affinity-I36'), 'error rules-affinity shop/web'],
-    ['a wrong modulus', 2, NFT, ['mod 2 vmap', 'mod 3 vmap'], 'error rules-missing shop/dns'],
+    ['a wrong modulus', 2, NFT, ['mod 2 vmap', 'mod 3 vmap'], 'error rules-refused shop/dns'],
     ['a deleted table', 2, NFT, [/^table ip kube-proxy[\s\S]*?^\}/m, ''], `error rules-flushed ${EVERY}`],
     ['a dormant table', 2, NFT, ['table ip kube-proxy {', '$&\n\tflags dormant'], `error rules-flushed ${EVERY}`],
-    ['weight 0', 3, 'ipvsadm-save', ['1.81:8080 -m -w 1', '1.81:8080 -m -w 0'], 'error rules-ipvs-zero-weight shop/cart'],
+    [
+      'weight 0',
+      3,
+      'ipvsadm-save',
+      ['1.81:8080 -m -w 1', '1.81:8080 -m -w 0'],
+      'error rules-ipvs-zero-weight shop/cart',
+    ],
     ['another scheduler', 3, 'ipvsadm-save', ['0.81:80 -s rr', '0.81:80 -s lc'], 'info rules-ipvs-scheduler shop/cart'],
-    ['lost persistence', 3, 'ipvsadm-save', ['0.80:80 -s rr -p 10800', '0.80:80 -s rr'], 'error rules-affinity shop/web'],
+    [
+      'lost persistence',
+      3,
+      'ipvsadm-save',
+      ['0.80:80 -s rr -p 10800', '0.80:80 -s rr'],
+      'error rules-affinity shop/web',
+    ],
     ['direct routing', 3, 'ipvsadm-save', ['1.81:8080 -m', '1.81:8080 -g'], 'error rules-refused shop/cart'],
     ['a lost address', 3, 'ip-address', line('10.96.0.81'), 'error rules-missing shop/cart'],
     ['a lost set member', 3, 'ipset-save', line('KUBE-CLUSTER-IP 10.96.0.81'), 'error rules-missing shop/cart'],
@@ -64,12 +100,15 @@ describe("an edit of kube-proxy's rules is judged by its effect", () => {
   });
 
   it('a draining server is no finding', async () => {
-    const edit = before('-A -u 192.0.2.53', '-a -t 10.96.0.81:80 -r 10.244.9.9:8080 -m -w 0');
+    const edit = ahead('-A -u 192.0.2.53', '-a -t 10.96.0.81:80 -r 10.244.9.9:8080 -m -w 0');
     expect((await checkRules(sample(3, { 'ipvsadm-save': edit }))).all).toEqual([]);
   });
 
   it('a match that is not understood leaves the rules not checked', async () => {
-    const edit = ['"shop/cart cluster IP" -m tcp --dport 80 -j KUBE-SVC', '"shop/cart cluster IP" -m tcp --dport 80 -m cpu --cpu 1 -j KUBE-SVC'];
+    const edit = [
+      '"shop/cart cluster IP" -m tcp --dport 80 -j KUBE-SVC',
+      '"shop/cart cluster IP" -m tcp --dport 80 -m cpu --cpu 1 -j KUBE-SVC',
+    ];
     expect(await checkRules(sample(1, { [IPT]: edit }))).toMatchObject({ alarms: [], coverage: 'unknown-rule' });
   });
 

@@ -14,7 +14,9 @@ export function dump(table, ...rules) {
 }
 
 export function filesOf(folder, node) {
-  const names = ['cluster', `nodes/${node}`].flatMap((dir) => readdirSync(`${folder}/${dir}`).map((name) => `${dir}/${name}`));
+  const names = ['cluster', `nodes/${node}`].flatMap((dir) =>
+    readdirSync(`${folder}/${dir}`).map((name) => `${dir}/${name}`),
+  );
   return Object.fromEntries(names.map((name) => [name, readFileSync(`${folder}/${name}`, 'utf8')]));
 }
 

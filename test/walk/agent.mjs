@@ -25,7 +25,12 @@ function sendOne({ source, ip, port, protocol, patienceMs }, sourcePort) {
   return new Promise((resolve) => {
     const socket =
       protocol === 'TCP'
-        ? net.connect({ host: ip, port, localPort: sourcePort, localAddress: source ?? (ip.includes(':') ? '::' : '0.0.0.0') })
+        ? net.connect({
+            host: ip,
+            port,
+            localPort: sourcePort,
+            localAddress: source ?? (ip.includes(':') ? '::' : '0.0.0.0'),
+          })
         : dgram.createSocket(udpType(ip));
     let isDone = false;
     const finish = (result) => {
@@ -40,7 +45,8 @@ function sendOne({ source, ip, port, protocol, patienceMs }, sourcePort) {
     socket.on('error', (error) => finish(error.code));
     socket.on(protocol === 'TCP' ? 'data' : 'message', (data) => finish(String(data)));
     if (protocol === 'UDP') {
-      const say = (error) => (error ? finish(error.code) : socket.send('?', (failure) => failure && finish(failure.code)));
+      const say = (error) =>
+        error ? finish(error.code) : socket.send('?', (failure) => failure && finish(failure.code));
       socket.bind(sourcePort, source, () => socket.connect(port, ip, say));
     }
   });
@@ -55,7 +61,8 @@ async function send({ probes, firstPort }) {
     const isAwaited = (backend) => ![...results[at]].some((result) => result.startsWith(`${backend} `));
     for (let sent = 0; sent < probe.least || (sent < probe.most && probe.awaited.some(isAwaited)); sent += 3) {
       const patienceMs = sent < probe.least ? probe.patienceMs : probe.patienceMs * 2;
-      for (const result of await Promise.all([0, 1, 2].map(() => sendOne({ ...probe, patienceMs }, nextPort++)))) results[at].add(result);
+      for (const result of await Promise.all([0, 1, 2].map(() => sendOne({ ...probe, patienceMs }, nextPort++))))
+        results[at].add(result);
     }
   };
   let next = 0;

@@ -33,7 +33,10 @@ export async function addSenders(lab, n) {
   const via = `via ${nodeAddress(n)}`;
   await Promise.all([
     lab.sh(n, QUIET_ICMP),
-    lab.sh('cp', [...outsiders(n).map((ip) => `ip address add ${ip} dev lo`), `ip route replace 192.0.2.0/24 ${via}`].join('\n')),
+    lab.sh(
+      'cp',
+      [...outsiders(n).map((ip) => `ip address add ${ip} dev lo`), `ip route replace 192.0.2.0/24 ${via}`].join('\n'),
+    ),
     lab.sh(4, [...outsiders(n), '192.0.2.0/24'].map((ip) => `ip route replace ${ip} ${via}`).join('\n')),
     serve(lab, backend.host, [backend.address]),
     serve(lab, n, [nodeAddress(n)]),
@@ -62,22 +65,38 @@ export async function compareWithPackets(lab, n, senders, services, firstPort) {
   const mismatches = [];
   for (const [index, { host, ips, outside }] of senders.entries()) {
     const cases = services.flatMap(({ doors, affinity }) =>
-      doors.filter(({ external }) => external || !outside).map((door) => ({ affinity, trace: traceTarget(context, [{ text: '', ...door }], { ips }) })),
+      doors
+        .filter(({ external }) => external || !outside)
+        .map((door) => ({ affinity, trace: traceTarget(context, [{ text: '', ...door }], { ips }) })),
     );
-    for (const { verdict, masquerade } of cases.flatMap(({ trace }) => trace.outcomes)) tally[masquerade ? 'masquerade' : verdict]++;
+    for (const { verdict, masquerade } of cases.flatMap(({ trace }) => trace.outcomes))
+      tally[masquerade ? 'masquerade' : verdict]++;
     const decided = cases.filter(({ trace }) => trace.outcomes.every(({ verdict }) => verdict !== 'unknown'));
     const probes = decided.map(({ affinity, trace: { destination, sender, outcomes } }) => {
       const mayBeSilent = outcomes.some(({ verdict }) => verdict === 'drop' || verdict === 'untouched');
       const awaited = affinity ? [] : outcomes.flatMap(({ backend }) => backend ?? []);
-      return { ...destination, source: ips && sender.ip, awaited, least: 3, most: 90, patienceMs: mayBeSilent ? 400 : 30_000 };
+      return {
+        ...destination,
+        source: ips && sender.ip,
+        awaited,
+        least: 3,
+        most: 90,
+        patienceMs: mayBeSilent ? 400 : 30_000,
+      };
     });
     const input = JSON.stringify({ probes, firstPort: firstPort + index * 2500 });
     const results = JSON.parse((await lab.on(host, process.execPath, [AGENT, 'send'], { input })).stdout);
     for (const [at, { trace }] of decided.entries()) {
-      const unforeseen = results[at].filter((result) => !trace.outcomes.some((outcome) => fits(outcome, result, trace, nodeIps)));
-      const unseen = probes[at].awaited.filter((backend) => !results[at].some((result) => result.startsWith(`${backend} `)));
+      const unforeseen = results[at].filter(
+        (result) => !trace.outcomes.some((outcome) => fits(outcome, result, trace, nodeIps)),
+      );
+      const unseen = probes[at].awaited.filter(
+        (backend) => !results[at].some((result) => result.startsWith(`${backend} `)),
+      );
       if (unforeseen.length + unseen.length === 0) continue;
-      const predicted = trace.outcomes.map(({ summary, steps }) => `${summary}: ${steps.map(({ chain, rule }) => `${chain} ${rule}`).join(' | ')}`);
+      const predicted = trace.outcomes.map(
+        ({ summary, steps }) => `${summary}: ${steps.map(({ chain, rule }) => `${chain} ${rule}`).join(' | ')}`,
+      );
       mismatches.push({ packet: JSON.stringify([trace.sender, trace.destination]), unforeseen, unseen, predicted });
     }
   }

@@ -5,11 +5,19 @@ import { parseNftRule } from '../../src/kernel/nftables/rule.ts';
 import { contextFrom } from '../rules/evidence.ts';
 import { sample } from '../rules/samples.ts';
 
-const kinds = ({ matches, actions }) => `${matches.map(({ kind }) => kind)} > ${actions.map(({ kind }) => kind)}`.trim();
+const kinds = ({ matches, actions }) =>
+  `${matches.map(({ kind }) => kind)} > ${actions.map(({ kind }) => kind)}`.trim();
 
 describe('rule parsers', () => {
   it('keep quoted text out of the options', () => {
-    expect(tokenizeIptablesRule('-m comment --comment "a \\"b\\" -j DROP"  -j X')).toEqual(['-m', 'comment', '--comment', 'a "b" -j DROP', '-j', 'X']);
+    expect(tokenizeIptablesRule('-m comment --comment "a \\"b\\" -j DROP"  -j X')).toEqual([
+      '-m',
+      'comment',
+      '--comment',
+      'a "b" -j DROP',
+      '-j',
+      'X',
+    ]);
     expect(kinds(parseIptablesRule('-m comment --comment "-j" -j ACCEPT'))).toBe('> accept');
     expect(kinds(parseNftRule('counter packets 1 bytes 2 log prefix "drop " accept comment "drop"'))).toBe('> accept');
   });
@@ -33,16 +41,24 @@ describe('rule parsers', () => {
     ['meta hour vmap { 1 : drop }', '> unknown'],
     ['dnat ip to numgen random mod 2 map { 0 : 10.0.0.1 . 80, 1 : 10.0.0.2 . 80 }', 'name > map'],
     ['meta l4proto tcp dnat ip6 addr . port to numgen random mod 1 map { 0 : fd00::1 . 80 }', 'name,name > map'],
-    ['ct status dnat ip saddr . ip daddr . meta l4proto . th dport @hairpin masquerade fully-random', 'name,name,name,lookup > snat'],
+    [
+      'ct status dnat ip saddr . ip daddr . meta l4proto . th dport @hairpin masquerade fully-random',
+      'name,name,name,lookup > snat',
+    ],
   ])('nft: %s', (text, expected) => {
     expect(kinds(parseNftRule(text))).toBe(expected);
   });
 
   it("understand all of kube-proxy's rules, and never throw on a mangled one", async () => {
-    const rulesets = await Promise.all([1, 2, 3].map(async (n) => (await contextFrom(sample(n), `node-${n}`)).state.rules));
+    const rulesets = await Promise.all(
+      [1, 2, 3].map(async (n) => (await contextFrom(sample(n), `node-${n}`)).state.rules),
+    );
     const textsOf = (tables) => tables.flatMap(({ chains }) => [...chains.values()].flatMap(({ rules }) => rules));
     for (const [parse, texts] of [
-      [parseIptablesRule, textsOf(rulesets.flatMap(({ iptables }) => iptables.flatMap(({ tables }) => [...tables.values()])))],
+      [
+        parseIptablesRule,
+        textsOf(rulesets.flatMap(({ iptables }) => iptables.flatMap(({ tables }) => [...tables.values()]))),
+      ],
       [parseNftRule, textsOf(rulesets.flatMap(({ nftables }) => nftables))],
     ]) {
       expect(texts.length).toBeGreaterThan(50);

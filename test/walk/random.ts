@@ -11,7 +11,10 @@ export const outsiders = (n) => [`203.0.113.${n}`, `198.51.100.${n}`];
 const serviceShape = fc.record({
   type: fc.constantFrom('ClusterIP', 'NodePort', 'LoadBalancer', 'LoadBalancer'),
   protocol: fc.constantFrom('TCP', 'UDP'),
-  states: fc.array(fc.constantFrom('ready', 'ready', 'ready', 'absent', 'absent', 'unready', 'terminating'), { minLength: 4, maxLength: 4 }),
+  states: fc.array(fc.constantFrom('ready', 'ready', 'ready', 'absent', 'absent', 'unready', 'terminating'), {
+    minLength: 4,
+    maxLength: 4,
+  }),
   empty: fc.constantFrom(true, false, false, false, false, false, false),
   internalLocal: fc.constantFrom(true, false, false, false),
   externalLocal: fc.boolean(),
@@ -23,7 +26,11 @@ const serviceShape = fc.record({
 
 /** Services whose backends are a pod on node `n`, that node itself, and two pods elsewhere. */
 export function randomServices(n, count, seed) {
-  const pool = [{ address: `10.244.${n}.2` }, { address: nodeAddress(n), node: n }, ...REMOTE_BACKENDS.map((address) => ({ address }))];
+  const pool = [
+    { address: `10.244.${n}.2` },
+    { address: nodeAddress(n), node: n },
+    ...REMOTE_BACKENDS.map((address) => ({ address })),
+  ];
   return fc.sample(serviceShape, { numRuns: count, seed, unbiased: true }).map((shape, at) => {
     const { type, protocol, dualStack } = shape;
     const name = `s${at}`;
@@ -34,7 +41,16 @@ export function randomServices(n, count, seed) {
     const balancers = type === 'LoadBalancer' ? [`192.0.2.${200 + at}`] : [];
     const endpoints = pool.flatMap((backend, index) => {
       const state = shape.empty ? 'absent' : shape.states[index];
-      return state === 'absent' ? [] : [{ ...backend, ready: state === 'ready', serving: state !== 'unready', terminating: state === 'terminating' }];
+      return state === 'absent'
+        ? []
+        : [
+            {
+              ...backend,
+              ready: state === 'ready',
+              serving: state !== 'unready',
+              terminating: state === 'terminating',
+            },
+          ];
     });
     const spec = {
       type,
@@ -79,7 +95,12 @@ const PLACES = [
   ['filter', 'FORWARD', ['DROP', 'REJECT']],
   ['filter', 'OUTPUT', ['DROP', 'REJECT']],
 ];
-const NFT_PRIORITIES = { raw: [-300, -250], mangle: [-150, -105, 10], nat: [-150, -110, -90], filter: [-120, -95, 0, 110] };
+const NFT_PRIORITIES = {
+  raw: [-300, -250],
+  mangle: [-150, -105, 10],
+  nat: [-150, -110, -90],
+  filter: [-120, -95, 0, 110],
+};
 const ACTIONS = {
   DROP: ['-j DROP', 'drop'],
   REJECT: ['-j REJECT', 'reject'],
@@ -113,23 +134,28 @@ export function randomForeignRules(n, doors, count, seed) {
     translated: fc.boolean(),
     pick: fc.nat(10_000),
   });
-  const lines = fc.sample(shape, { numRuns: count, seed, unbiased: true }).map(({ store, place, door, translated, pick }, at) => {
-    const [table, chain, actions] = place;
-    const choose = (items, salt) => items[Math.floor(pick / salt) % items.length];
-    const action = choose(actions, 1);
-    const protocol = door.protocol.toLowerCase();
-    const isLate = table !== 'raw' && (/FORWARD|POSTROUTING/.test(chain) || (table === 'filter' && translated));
-    const match = isLate
-      ? [
-          `-p ${protocol} --dport 8080 -m conntrack --ctorigdst ${door.ip} --ctorigdstport ${door.port}`,
-          `${protocol} dport 8080 ct original ip daddr ${door.ip} ct original proto-dst ${door.port}`,
-        ]
-      : [`-d ${door.ip} -p ${protocol} -m multiport --dports 9,${door.port}`, `ip daddr ${door.ip} ${protocol} dport { 9, ${door.port} }`];
-    const extra = choose(extraMatches(n, chain), 2);
-    if (store !== 'nft') return `${store} -t ${table} -I ${chain} ${match[0]} ${extra[0]} ${ACTIONS[action][0]}`;
-    const base = `type ${table === 'nat' ? 'nat' : 'filter'} hook ${chain.toLowerCase()} priority ${choose(NFT_PRIORITIES[table], 16)}`;
-    return `nft 'add chain inet foreign c${at} { ${base}; }; add rule inet foreign c${at} ${match[1]} ${extra[1]} counter ${ACTIONS[action][1]}'`;
-  });
+  const lines = fc
+    .sample(shape, { numRuns: count, seed, unbiased: true })
+    .map(({ store, place, door, translated, pick }, at) => {
+      const [table, chain, actions] = place;
+      const choose = (items, salt) => items[Math.floor(pick / salt) % items.length];
+      const action = choose(actions, 1);
+      const protocol = door.protocol.toLowerCase();
+      const isLate = table !== 'raw' && (/FORWARD|POSTROUTING/.test(chain) || (table === 'filter' && translated));
+      const match = isLate
+        ? [
+            `-p ${protocol} --dport 8080 -m conntrack --ctorigdst ${door.ip} --ctorigdstport ${door.port}`,
+            `${protocol} dport 8080 ct original ip daddr ${door.ip} ct original proto-dst ${door.port}`,
+          ]
+        : [
+            `-d ${door.ip} -p ${protocol} -m multiport --dports 9,${door.port}`,
+            `ip daddr ${door.ip} ${protocol} dport { 9, ${door.port} }`,
+          ];
+      const extra = choose(extraMatches(n, chain), 2);
+      if (store !== 'nft') return `${store} -t ${table} -I ${chain} ${match[0]} ${extra[0]} ${ACTIONS[action][0]}`;
+      const base = `type ${table === 'nat' ? 'nat' : 'filter'} hook ${chain.toLowerCase()} priority ${choose(NFT_PRIORITIES[table], 16)}`;
+      return `nft 'add chain inet foreign c${at} { ${base}; }; add rule inet foreign c${at} ${match[1]} ${extra[1]} counter ${ACTIONS[action][1]}'`;
+    });
   const set = [outsiders(n)[0], `10.244.${n}.3`].map((ip) => `ipset add FOREIGN ${ip}`);
   return ['nft add table inet foreign', 'ipset create FOREIGN hash:net', ...set, ...lines].join('\n');
 }

@@ -6,7 +6,10 @@ import { dump, foreign, inLegacy, sample } from '../rules/samples.ts';
 import { fixture, runJson, runProgram } from '../support/cli.ts';
 
 const HEALTHY = ['--from', fixture('samples/healthy')];
-const brief = ({ outcomes }) => outcomes.map(({ verdict, probability, backend, masquerade }) => [verdict, probability, backend, masquerade].join(' ').trim());
+const brief = ({ outcomes }) =>
+  outcomes.map(({ verdict, probability, backend, masquerade }) =>
+    [verdict, probability, backend, masquerade].join(' ').trim(),
+  );
 
 async function trace(n, target, source, edits, name) {
   const context = await contextFrom(sample(n, edits, name), `node-${n}`, { targets: [target] });
@@ -35,7 +38,7 @@ describe.each([1, 2, 3])('trace on node-%i', (n) => {
 
   it('lets an existing entry win over the rules', async () => {
     const context = await contextFrom(sample(n), `node-${n}`);
-    const flows = context.state.flows.filter(({ protocol }) => protocol === 'UDP');
+    const flows = context.state.flows.filter(({ original }) => original.destination.port === 53);
     expect(flows.length).toBeGreaterThan(1);
     for (const { original, reply } of flows) {
       const target = { text: '', ...original.destination, protocol: 'UDP' };
@@ -55,8 +58,13 @@ describe('undecided matches', () => {
   });
 
   it('cost nothing where both ways meet again', async () => {
-    const rules = Array.from({ length: 300 }, (_, at) => `OUTPUT -m cpu --cpu ${at} -j MARK --set-xmark ${(at % 4) << 8}/0x300`);
-    expect(brief(await trace(1, 'shop/cart', {}, inLegacy(dump('mangle', ...rules))))).toEqual(['forward 1 10.244.1.81:8080 true']);
+    const rules = Array.from(
+      { length: 300 },
+      (_, at) => `OUTPUT -m cpu --cpu ${at} -j MARK --set-xmark ${(at % 4) << 8}/0x300`,
+    );
+    expect(brief(await trace(1, 'shop/cart', {}, inLegacy(dump('mangle', ...rules))))).toEqual([
+      'forward 1 10.244.1.81:8080 true',
+    ]);
   });
 
   it('are bounded where they never do, as are loops', async () => {
@@ -95,27 +103,42 @@ describe('the trace command', () => {
   });
 
   it('exits 3 when the rules were not read', async () => {
-    const { exitCode, stdout } = await runProgram(['trace', 'shop/web', '--node', 'node-1', '--from', fixture('samples/healthy/cluster')]);
+    const { exitCode, stdout } = await runProgram([
+      'trace',
+      'shop/web',
+      '--node',
+      'node-1',
+      '--from',
+      fixture('samples/healthy/cluster'),
+    ]);
     expect([exitCode, stdout]).toEqual([3, expect.stringContaining('cannot be followed')]);
   });
 
   it('draws shared steps once, and keeps escapes in a rule as text', async () => {
-    const edits = inLegacy(dump('raw', 'OUTPUT -m comment --comment "\u001b[2J" -j ACCEPT'));
+    const edits = inLegacy(dump('raw', 'OUTPUT -m comment --comment "\u202e" -j ACCEPT'));
     const text = renderTrace(await trace(1, 'shop/dns:dns', {}, edits), { colour: false, width: 200, wide: true });
     expect(text.match(/KUBE-SERVICES #/g)).toHaveLength(1);
     expect(text).toMatch(/├─ .*10.244.1.53[\s\S]*└─ .*10.244.2.53/);
-    expect(text).toContain('\\x1b[2J');
+    expect(text).toContain('\\u{202e}');
   });
 });
 
 describe('diff --to-mode nftables', () => {
   const changes = async (from, ...args) => {
     const { exitCode, report } = await runJson(['diff', '--to-mode', 'nftables', ...from, ...args]);
-    return [exitCode, report.nodes.flatMap((node) => node.changes.map(({ kind, service, destination }) => `${kind} ${service} ${destination}`))];
+    return [
+      exitCode,
+      report.nodes.flatMap((node) =>
+        node.changes.map(({ kind, service, destination }) => `${kind} ${service} ${destination}`),
+      ),
+    ];
   };
 
   it('names the localhost node ports that iptables mode serves', async () => {
-    expect(await changes(HEALTHY, '--node', 'node-1', 'shop/web')).toEqual([1, ['localhost-node-port shop/web 127.0.0.1:30080/tcp']]);
+    expect(await changes(HEALTHY, '--node', 'node-1', 'shop/web')).toEqual([
+      1,
+      ['localhost-node-port shop/web 127.0.0.1:30080/tcp'],
+    ]);
   });
 
   it('is empty for a node that is in that mode', async () => {

@@ -1,9 +1,10 @@
 // Finds which differences between kube-proxy's expected and actual rules change what happens to a packet.
-import type { Difference } from '../../expect/types.ts';
+
 import { isDedicated } from '../../expect/layout.ts';
+import type { Difference } from '../../expect/types.ts';
 import { FAMILIES, type Family, familyOf } from '../../net/address.ts';
-import type { PortId, Route } from '../../routes/types.ts';
 import { formatSocket } from '../../net/socket.ts';
+import type { PortId, Route } from '../../routes/types.ts';
 import { memoize, pushTo } from '../../util.ts';
 import type { ServiceScope } from '../scope.ts';
 import {
@@ -106,7 +107,7 @@ function leftOverDrifts(
   routeAt: (door: Door) => Route | undefined,
 ): Drift[] {
   const atDoor = new Map<string, { door: Door; differences: Difference[] }>();
-  for (const difference of differences) {
+  for (const difference of differences.filter((difference) => !isBroad(difference))) {
     for (const door of doorsNamedBy(site, difference)) {
       if (routeAt(door) || (difference.tool === 'iptables' && routesTo(site, door).length > 0)) continue;
       const entry = atDoor.get(describeDoor(door)) ?? { door, differences: [] };
@@ -143,7 +144,11 @@ const routesByBackend = memoize(({ expectation }: Site) => {
 });
 
 function routesTo(site: Site, door: Door): Route[] {
-  return routesByBackend(site).get(formatSocket(door))?.filter(({ port }) => port.protocol === door.protocol) ?? [];
+  return (
+    routesByBackend(site)
+      .get(formatSocket(door))
+      ?.filter(({ port }) => port.protocol === door.protocol) ?? []
+  );
 }
 
 /** Whether it adds, where all Services' packets pass, an entry that is for more than one address and port. */
@@ -153,7 +158,9 @@ function isBroad(difference: Difference): boolean {
   const isNarrow = (text: string): boolean =>
     tool === 'nftables'
       ? !/\{ [^:}]*[/-]/.test(text)
-      : / --[dv]port \d+ /.test(text) && !text.includes(' ! -') && (name === 'KUBE-NODEPORTS' || /\/(?:32|128) -[pm] |--dst-type LOCAL/.test(text));
+      : / --[dv]port \d+ /.test(text) &&
+        !text.includes(' ! -') &&
+        (name === 'KUBE-NODEPORTS' || /\/(?:32|128) -[pm] |--dst-type LOCAL/.test(text));
   return lines.some(({ sign, text }) => sign === '+' && !text.startsWith(':') && !isNarrow(text));
 }
 
@@ -166,7 +173,9 @@ export function survey(site: Site, scope: ServiceScope): Survey {
   for (const difference of real) {
     const doors = doorsNamedBy(site, difference);
     // A rule under one Service's name may still catch another's address, or the packets for its backend.
-    const caught = doors.flatMap((door) => routeAt(door) ?? (difference.tool === 'iptables' ? routesTo(site, door) : []));
+    const caught = doors.flatMap(
+      (door) => routeAt(door) ?? (difference.tool === 'iptables' ? routesTo(site, door) : []),
+    );
     const ports = [...difference.owners, ...caught.map(({ port }) => port)];
     for (const key of new Set(ports.map(portKey))) pushTo(differing, key, difference);
     if (difference.plumbing || isBroad(difference)) shared.push(difference);

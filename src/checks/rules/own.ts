@@ -35,9 +35,18 @@ function crossed(shared: Difference[], outcome: Outcome | undefined): Difference
   );
 }
 
-function isEntryLost(site: Site, { change, name, tool }: Difference): boolean {
-  if (tool === 'ipset' || change !== 'missing') return false;
-  return site.expected.bases.some(({ chain }) => chain.name === name);
+/** The differences that keep a packet from entering kube-proxy's chains at all. */
+function lostEntries({ expected, own }: Site, shared: Difference[], outcome: Outcome | undefined): Difference[] {
+  if (shared.length === 0) return [];
+  const locations = new Set(stepsOf(outcome?.trail).map(({ location }) => location));
+  const entries = expected.bases.map(({ chain }) => chain).filter((chain) => locations.has(chain));
+  const lost = crossed(shared, outcome).filter(
+    ({ name, change }) => change === 'missing' && entries.some((entry) => entry.name === name),
+  );
+  const isUnhooked = entries.some(
+    ({ family, table }) => !own.bases.some(({ chain }) => chain.family === family && chain.table === table),
+  );
+  return lost.length === 0 && isUnhooked ? shared : lost;
 }
 
 function zeroWeightStep(site: Site, { effect }: Drift): Step | undefined {
@@ -53,7 +62,7 @@ function zeroWeightStep(site: Site, { effect }: Drift): Step | undefined {
 export function driftObservation(site: Site, drift: Drift, shared: Difference[]): Observation {
   const { port, route, effect, differences } = drift;
   const { kind, client, door, expected, actual } = effect;
-  const lost = crossed(shared, expected).filter((difference) => isEntryLost(site, difference));
+  const lost = lostEntries(site, shared, expected);
   const reweigh = zeroWeightStep(site, drift);
   let code = CODES[kind as keyof typeof CODES];
   let quoted = differences;

@@ -18,15 +18,19 @@ const SAMPLE = 40;
 function likelyReleases({ context: { profile, state }, expectation }: Site): Release[] {
   const { release, releaseSource } = profile;
   const neighbours = UNPROVEN.find(({ from, to }) => from <= release.minor && release.minor <= to)?.like ?? [];
-  const fitting = releaseSource === 'metrics' ? [] : releasesThatFit(state.rules, expectation.mode, release);
+  const fitting: Release[] = releaseSource === 'metrics' ? [] : releasesThatFit(state.rules, expectation.mode, release);
   const isDoubted = releaseSource === 'inferred' || !fitting.includes(release);
-  return [...(isDoubted ? fitting : []), ...neighbours.map((minor) => releaseOf(minor))].filter(({ text }) => text !== release.text);
+  return [...(isDoubted ? fitting : []), ...neighbours.map((minor) => releaseOf(minor))].filter(
+    ({ text }) => text !== release.text,
+  );
 }
 
 /** No release sends traffic to an address that is not a serving endpoint. */
 function mayBeByDesign({ route, effect: { kind, actual } }: Drift): boolean {
   if (!route || kind === 'undecided') return false;
-  return kind !== 'wrong-backend' || route.endpoints.some(({ address, serving }) => serving && address === actual?.backend);
+  return (
+    kind !== 'wrong-backend' || route.endpoints.some(({ address, serving }) => serving && address === actual?.backend)
+  );
 }
 
 function explainedBy(site: Site, release: Release, drifts: Drift[]): Drift[] {
