@@ -7,23 +7,26 @@ import { blamed, errorsOf, expectHealthy } from '../support/findings.ts';
 const WEB = '10.96.0.80';
 const DNS = '10.96.0.53';
 
+/** Suggested commands name where their evidence came from, and kube-proxy's mean times move with every sync. */
+const comparable = (text) => text.replace(/ --(context|from) [^\s"]+|(?<="\w+Seconds": ?)[\d.e-]+/g, '');
+
 describeCluster('diagnose, on two nodes with real pods', () => {
   const lab = useLab();
   const diagnose = (...args) => lab.pluginJson(['diagnose', ...args]);
   const webAnswers = async (n) => (await lab.send(n, `${WEB}:80`, { patience: 1 })).outcome === 'answered';
 
-  /** Rolls the Deployments out back to back while `work` runs, and returns how many rollouts ended. */
+  /** Rolls the Deployments out in turn, back to back, while `work` runs, and returns how many rollouts ended. */
   async function duringRollouts(paths, work) {
     let working = true;
     let count = 0;
-    const rolling = paths.map(async (path) => {
-      for (; working; count++) await lab.rollOut(path);
-    });
+    const rolling = (async () => {
+      for (; working; count++) await lab.rollOut(paths[count % paths.length]);
+    })();
     try {
       await work();
     } finally {
       working = false;
-      await Promise.all(rolling);
+      await rolling;
     }
     return count;
   }
@@ -107,7 +110,7 @@ describeCluster('diagnose, on two nodes with real pods', () => {
 
       const replay = await runProgram(['diagnose', '--from', `${folder}/saved.tar.gz`, '-o', 'json']);
       expect(replay.exitCode).toBe(1);
-      expect(JSON.parse(replay.stdout)).toEqual(live.report);
+      expect(comparable(replay.stdout)).toBe(comparable(JSON.stringify(live.report, null, 2)));
     });
     expectHealthy(await diagnose());
   });
@@ -186,13 +189,11 @@ describeCluster('diagnose, on two nodes with real pods', () => {
       'endpoints -o json': 0,
       'trace shop/dns --node node-1 -o json': 0,
     };
-    // kube-proxy's mean times move with every sync.
-    const steady = (text) => text.replace(/("\w+Seconds": )[\d.e-]+/g, '$1');
     for (const [line, exitCode] of Object.entries(subcommands)) {
       const args = line.split(' ');
       const [live, replay] = await Promise.all([lab.plugin(args), runProgram([...args, '--from', capture])]);
       expect([live.exitCode, replay.exitCode], line).toEqual([exitCode, exitCode]);
-      expect(steady(replay.stdout), line).toBe(steady(live.stdout));
+      expect(comparable(replay.stdout), line).toBe(comparable(live.stdout));
     }
   });
 });
