@@ -21,7 +21,7 @@ export interface NodeChoice {
 }
 
 function isLinux(node: Node): boolean {
-  return (node.metadata.labels?.['kubernetes.io/os'] ?? node.status?.nodeInfo?.operatingSystem ?? 'linux') === 'linux';
+  return (node.metadata.labels?.['kubernetes.io/os'] || node.status?.nodeInfo?.operatingSystem || 'linux') === 'linux';
 }
 
 /** `pod/NAME`, `NAME`, `NAMESPACE/NAME` or `pod/NAMESPACE/NAME`. */
