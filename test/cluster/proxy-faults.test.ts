@@ -10,6 +10,7 @@ describeCluster('faults of kube-proxy', () => {
   const lab = useLab();
   const web = (...addresses) => endpointSlice('web', addresses);
   const dns = (...addresses) => endpointSlice('dns', addresses, { ports: [DNS_PORT] });
+  const late = endpointSlice('dns', ['10.244.2.54'], { ports: [DNS_PORT], name: 'dns-late' });
   const usualSlices = [web('10.244.1.80', '10.244.2.80'), dns('10.244.2.53')];
 
   async function diagnose({ log = true, nodes = [1] } = {}) {
@@ -40,6 +41,7 @@ describeCluster('faults of kube-proxy', () => {
   beforeAll(async () => {
     await lab.addHost(1);
     await lab.addHost(2);
+    await lab.addHost(3);
     await lab.apply([
       service('web', { type: 'NodePort', externalTrafficPolicy: 'Local', sessionAffinity: 'ClientIP' }),
       service('dns', { clusterIP: '10.96.0.53', ports: [DNS_PORT] }),
@@ -50,6 +52,7 @@ describeCluster('faults of kube-proxy', () => {
   afterEach(async () => {
     await lab.stopProxy(1);
     await lab.sh(1, 'nft flush ruleset');
+    await lab.delete([late]);
     await lab.apply(usualSlices);
   });
 
@@ -71,6 +74,13 @@ describeCluster('faults of kube-proxy', () => {
     const right = ['--hostname-override=NODE-1', '--nodeport-addresses=198.18.0.0/24'];
     await lab.startProxy(1, { flags: right });
     await expectHealthy();
+  });
+
+  it('tells a wrong node name from the rules alone', async () => {
+    await lab.startProxy(1, { mode: 'nftables', flags: ['--hostname-override=node-3'] });
+    await lab.stopProxy(1);
+    const report = await diagnose({ log: false });
+    expectToHeadRules(report, soleFinding(report, 'proxy-wrong-node-name', { services: ['default/web'] }));
   });
 
   it('names the foreign jump that fails every sync, and is quiet once the fix has let one through', async () => {
@@ -119,7 +129,6 @@ describeCluster('faults of kube-proxy', () => {
     const heard = await metric('kubeproxy_sync_proxy_rules_last_queued_timestamp_seconds');
     // The API's times are whole seconds, and the check allows one more for the clocks.
     await eventually(() => Date.now() / 1000 > heard + 2.1);
-    const late = endpointSlice('dns', ['10.244.2.54'], { ports: [DNS_PORT], name: 'dns-late' });
     await lab.delete([dns()]);
     await lab.create([late]);
     const deaf = await diagnose();
@@ -128,6 +137,8 @@ describeCluster('faults of kube-proxy', () => {
     await filter('tcp dport 6443 reject with tcp reset;');
     await lab.sh(1, 'nft delete table inet deaf');
     await eventually(async () => (await metric('rest_client_requests_total{code="<error>"')) > 0);
+    await lab.delete([late]);
+    await lab.apply([dns('10.244.2.55')]);
     const refused = soleFinding(await diagnose({ log: false }), 'proxy-api-failing');
     expect(refused.summary).toContain('cannot reach');
 
@@ -139,7 +150,6 @@ describeCluster('faults of kube-proxy', () => {
     await filter('');
     await waitForLog(/Unauthorized/);
     expect(soleFinding(await diagnose(), 'proxy-api-failing').summary).toContain('Unauthorized');
-    await lab.delete([late]);
   });
 
   it('calls a change that waits out minSyncPeriod lag', async () => {
@@ -157,8 +167,8 @@ describeCluster('faults of kube-proxy', () => {
 
   it('names the upstream bug behind a stale flow, and the release that fixes it', async () => {
     await lab.startProxy(1);
+    await lab.sh(1, 'sysctl -w net.netfilter.nf_conntrack_udp_timeout=600');
     await lab.send(1, '10.96.0.53:53', { protocol: 'udp', sourcePort: 40001, patience: 0.1 });
-    await lab.sh(1, 'conntrack -U -p udp --sport 40001 --timeout 600');
     await lab.apply([dns()]);
     await lab.waitForSync([1]);
     const report = await diagnose();
@@ -169,7 +179,6 @@ describeCluster('faults of kube-proxy', () => {
   });
 
   it('notes one node whose settings are unlike the rest', async () => {
-    await lab.addHost(3);
     await lab.startProxy(2, { wait: false });
     await lab.startProxy(3, { wait: false });
     await lab.startProxy(1, { flags: ['--masquerade-all'], wait: false });

@@ -285,9 +285,29 @@ describe('known bugs', () => {
     expect(soleFinding(await withDeadTarget(version), 'proxy-known-bug').summary).toContain(`fixed in ${fix}`);
   });
 
-  it.each(['1.30.6', '1.31.2', '1.34.3'])('names none for the same flows on %s', async (version) => {
+  it.each(['1.30.6', '1.31.2', '1.34.0'])('names none for the same flows on %s', async (version) => {
     const report = await withDeadTarget(version);
     expect(report.findings.map(({ code }) => code)).toContain('conntrack-stale-udp');
     expect(ownCodes(report)).not.toContain('proxy-known-bug');
+  });
+
+  it('names the lost update for one stale Service under a working kube-proxy', async () => {
+    const on = (version) => diagnoseSample({ edits: metrics({ ...justHeard, version }), objects: moveCart });
+    expect(soleFinding(await on('1.29.1'), 'proxy-known-bug', { services: ['shop/cart'] }).summary).toContain('1.29.2');
+    expect(ownCodes(await on('1.29.2'))).toEqual([]);
+  });
+
+  it("names nftables mode's early drop for a TARGET that it affects", async () => {
+    const objects = (items) => {
+      items.find(({ kind, metadata }) => kind === 'Service' && metadata.name === 'web').spec.externalIPs = [
+        '192.0.2.80',
+      ];
+      items.find(({ metadata }) => metadata.name === 'web-v4').endpoints[1].nodeName = 'node-3';
+    };
+    const on = async (version, targets) =>
+      ownCodes(await diagnoseSample({ node: 'node-2', objects }, { targets, overrides: { version } }));
+    expect(await on('1.33.5', ['shop/web'])).toContain('proxy-known-bug');
+    expect(await on('1.33.6', ['shop/web'])).not.toContain('proxy-known-bug');
+    expect(await on('1.33.5', [])).not.toContain('proxy-known-bug');
   });
 });

@@ -53,17 +53,17 @@ describe('pod range', () => {
   });
 });
 
-it('warns when primary leaves a family out, and makes that an error for a TARGET', async () => {
-  const change = {
-    node: 'node-2',
-    edits: { 'configz.json': replace(/"NodePortAddresses":\[.*?\]/, '"NodePortAddresses":["primary"]') },
-    objects: (items) => items.find(({ metadata }) => metadata.name === 'node-2').status.addresses.pop(),
+it('finds node ports on no address when the primary one is on no interface, for that family alone', async () => {
+  const edits = {
+    'ip-address.txt': replace('fd00:18::12/64', 'fd00:18::99/64'),
+    'nft-list-ruleset.txt': replace('\t\telements = { fd00:18::12 }\n', ''),
   };
   const ports = [{ name: 'http', protocol: 'TCP', family: 'IPv6' }];
-  soleFinding(await diagnoseSample(change), 'proxy-no-node-port-address', { severity: 'warning', ports });
-  soleFinding(await diagnoseSample(change, { targets: ['shop/web'] }), 'proxy-no-node-port-address', {
-    severity: 'error',
+  soleFinding(await diagnoseSample({ node: 'node-2', edits }), 'proxy-no-node-port-address', {
+    services: ['shop/web'],
+    ports,
   });
+  expect(ownCodes(await diagnoseSample({ node: 'node-2', edits }, { targets: ['shop/dns'] }))).toEqual([]);
 });
 
 describe('strictARP', () => {

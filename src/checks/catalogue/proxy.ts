@@ -186,14 +186,14 @@ export const PROXY_CODES = {
   'proxy-no-node-port-address': {
     title: 'Node ports answer on no address',
     meaning: "`nodePortAddresses` selects none of the node's addresses in a family in which Services have node ports.",
-    severity:
-      'An error when a range of that family matches nothing, or the Service is a TARGET. A warning when the setting leaves the family out, which may be meant.',
+    severity: 'An error.',
     causes: [
       'The range belongs to another network.',
-      'The setting is `primary`, as nftables mode has by default, and the Node lists no address of the family.',
+      "The setting is `primary`, as nftables mode has by default, and the Node's address is on none of its interfaces.",
     ],
     fixes: ["Add a range with the nodes' addresses in that family, and restart kube-proxy."],
-    quiet: 'A family with no node ports, or in which the node has no address.',
+    quiet:
+      'A family with no node ports or no address on the node, and one that the setting leaves out: that gets every address.',
     heads: ['service-health-check-'],
     headsOwnServices: true,
   },

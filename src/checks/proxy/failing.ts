@@ -14,8 +14,9 @@ function currentError({ state, profile }: NodeContext, progress: SyncProgress[])
   const error = syncErrors(log).at(-1);
   if (!error) return undefined;
   const near = state.finished ?? progress[0]?.queuedMs ?? 0;
-  const lastLogged = timeOf(log.findLast(({ stamp }) => stamp !== undefined) ?? error, near) ?? 0;
-  const latest = Math.max(state.finished ?? 0, lastLogged, ...progress.map(({ syncedMs }) => syncedMs ?? 0));
+  const lastLogged = timeOf(log.findLast(({ stamp }) => stamp !== undefined) ?? error, near);
+  const times = [state.finished, lastLogged, ...progress.map(({ syncedMs }) => syncedMs)];
+  const latest = Math.max(...times.filter((time) => time !== undefined));
   return latest - (timeOf(error, near) ?? latest) <= 3 * profile.config.syncPeriodMs ? error : undefined;
 }
 

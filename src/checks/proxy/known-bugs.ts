@@ -1,14 +1,16 @@
 // Upstream bugs, named only when both the release and what was seen on the node fit.
+import { expectationOf } from '../../expect/index.ts';
 import { compareReleases, releaseOf } from '../../proxy/release.ts';
+import { servesMetrics } from '../../proxy/signs.ts';
 import type { Release } from '../../proxy/types.ts';
 import { servicePortsOf } from '../../routes/ports.ts';
 import type { ProxiedPort } from '../../routes/types.ts';
 import { groupBy, memoize, sortedUnique } from '../../util.ts';
 import { STALE_RULE_CODES, WORKLESS_CODES } from '../catalogue/proxy.ts';
-import type { Check, NodeContext, Observation } from '../types.ts';
+import type { Check, NodeContext, Observation, Step } from '../types.ts';
 import { wrongRules } from './effects.ts';
 
-interface KnownBug {
+interface Flaw {
   /** In kubernetes/kubernetes. */
   issue: number;
   /** Completes "kube-proxy 1.34.3 ". */
@@ -16,6 +18,9 @@ interface KnownBug {
   since: Release;
   /** The first release of each minor that has the fix, oldest first. Empty when there is none yet. */
   fixes: Release[];
+}
+
+interface KnownBug extends Flaw {
   explains(observation: Observation, context: NodeContext): boolean;
 }
 
@@ -86,6 +91,17 @@ const KNOWN_BUGS: KnownBug[] = [
     explains: staleFlows(/^(service-deleted|port-removed)/),
   },
   {
+    issue: 121362,
+    flaw: 'can lose an update in a partial sync',
+    since: releaseOf(27),
+    fixes: [releaseOf(27, 11), releaseOf(28, 7), releaseOf(29, 2)],
+    explains: ({ code, services }, { profile, state }) =>
+      profile.mode === 'iptables' &&
+      servesMetrics(state) &&
+      services.length === 1 &&
+      ['rules-wrong-backend', 'rules-missing-backend'].includes(code),
+  },
+  {
     issue: 135266,
     flaw: 'can drop an address that a terminating and a ready Pod share',
     since: releaseOf(22),
@@ -96,52 +112,79 @@ const KNOWN_BUGS: KnownBug[] = [
   },
 ];
 
-function hasBug({ since, fixes }: KnownBug, release: Release): boolean {
+/** Its rules are just what the release should write, so no other check sees it. */
+const EARLY_DROP: Flaw = {
+  issue: 131765,
+  flaw: "drops pods' and the node's own traffic to an external address under a Local policy, where it has no endpoint",
+  since: releaseOf(30),
+  fixes: [releaseOf(33, 6)],
+};
+
+/** For TARGETs alone: it harms only those who call such an address from inside the cluster. */
+function droppedEarly(context: NodeContext): string[] {
+  const { profile, scope } = context;
+  if (profile.mode !== 'nftables' || scope.targets.length === 0 || !hasBug(EARLY_DROP, profile.release)) return [];
+  return expectationOf(context)
+    .routes.filter(({ port }) => scope.isTarget(port.service) && scope.includes(port.service, port))
+    .filter(({ externalLocal, hasEndpoints, localBackends }) => externalLocal && hasEndpoints && !localBackends?.length)
+    .filter(({ frontends }) => frontends.some(({ kind }) => kind === 'load-balancer' || kind === 'external-ip'))
+    .map(({ port }) => port.service);
+}
+
+function hasBug({ since, fixes }: Flaw, release: Release): boolean {
   const fix = fixes.find(({ minor }) => minor === release.minor) ?? fixes.at(-1);
   return compareReleases(release, since) >= 0 && (!fix || compareReleases(release, fix) < 0);
 }
 
-function observe(bug: KnownBug, release: Release, effects: Observation[]): Observation {
+function observe(bug: Flaw, release: Release, services: string[], step: Step): Observation {
   const fix = bug.fixes.find((each) => compareReleases(each, release) > 0);
   const remedy = fix ? `fixed in ${fix.patch === 0 ? `1.${fix.minor}` : fix.text}` : 'no release is known to fix it';
-  const services = sortedUnique(effects.flatMap((effect) => effect.services));
-  const isFlow = effects[0]?.code === 'conntrack-stale-udp';
   return {
     code: 'proxy-known-bug',
-    severity: effects.some(({ severity }) => severity !== 'info') ? 'warning' : 'info',
+    severity: 'warning',
     cause: `${release.text} ${bug.flaw}`,
-    services,
+    services: sortedUnique(services),
     summary: `kube-proxy ${release.text} ${bug.flaw}; ${remedy}`,
     evidence: [`upstream: https://github.com/kubernetes/kubernetes/issues/${bug.issue}`],
-    next: [
-      isFlow
-        ? {
-            why: 'Until you upgrade, look for such flows after each change',
-            changes: false,
-            run: 'plugin',
-            args: ['conntrack', ...services.slice(0, 1)],
-          }
-        : {
-            why: 'See which rules are wrong',
-            changes: false,
-            run: 'plugin',
-            args: ['diff', ...services.slice(0, 1)],
-            nodes: 'first',
-          },
-    ],
+    next: [{ ...step, args: [...step.args, ...services.slice(0, 1)] }],
   };
+}
+
+const look = (why: string, subcommand: string): Step => ({
+  why,
+  changes: false,
+  run: 'plugin',
+  args: [subcommand],
+  nodes: 'first',
+});
+
+function behindEffects(bug: Flaw, release: Release, effects: Observation[]): Observation {
+  const step =
+    effects[0]?.code === 'conntrack-stale-udp'
+      ? look('Until you upgrade, look for such flows after each change', 'conntrack')
+      : look('See which rules are wrong', 'diff');
+  const observation = observe(
+    bug,
+    release,
+    effects.flatMap(({ services }) => services),
+    step,
+  );
+  return effects.every(({ severity }) => severity === 'info') ? { ...observation, severity: 'info' } : observation;
 }
 
 export const knownBugs: Check<NodeContext> = {
   area: 'proxy',
   run(context) {
     const { profile, seen } = context;
+    const { release } = profile;
     const isWorkless = seen.some(({ code }) => WORKLESS_CODES.includes(code));
     if (profile.releaseSource === 'inferred' || profile.replacement || isWorkless) return { observations: [] };
-    const bugs = KNOWN_BUGS.filter((bug) => hasBug(bug, profile.release));
+    const bugs = KNOWN_BUGS.filter((bug) => hasBug(bug, release));
     const explained = groupBy(seen, (observation) => bugs.find((bug) => bug.explains(observation, context)));
-    return {
-      observations: [...explained].flatMap(([bug, effects]) => (bug ? observe(bug, profile.release, effects) : [])),
-    };
+    const observations = [...explained].flatMap(([bug, effects]) => (bug ? behindEffects(bug, release, effects) : []));
+    const dropped = droppedEarly(context);
+    if (dropped.length > 0)
+      observations.push(observe(EARLY_DROP, release, dropped, look('See the rules that drop it', 'rules')));
+    return { observations };
   },
 };

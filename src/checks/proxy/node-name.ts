@@ -1,7 +1,9 @@
 // Under a wrong name kube-proxy takes every endpoint for remote.
 import { expectationOf } from '../../expect/index.ts';
+import type { Expectation } from '../../expect/types.ts';
 import { logOf, missingNodeInLog, quoted } from '../../proxy/log.ts';
 import type { Backend } from '../../routes/types.ts';
+import type { Node } from '../../snapshot/objects.ts';
 import { listed, memoize, sortedUnique } from '../../util.ts';
 import type { Check, NodeContext } from '../types.ts';
 import { editSteps, harmOf, reconfigureSteps } from './effects.ts';
@@ -33,38 +35,35 @@ function alsoWrong(context: NodeContext, { name }: Belief): string[] {
   );
 }
 
-/** Every Local port is dropped as having no endpoint here, although the rules know the very endpoints that are here. */
+function withWrongRules({ differences }: Expectation): Set<string> {
+  return new Set(differences.flatMap(({ owners, residue }) => (residue ? [] : owners.map(({ service }) => service))));
+}
+
+/** The Local Services' rules are wrong for this node, and exactly right for one that has no endpoints. */
 function beliefInRules(context: NodeContext): Belief | undefined {
-  const local = expectationOf(context).differences.length > 0 ? underLocalPolicy(context) : [];
-  if (local.length === 0) return undefined;
-  const { iptables, nftables } = expectationOf(context).actual;
-  const chains = [
-    ...iptables.flatMap(({ tables }) => [...tables.values()].flatMap((table) => [...table.chains.values()])),
-    ...nftables.flatMap((table) => [...table.chains.values()]),
-  ];
-  const dropped = new Set<string>();
-  const known = new Set<string>();
-  for (const rule of chains.flatMap(({ rules }) => rules)) {
-    const label = /"(\S+) has no local endpoints"/.exec(rule)?.[1];
-    const address = /(?:--to-destination|dnat to) (\S+)$/.exec(rule)?.[1];
-    if (label) dropped.add(label);
-    if (address) known.add(address);
-  }
-  for (const { elements, elementComments } of nftables.flatMap(({ sets }) => [...sets.values()])) {
-    for (const [key, label] of elementComments ?? []) if (elements.get(key) === 'drop') dropped.add(label);
-  }
-  if (!local.every(({ port }) => dropped.has(port.label))) return undefined;
-  if (!local.some(({ backend }) => known.has(backend.address))) return undefined;
-  return { evidence: [`the rules say that ${local[0]?.port.label} has no local endpoints`] };
+  const { cluster, state, profile } = context;
+  const wrong = withWrongRules(expectationOf(context));
+  const local = wrong.size > 0 ? underLocalPolicy(context) : [];
+  if (local.length === 0 || !local.every(({ port }) => wrong.has(port.service))) return undefined;
+  // Stale rules look the same, unless they hold these very endpoints for traffic under the Cluster policy.
+  if (!local.some(({ port, backend }) => backend.ready && port.frontends.length > 1)) return undefined;
+  const stranger = `not ${state.node}`;
+  const nodes = new Map([[stranger, cluster.nodes.get(state.node) as Node]]);
+  const stillWrong = withWrongRules(
+    expectationOf({ cluster: { ...cluster, nodes }, state: { ...state, node: stranger }, profile }),
+  );
+  if (local.some(({ port }) => stillWrong.has(port.service))) return undefined;
+  return { evidence: ['the rules are exactly those of a node that has no endpoints of its own'] };
 }
 
 function beliefOf(context: NodeContext): Belief | undefined {
   const { state, profile } = context;
   const override = profile.config.hostnameOverride?.trim().toLowerCase();
-  if (override) return { name: override, evidence: [`hostnameOverride is ${override} (from ${profile.configSource})`] };
+  if (override)
+    return { name: override, evidence: [`hostnameOverride is "${override}" (from ${profile.configSource})`] };
   const hostname = state.hostname?.trim().toLowerCase();
   if (hostname && profile.configSource === 'configz') {
-    return { name: hostname, evidence: [`hostnameOverride is not set, and the host's name is ${hostname}`] };
+    return { name: hostname, evidence: [`hostnameOverride is not set, and the host's name is "${hostname}"`] };
   }
   const missing = missingNodeInLog(logOf(state));
   return missing ? { name: missing.name, evidence: quoted(missing.entry, 1) } : beliefInRules(context);
@@ -93,7 +92,7 @@ export const nodeName: Check<NodeContext> = {
           summary: `kube-proxy ${belief.name ? 'runs' : 'seems to run'} under another name than its Node's, so it ${effect}`,
           evidence: [
             ...belief.evidence,
-            `the Node is named ${state.node}`,
+            `the Node is named "${state.node}"`,
             ...harmed.slice(0, 3).map(({ port, backend }) => `${port.label}: ${backend.address} serves on this node`),
           ],
           next: edit.length > 0 ? edit : reconfigureSteps(context, why),

@@ -1,12 +1,12 @@
 import { expectationOf } from '../../expect/index.ts';
-import { type Family, familyOf, isLinkLocalV6, isLoopback, parseCidr } from '../../net/address.ts';
+import { type Family, familyOf, isLinkLocalV6, isLoopback } from '../../net/address.ts';
 import { listed } from '../../util.ts';
 import type { Check, NodeContext, Observation } from '../types.ts';
 import { reconfigureSteps } from './effects.ts';
 import { portsInScope, servicesOf } from './local.ts';
 
 function leftWithout(context: NodeContext, family: Family): Observation[] {
-  const { state, profile, scope } = context;
+  const { state, profile } = context;
   const ports = portsInScope(context).filter((port) => port.family === family && port.nodePort !== undefined);
   const addresses = state.rules.addresses
     .filter(({ ip, device }) => familyOf(ip) === family && device !== 'kube-ipvs0')
@@ -15,15 +15,12 @@ function leftWithout(context: NodeContext, family: Family): Observation[] {
   // A node with no address of the family could not serve it under any setting.
   if (ports.length === 0 || addresses.length === 0) return [];
   const setting = profile.config.nodePortAddresses;
-  const services = servicesOf(ports);
-  // Naming no range of a family can be meant. Naming one that matches nothing cannot.
-  const isMistake = setting.some((text) => parseCidr(text)?.family === family);
   return [
     {
       code: 'proxy-no-node-port-address',
-      severity: isMistake || services.some(scope.isTarget) ? 'error' : 'warning',
+      severity: 'error',
       cause: family,
-      services,
+      services: servicesOf(ports),
       ports: ports.map(({ name, protocol }) => ({ name, protocol, family })),
       summary: `nodePortAddresses selects no ${family} address, so no node port answers over ${family}`,
       evidence: [
