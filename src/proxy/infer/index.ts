@@ -13,8 +13,8 @@ import { releasesThatFit } from './release.ts';
 
 /** Each trial generates and compares the whole node. */
 const MOST_SERVICES_TO_TRY = 500;
-/** In Services explained. One Service that ignores a feature is likelier stale than gated. */
-const GATE_COST = { on: 0.5, off: 1.5 };
+/** A gate is taken to be set only when that explains all of some Service's rules. */
+const GATE_COST = 0.5;
 
 interface Evidence {
   cluster: ClusterView;
@@ -51,7 +51,7 @@ function withBestGates(evidence: Evidence, start: ProxyProfile): Fit {
   const gates = start.configSource === 'inferred' ? GATES.filter(({ from, to }) => from <= minor && minor <= to) : [];
   for (const { name, switches } of gates) {
     const on = !behaviourOf(start.release)[switches];
-    const price = spent + GATE_COST[on ? 'on' : 'off'];
+    const price = spent + GATE_COST;
     if (best.cost <= price) continue;
     const { config } = best.profile;
     const profile = { ...start, config: { ...config, featureGates: { ...config.featureGates, [name]: on } } };
