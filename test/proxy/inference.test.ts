@@ -1,9 +1,8 @@
-import { readdirSync } from 'node:fs';
 import { describe, expect, it } from 'vitest';
 import { diagnose } from '../../src/run/diagnose.ts';
 import { sourceFromFiles } from '../../src/snapshot/load/index.ts';
+import { EVERY_RELEASE } from '../conformance/cells.ts';
 import { filesOf, without } from '../generator/recordings.ts';
-import { fixture } from '../support/cli.ts';
 import { readFixture, replace, sampleFiles } from './evidence.ts';
 
 const bare = (files) => without(files, /configz|metrics/);
@@ -16,7 +15,7 @@ async function examine(files) {
 }
 
 describe('with /configz and metrics removed', () => {
-  it.each(readdirSync(fixture('recordings')))('%s is as clean as with them', async (name) => {
+  it.each(EVERY_RELEASE.map(({ name }) => name))('%s is as clean as with them', async (name) => {
     const files = filesOf(name);
     const [told, inferred] = [await examine(files), await examine(bare(files))];
     const { mode, config } = told.profile;
