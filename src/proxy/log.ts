@@ -69,7 +69,8 @@ export function quoted({ lines }: LogEntry, most = 4): string[] {
 const VERSION = /^(?:"Version info" version="|Version: )(v[\w.+-]+)/;
 const SYNC_ERROR =
   /^"?(Failed to (execute iptables-restore|ensure (that )?(\w+ )?(chain|dummy)|make sure (existence of )?ip ?set|create dummy|(add|update) IPVS service|sync service)|nftables sync failed)/i;
-const API_ERROR = /failed to (watch|list)\b.*\*v1(beta1)?\.(Service|EndpointSlice|Endpoints|Node)\b|Failed to retrieve node info(?!.*not found)/i;
+const API_ERROR =
+  /failed to (watch|list)\b.*\*v1(beta1)?\.(Service|EndpointSlice|Endpoints|Node)\b|Failed to retrieve node info(?!.*not found)/i;
 
 function lastMatch(entries: LogEntry[], pattern: RegExp): string | undefined {
   return pattern.exec(entries.findLast(({ lines }) => pattern.test(lines[0] ?? ''))?.lines[0] ?? '')?.[1];

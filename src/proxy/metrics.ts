@@ -15,7 +15,7 @@ export const SYNC = 'kubeproxy_sync_proxy_rules';
 const WANTED =
   /^(kubeproxy_\w+|kubernetes_build_info|process_start_time_seconds|rest_client_requests_total)(?:\{(.*)\})? +(\S+)/;
 
-export function parseMetrics(text: string): Metrics {
+function parseMetrics(text: string): Metrics {
   const metrics: Metrics = new Map();
   for (const line of text.split('\n')) {
     const [, name, labelText = '', number] = WANTED.exec(line) ?? [];

@@ -115,6 +115,17 @@ describe('a kube-proxy that is behind', () => {
     expect(soleFinding(report, 'proxy-lagging').evidence).toContain('a sync takes 16 minutes on average');
   });
 
+  it('is lagging with nothing queued only when it has been slow for many syncs', async () => {
+    const slowFor = (syncs) =>
+      diagnoseSample({
+        edits: metrics({
+          more: [`${SYNC}_duration_seconds_sum ${200 * syncs}`, `${SYNC}_duration_seconds_count ${syncs}`],
+        }),
+      });
+    soleFinding(await slowFor(50), 'proxy-lagging', { severity: 'warning' });
+    expect(ownCodes(await slowFor(2))).toEqual([]);
+  });
+
   it('is believed when its health port says so, unless the node is being removed', async () => {
     const answering = (body) => {
       const text = JSON.stringify([

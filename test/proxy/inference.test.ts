@@ -1,23 +1,33 @@
+import { readdirSync } from 'node:fs';
 import { describe, expect, it } from 'vitest';
 import { diagnose } from '../../src/run/diagnose.ts';
-import { sourceFromFiles } from '../../src/snapshot/load/index.ts';
-import { EVERY_RELEASE } from '../conformance/cells.ts';
-import { filesOf, without } from '../generator/recordings.ts';
+import { loadEvidence, sourceFromFiles } from '../../src/snapshot/load/index.ts';
+import { fixture } from '../support/cli.ts';
 import { readFixture, replace, sampleFiles } from './evidence.ts';
 
-const bare = (files) => without(files, /configz|metrics/);
+const RECORDINGS = readdirSync(fixture('recordings')).filter((name) => !name.endsWith('.md'));
 
-async function examine(files) {
+const sample = (change) => sourceFromFiles(sampleFiles(change));
+
+function bare(source) {
+  const nextReading = async (node) => {
+    const raw = await source.nextReading(node);
+    return raw && { ...raw, outputs: raw.outputs.filter(({ name }) => !/configz|metrics/.test(name)) };
+  };
+  return { ...source, nextReading };
+}
+
+async function examine(source) {
   const profiles = [];
   const onReading = ({ profile }) => profiles.push(profile);
-  const { findings } = await diagnose(sourceFromFiles(files), { areas: ['rules', 'proxy'], onReading });
+  const { findings } = await diagnose(source, { areas: ['rules', 'proxy'], onReading });
   return { profile: profiles[0], findings, alarms: findings.filter(({ severity }) => severity !== 'info') };
 }
 
 describe('with /configz and metrics removed', () => {
-  it.each(EVERY_RELEASE.map(({ name }) => name))('%s is as clean as with them', async (name) => {
-    const files = filesOf(name);
-    const [told, inferred] = [await examine(files), await examine(bare(files))];
+  it.each(RECORDINGS)('%s is as clean as with them', async (name) => {
+    const load = () => loadEvidence([fixture(`recordings/${name}`)]);
+    const [told, inferred] = [await examine(await load()), await examine(bare(await load()))];
     const { mode, config } = told.profile;
     expect(inferred.profile).toMatchObject({
       mode,
@@ -33,7 +43,7 @@ describe('with /configz and metrics removed', () => {
   it.each(['node-1', 'node-2', 'node-3'])(
     "recovers %s's settings, and finds only the Services that moved",
     async (node) => {
-      const { profile, alarms } = await examine(sampleFiles({ sample: 'frozen', node }));
+      const { profile, alarms } = await examine(sample({ sample: 'frozen', node }));
       expect(profile.config).toMatchObject({
         clusterCidrs: ['10.244.0.0/16', 'fd00:244::/32'],
         nodePortAddresses: [],
@@ -45,7 +55,7 @@ describe('with /configz and metrics removed', () => {
 
   it('takes the mode that fits the API when two have left rules', async () => {
     const edits = { 'nft-list-ruleset.txt': readFixture('samples/frozen/nodes/node-2/nft-list-ruleset.txt') };
-    expect((await examine(bare(sampleFiles({ edits })))).profile.mode).toBe('iptables');
+    expect((await examine(bare(sample({ edits })))).profile.mode).toBe('iptables');
   });
 });
 
@@ -85,10 +95,10 @@ describe('a planted fault is not taken for a setting', () => {
     ],
     ["one virtual server's scheduler", 'node-3', 'ipvsadm-save.txt', '10.96.0.81:80 -s rr', '10.96.0.81:80 -s sh'],
   ])('%s', async (_fault, node, file, pattern, replacement) => {
-    const files = sampleFiles({ node, edits: { [file]: replace(pattern, replacement) } });
+    const change = { node, edits: { [file]: replace(pattern, replacement) } };
     const verdicts = ({ findings }) => findings.map(({ code, severity, services }) => ({ code, severity, services }));
-    const told = verdicts(await examine(files));
+    const told = verdicts(await examine(sample(change)));
     expect(told).not.toEqual([]);
-    expect(verdicts(await examine(bare(files)))).toEqual(told);
+    expect(verdicts(await examine(bare(sample(change))))).toEqual(told);
   });
 });

@@ -1,11 +1,14 @@
 // kube-proxy has work to do, and is not getting it done.
-import { metricsOf } from '../../proxy/metrics.ts';
+import { metricsOf, SYNC, total } from '../../proxy/metrics.ts';
 import { pendingChanges } from '../../proxy/progress.ts';
 import { answers, hangs } from '../../proxy/signs.ts';
 import { MOST_SYNC_ALLOWANCE_MS, proxyTimings } from '../../proxy/timing.ts';
 import type { NodeContext, Observation } from '../types.ts';
 import { backlogsOf, unhealthyAnswer } from './backlog.ts';
 import { CAPTURE_STEP, DIFF_STEP, harmOf, podText, restartSteps, secondsText, wrongRules } from './effects.ts';
+
+/** The first syncs write everything, and say little about the rest. */
+const SYNCS_OF_A_HABIT = 10;
 
 function hung(context: NodeContext, cause: string, summary: string, evidence: string[]): Observation {
   const next = [CAPTURE_STEP, ...restartSteps(context, "Restart this node's kube-proxy")];
@@ -55,7 +58,10 @@ export function behind(context: NodeContext): Observation | undefined {
   const syncMs = (proxyTimings(state).syncSeconds ?? 0) * 1000;
   // While a sync runs its timestamps do not move, so a slow loop cannot be told from a hung one.
   const showsSlowness = syncMs > MOST_SYNC_ALLOWANCE_MS / 2 && (complaint || (backlog && isWrong));
-  if (showsSlowness || syncMs > 4 * MOST_SYNC_ALLOWANCE_MS) {
+  const isHabit =
+    syncMs > 4 * MOST_SYNC_ALLOWANCE_MS &&
+    total(metricsOf(state), `${SYNC}_duration_seconds_count`) >= SYNCS_OF_A_HABIT;
+  if (showsSlowness || isHabit) {
     return lagging(context, 'slow syncs', 'kube-proxy syncs so slowly that the rules trail the API', evidence);
   }
   const stalled = 'kube-proxy has queued changes, but its sync loop does not finish';
