@@ -13,41 +13,38 @@ interface Line {
 
 const GAP = 2;
 const NARROWEST_REASON = 24;
-/** cli-table3's layout is quadratic in the number of rows, so a long table is drawn in pieces of equal widths. */
-const ROWS_AT_ONCE = 25;
+/** cli-table3 needs 20 s of processor time for 100,000 rows, so a longer table than this is padded by hand. */
+const MOST_LAID_OUT = 100;
 const BORDERS =
   'top top-mid top-left top-right bottom bottom-mid bottom-left bottom-right left left-mid mid mid-mid right right-mid middle';
 const NO_BORDERS = Object.fromEntries(BORDERS.split(' ').map((part) => [part, '']));
 
 const widthOf = (text: string): number => (/^[ -~]*$/.test(text) ? text.length : stringWidth(text));
 
+function layOut(rows: string[][], colWidths: number[]): string[] {
+  if (rows.length > MOST_LAID_OUT) {
+    return rows.map((row) => row.map((cell, at) => cell + ' '.repeat((colWidths[at] ?? 0) - widthOf(cell))).join(''));
+  }
+  const style = { head: [], border: [], compact: true, 'padding-left': 0, 'padding-right': GAP };
+  const table = new Table({ chars: NO_BORDERS, colWidths, style });
+  table.push(...rows);
+  return table.toString().split('\n');
+}
+
 /** The last column stays out of the table, so that one long reason does not pad every row. */
 function draw(head: string[], lines: Line[], statusColumn: number, terminal: Terminal, room: number): string {
-  const rows = [head, ...lines.map(({ cells }) => cells.map(plainText))];
   const last = head.length - 1;
-  const colWidths = head
-    .slice(0, last)
-    .map((_, at) => rows.reduce((most, row) => Math.max(most, widthOf(row[at] ?? '')), 0) + GAP);
-  const left = Math.max(NARROWEST_REASON, room - colWidths.reduce((sum, width) => sum + width, 0));
-  const drawn: string[] = [];
-  for (let start = 0; start < rows.length; start += ROWS_AT_ONCE) {
-    const piece = rows.slice(start, start + ROWS_AT_ONCE);
-    const style = { head: [], border: [], compact: true, 'padding-left': 0, 'padding-right': GAP };
-    const table = new Table({ chars: NO_BORDERS, colWidths, style });
-    for (const [at, row] of piece.entries()) {
-      const colour = lines[start + at - 1]?.style;
-      table.push(
-        row
-          .slice(0, last)
-          .map((cell, column) => (colour && column === statusColumn ? paint(terminal, colour, cell) : cell)),
-      );
-    }
-    for (const [at, text] of table.toString().split('\n').entries()) {
-      const reason = piece[at]?.[last] ?? '';
-      drawn.push(`${text}${reason.length * 2 <= left ? reason : clip(reason, left)}`.trimEnd());
-    }
-  }
-  return `${paint(terminal, 'bold', drawn[0] ?? '')}\n${drawn.slice(1).join('\n')}\n`;
+  const cellsOf = ({ cells, style }: Line): string[] =>
+    cells.slice(0, last).map((cell, at) => (style && at === statusColumn ? paint(terminal, style, plainText(cell)) : plainText(cell)));
+  const all = [{ cells: head }, ...lines];
+  const rows = all.map(cellsOf);
+  const widths = head.slice(0, last).map((_, at) => rows.reduce((most, row) => Math.max(most, widthOf(row[at] ?? '')), 0) + GAP);
+  const left = Math.max(NARROWEST_REASON, room - widths.reduce((sum, width) => sum + width, 0));
+  const [heading = '', ...body] = layOut(rows, widths).map((text, at) => {
+    const reason = plainText(all[at]?.cells[last] ?? '');
+    return `${text}${reason.length * 2 <= left ? reason : clip(reason, left)}`.trimEnd();
+  });
+  return `${paint(terminal, 'bold', heading)}\n${body.join('\n')}\n`;
 }
 
 function portCell({ name, port, protocol }: EndpointRow): string {

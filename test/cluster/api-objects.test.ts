@@ -275,12 +275,17 @@ describeCluster('the API objects', () => {
       ...['moved', 'fine'].map((name) => endpointSlice(`lb/${name}`, ['10.244.1.200'])),
     ]);
     await lab.waitForSync();
+    // Only a run that lists every Service can tell that none owns a port.
+    const inNamespace = async () => {
+      const { findings } = await serviceChecks();
+      return { findings: findings.filter(({ services }) => services[0].startsWith('lb/')) };
+    };
     // kube-proxy on node-2 goes on answering from what it last heard.
     await lab.signalDaemon(2, 'relay', 'STOP');
     await lab.delete([balancer('deleted', 31002)]);
     await lab.apply([endpointSlice('lb/moved', ['10.244.2.200']), balancer('added', 31004)]);
     await lab.waitForSync([1]);
-    const report = await serviceChecks('-n', 'lb');
+    const report = await inNamespace();
     await lab.signalDaemon(2, 'relay', 'CONT');
     expect(
       report.findings.map(({ code, severity, services, nodes }) => [code, severity, ...services, ...nodes]),
@@ -291,7 +296,7 @@ describeCluster('the API objects', () => {
     ]);
     expect(report.findings[0].summary).toContain('answers 503, although the node has 1 ready endpoint');
     await lab.waitForSync();
-    expect((await serviceChecks('-n', 'lb')).findings).toEqual([]);
+    expect((await inNamespace()).findings).toEqual([]);
   });
 
   it('raises no alarm during rollouts', async () => {

@@ -68,7 +68,7 @@ describeCluster('the plugin as krew installs it', () => {
     await eventually(async () => (await lab.daemonLog('tunnel')).includes('listening'));
     const kubeconfig = await kubeconfigWith({
       server: 'https://api.invalid:6443',
-      'tls-server-name': hostname,
+      'tls-server-name': 'kubernetes',
       'proxy-url': 'http://127.0.0.1:3128',
     });
     expect((await diagnose('--kubeconfig', kubeconfig)).report).toMatchObject({ status: 'healthy' });

@@ -14,8 +14,8 @@ import {
 import { formatSelector, isActive, podsByValue, podsIn, podsMatching, selectorOf } from '../endpoints/pods.ts';
 import type { Check, ClusterContext, Observation, Step } from '../types.ts';
 
-/** Each search may look at every Pod, so past this many Services only TARGETs get one. */
-const MOST_SEARCHES = 50;
+/** Each search looks at every Pod of a namespace. Once this many were looked at, only TARGETs get one. */
+const SEARCH_BUDGET = 50_000;
 
 interface Difference {
   key: string;
@@ -130,9 +130,14 @@ export const selectorCheck: Check<ClusterContext> = {
   area: 'service',
   run(context) {
     const { gaps } = context.cluster;
+    let searched = 0;
     const observations = checkedServices(context)
       .filter(({ ports }) => ports.some(({ outage }) => outage === 'no-pods'))
-      .map((health, index) => observe(context, health, health.isTarget || index < MOST_SEARCHES));
+      .map((health) => {
+        const search = health.isTarget || searched < SEARCH_BUDGET;
+        searched += podsIn(context.cluster, health.service.metadata.namespace).length;
+        return observe(context, health, search);
+      });
     const needsPods = checkedServices(context).some(({ service }) => selectorOf(service));
     return { observations, gap: gaps.Service ?? gaps.EndpointSlice ?? (needsPods ? gaps.Pod : undefined) };
   },
