@@ -1,7 +1,8 @@
-// The files in schema/. Each `satisfies` makes tsc complain when a type gains a field that its schema lacks.
+// The files in schema/. Each `satisfies` makes tsc complain when a type gains a required field that its schema lacks.
 import * as z from 'zod';
 import type { Trace } from '../src/checks/trace/types.ts';
 import { AREAS, SEVERITIES } from '../src/checks/types.ts';
+import type { ModeDiff } from '../src/cli/diff-mode.ts';
 import type { CleanedPod } from '../src/collect/cleanup.ts';
 import { ERROR_CODES } from '../src/errors.ts';
 import { FAMILIES } from '../src/net/address.ts';
@@ -93,16 +94,18 @@ const endpointRow = portRef.extend({
   ),
 });
 
+const scope = z.object({
+  nodes: texts,
+  sampled: z.boolean(),
+  totalNodes: count.optional().describe('How many Linux nodes the sample was drawn from.'),
+  targets: texts,
+  serviceCount: count,
+});
+
 const report = z.object({
   schemaVersion,
   status,
-  scope: z.object({
-    nodes: texts,
-    sampled: z.boolean(),
-    totalNodes: count.optional().describe('How many Linux nodes the sample was drawn from.'),
-    targets: texts,
-    serviceCount: count,
-  }),
+  scope,
   proxies: z.array(
     z.object({
       nodes: texts,
@@ -203,6 +206,41 @@ const diff = z.object({
   notes: texts,
 }) satisfies SchemaFor<DiffReport>;
 
+const modeDiff = z.object({
+  schemaVersion,
+  status,
+  nodes: z.array(
+    z.object({
+      node: text,
+      from: mode,
+      to: mode,
+      version: text.describe('The release that the new mode was worked out for.'),
+      changes: z.array(
+        z.object({
+          kind: z.enum(['localhost-node-port', 'node-port-address', 'local-policy', 'masquerade', 'other']),
+          service: text,
+          port: portRef,
+          destination: text,
+          clients: texts,
+          before: text,
+          after: text,
+        }),
+      ),
+    }),
+  ),
+  gaps: z.array(z.object({ node: text.optional(), reasonCode: text, reason: text })),
+}) satisfies SchemaFor<ModeDiff>;
+
+const capture = z.object({
+  schemaVersion,
+  path: text,
+  complete: z.boolean(),
+  redacted: z.boolean(),
+  scope,
+  coverage,
+  notes: texts,
+});
+
 const rules = z.object({
   schemaVersion,
   node: text,
@@ -238,6 +276,8 @@ export const SCHEMAS: Record<string, z.ZodType> = {
   watch: watch.describe('One line of `diagnose --watch`.'),
   trace: trace.describe('What `trace` prints.'),
   diff: diff.describe('What `diff` prints.'),
+  'diff-to-mode': modeDiff.describe('What `diff --to-mode` prints.'),
+  capture: capture.describe('What `capture` prints.'),
   rules: rules.describe('What `rules` prints.'),
   explain: z.object({ schemaVersion, codes: z.array(explanation) }).describe('What `explain` prints.'),
   cleanup: z

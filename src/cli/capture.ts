@@ -1,6 +1,6 @@
 import { Command } from 'commander';
 import { quote } from 'shlex';
-import { stringify } from 'yaml';
+import { renderData } from '../report/data.ts';
 import { statusOf } from '../report/status.ts';
 import { plainText } from '../report/terminal.ts';
 import type { Report } from '../report/types.ts';
@@ -56,12 +56,9 @@ export const captureCommand: Subcommand<CaptureFlags> = {
     const complete = statusOf({ findings: [], coverage }) !== 'incomplete';
     const redacted = flags.redact ?? false;
     const result = { schemaVersion: 1, path, complete, redacted, scope, coverage, notes };
-    const render = {
-      text: () => summaryOf(report, path, redacted),
-      json: () => `${JSON.stringify(result, null, 2)}\n`,
-      yaml: () => stringify(result),
-    };
-    if (!flags.quiet) io.stdout.write(render[flags.output]());
+    const { output } = flags;
+    if (!flags.quiet)
+      io.stdout.write(output === 'text' ? summaryOf(report, path, redacted) : renderData(result, output));
     return complete || flags.allowIncomplete ? EXIT.healthy : EXIT.incomplete;
   },
 };

@@ -35,10 +35,14 @@ function layOut(rows: string[][], colWidths: number[]): string[] {
 function draw(head: string[], lines: Line[], statusColumn: number, terminal: Terminal, room: number): string {
   const last = head.length - 1;
   const cellsOf = ({ cells, style }: Line): string[] =>
-    cells.slice(0, last).map((cell, at) => (style && at === statusColumn ? paint(terminal, style, plainText(cell)) : plainText(cell)));
+    cells
+      .slice(0, last)
+      .map((cell, at) => (style && at === statusColumn ? paint(terminal, style, plainText(cell)) : plainText(cell)));
   const all = [{ cells: head }, ...lines];
   const rows = all.map(cellsOf);
-  const widths = head.slice(0, last).map((_, at) => rows.reduce((most, row) => Math.max(most, widthOf(row[at] ?? '')), 0) + GAP);
+  const widths = head
+    .slice(0, last)
+    .map((_, at) => rows.reduce((most, row) => Math.max(most, widthOf(row[at] ?? '')), 0) + GAP);
   const left = Math.max(NARROWEST_REASON, room - widths.reduce((sum, width) => sum + width, 0));
   const [heading = '', ...body] = layOut(rows, widths).map((text, at) => {
     const reason = plainText(all[at]?.cells[last] ?? '');

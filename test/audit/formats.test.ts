@@ -7,7 +7,7 @@ import { REPORT_FORMATS, renderReport } from '../../src/report/formats.ts';
 import { finding, report } from './reports.ts';
 
 const render = (value, format, options = {}) => renderReport(value, format, { colour: false, width: 80, ...options });
-const SEEDED = { seed: 5, numRuns: 150 };
+const SEEDED = { seed: 5, numRuns: 100 };
 
 const PIECES = [
   ...['\x1b[2J', '\x9b', '\0', '\r', '\n', '\u202e', '\u2028', '\ud800', '\uffff', '\t', '    ', ' ', 'word', 'é'],

@@ -24,6 +24,7 @@ it.each([
   ['report', ['endpoints', ...FROZEN]],
   ['trace', ['trace', 'shop/web', '--node', 'node-1', ...FROZEN]],
   ['diff', ['diff', ...FROZEN]],
+  ['diff-to-mode', ['diff', '--to-mode', 'nftables', ...FROZEN]],
   ['rules', ['rules', '--node', 'node-3', ...FROZEN]],
   ['explain', ['explain']],
   ['version', ['version']],

@@ -7,6 +7,7 @@ import { describeCluster, useLab } from '../harness/describe.ts';
 import { endpointSlice, eventually, installKrew, service } from '../harness/index.ts';
 import { ROOT } from '../support/cli.ts';
 import { hostRelease } from '../support/release.ts';
+import { parseWatchLines } from '../support/schema.ts';
 
 describeCluster('the plugin as krew installs it', () => {
   const lab = useLab();
@@ -85,6 +86,7 @@ describeCluster('the plugin as krew installs it', () => {
     await eventually(() => printed.includes('endpoints-none-usable'));
     watching.kill('SIGINT');
     expect((await watching).exitCode).toBe(130);
+    expect(parseWatchLines(printed).map(({ event }) => event)).toContain('appeared');
     const pods = await lab.api.list('/api/v1/pods');
     expect(pods.map(({ spec }) => spec.containers[0].name)).toEqual(['kube-proxy']);
   });

@@ -20,6 +20,7 @@ const SCHEMA_OF = {
   diff: 'diff',
   rules: 'rules',
   explain: 'explain',
+  capture: 'capture',
   cleanup: 'cleanup',
   version: 'version',
 };
@@ -28,8 +29,11 @@ const SCHEMA_OF = {
 export function parseOutput(args, stdout) {
   const value = JSON.parse(stdout);
   if (value.status === 'error') return validate('error', value);
+  if (args.includes('rbac')) return value;
+  if (args.some((word) => word.startsWith('--to-mode'))) return validate('diff-to-mode', value);
   const name = SCHEMA_OF[args.find((word) => Object.hasOwn(SCHEMA_OF, word))];
-  return name ? validate(name, value) : value;
+  if (!name) throw new Error(`No schema describes the output of: ${args.join(' ')}`);
+  return validate(name, value);
 }
 
 /** Parses the whole lines that `diagnose --watch` has printed so far. */
