@@ -39,8 +39,9 @@ function commandContext(flags: EvidenceFlags, currentContext: string | undefined
     'debug-namespace': flags.debugNamespace,
   });
   const live = [...kubectl, ...access, ...overrides];
-  const saved = flagWords({ from: flags.from, demo: flags.demo });
-  return { kubectl, live, plugin: saved.length > 0 ? [...saved, ...overrides] : live };
+  const files = flagWords({ from: flags.from, demo: flags.demo });
+  const saved = files.length > 0;
+  return { kubectl, live, saved, plugin: saved ? [...files, ...overrides] : live };
 }
 
 async function readProxyConfig(path: string | undefined): Promise<string | undefined> {

@@ -40,6 +40,8 @@ export function nextCommands(
   const byPurpose = new Map<string, Map<string, NextCommand>>();
   for (const sighting of sightings) {
     for (const step of sighting.next) {
+      // What came from files has been kept already.
+      if (context?.saved && step.run === 'plugin' && step.args[0] === 'capture') continue;
       const { why, changes } = step;
       const alike = byPurpose.get(why) ?? new Map<string, NextCommand>();
       byPurpose.set(why, alike);

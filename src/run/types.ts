@@ -32,7 +32,7 @@ export interface RunOptions extends Selection {
   skip?: string[];
   failOn?: FailOn;
   /** The flags that let a suggested command reach the same place: kubectl's, ours, and ours where files will not do. */
-  commandContext?: { kubectl: string[]; plugin: string[]; live: string[] };
+  commandContext?: { kubectl: string[]; plugin: string[]; live: string[]; saved: boolean };
   onProgress?: ProgressListener;
   /** Sees each reading after the checks have. The run itself keeps a node's findings, not its dump. */
   onReading?(context: NodeContext): void;

@@ -39,11 +39,20 @@ function rendered(from: string, mode: string): string {
     const texts = new Map<string, string>(mode === 'ipvs' ? [['ipvsadm-connections.txt', '']] : []);
     for (const { name, lines } of parts) {
       const file = name === 'addresses' ? 'ip-address.txt' : (files[name] ?? 'nft-list-ruleset.txt');
-      const text = name === 'addresses' ? asListedAddresses(lines) : lines.join('\n');
+      const text = name === 'addresses' ? asListedAddresses(lines) : withBuiltInChains(lines);
       texts.set(file, `${texts.get(file) ?? (name === 'addresses' ? read(`${node}/${file}`) : '')}${text}\n`);
     }
     for (const [file, text] of texts) writeFileSync(`${node}/${file}`, text);
   });
+}
+
+/** What is printed for loading leaves the built-in iptables chains undeclared, where a dump declares them. */
+function withBuiltInChains(lines: string[]): string {
+  const declared = (...chains: string[]): string => chains.map((chain) => `\n:${chain} ACCEPT [0:0]`).join('');
+  return lines
+    .join('\n')
+    .replace(/^\*filter$/m, `$&${declared('INPUT', 'FORWARD', 'OUTPUT')}`)
+    .replace(/^\*nat$/m, `$&${declared('PREROUTING', 'INPUT', 'OUTPUT', 'POSTROUTING')}`);
 }
 
 function asListedAddresses(commands: string[]): string {
