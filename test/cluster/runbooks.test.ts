@@ -1,15 +1,21 @@
 import { cp, readdir, readFile } from 'node:fs/promises';
-import { beforeAll, expect, it } from 'vitest';
+import { beforeAll, expect, it, onTestFinished } from 'vitest';
 import { describeCluster, useLab } from '../harness/describe.ts';
 import { BIN, DNS_PORT, deployment, eventually, namespace, pod, service, udpClientCommand } from '../harness/index.ts';
 import { ROOT, runJson } from '../support/cli.ts';
 import { openRunbook } from '../support/runbook.ts';
 
 const DNS = '10.96.0.10';
+const KNOWN_FAULT = service('shop/retired', { selector: { app: 'retired' } });
 
 describeCluster('the runbooks', () => {
   const lab = useLab();
   const isCordoned = async () => (await lab.api.request('GET', '/api/v1/nodes/node-2')).spec.unschedulable === true;
+
+  async function applyForThisTest(object) {
+    await lab.apply([object]);
+    onTestFinished(() => lab.delete([object]));
+  }
 
   /** What deploy/Dockerfile describes, with this machine's Node and kubectl in place of those from registries. */
   async function imageFromDockerfile() {
@@ -42,8 +48,9 @@ describeCluster('the runbooks', () => {
     const lastAnswer = () => lab.kubectl(['logs', '-n', 'shop', 'checkout', '--tail=1']);
     const resolves = () => eventually(async () => expect(await lastAnswer()).toMatch(/^kube-dns/));
     await lab.sh(2, 'iptables -t nat -F KUBE-SERVICES');
-    await lab.apply([client]);
+    await applyForThisTest(client);
     await lab.waitForPod('shop/checkout');
+    expect(await lab.send(2, `${DNS}:53`, { protocol: 'udp', patience: 1 })).toEqual({ outcome: 'silent' });
 
     expect(await runbook.run('Diagnose, and keep the evidence', 1)).toContain('rules-');
     const [archive] = await readdir(runbook.folder);
@@ -61,14 +68,12 @@ describeCluster('the runbooks', () => {
     await runbook.run('Pinned flows', 0, { typed: 'y\n' });
     await resolves();
     await runbook.run('Confirm');
-    await lab.delete([client]);
     expect(runbook.notRun()).toEqual([]);
   });
 
   it('Gate a node upgrade', async () => {
     const runbook = await openRunbook(lab, 'node-upgrade');
-    const knownFault = service('shop/retired', { selector: { app: 'retired' } });
-    await lab.apply([knownFault]);
+    await applyForThisTest(KNOWN_FAULT);
     await lab.waitForSync();
     await runbook.run('Before');
 
@@ -79,7 +84,6 @@ describeCluster('the runbooks', () => {
     await lab.sh(2, 'sysctl -qw net.ipv4.ip_forward=1');
     await runbook.run('After');
     expect(await isCordoned()).toBe(false);
-    await lab.delete([knownFault]);
     expect(runbook.notRun()).toEqual([]);
   });
 
@@ -87,14 +91,12 @@ describeCluster('the runbooks', () => {
     const runbook = await openRunbook(lab, 'nightly-audit');
     await cp(`${ROOT}deploy`, `${runbook.folder}/deploy`, { recursive: true });
     await lab.loadImage(await imageFromDockerfile());
-    const knownFault = service('shop/retired', { selector: { app: 'retired' } });
-    await lab.apply([knownFault]);
+    await applyForThisTest(KNOWN_FAULT);
     await runbook.run('Install');
 
     expect(await runbook.run('Run it now', 1)).toContain('service-selector-no-match');
     await runbook.run('Accept what is known');
     expect(await runbook.run('Run it now')).toContain('node-2');
-    await lab.delete([knownFault]);
     expect(runbook.notRun()).toEqual(['Build the image']);
   });
 
@@ -105,7 +107,8 @@ describeCluster('the runbooks', () => {
     await runbook.run('Verify', 1);
     await runbook.run('Switch');
     await runbook.run('Verify');
-    expect(await runbook.run('Go back')).toContain('iptables');
+    await runbook.run('Go back');
+    expect((await lab.sh(1, 'curl -sf 127.0.0.1:10249/proxyMode')).stdout).toBe('iptables');
     expect(runbook.notRun()).toEqual([]);
   });
 });

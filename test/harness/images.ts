@@ -64,7 +64,7 @@ async function linkIptables(root: string): Promise<void> {
 
 async function fillRoot(root: string, image: Image): Promise<void> {
   const copy = (from: string, to = from) => cp(from, `${root}${to}`, { dereference: true });
-  for (const folder of ['bin', 'etc', 'proc', 'sys', 'dev', 'run', 'tmp', 'var']) {
+  for (const folder of ['bin', 'etc', 'proc', 'sys', 'dev', 'run', 'tmp', 'var', 'usr/sbin']) {
     await mkdir(`${root}/${folder}`, { recursive: true });
   }
   for (const program of image.programs) await copy(program, `/usr/sbin/${basename(program)}`);

@@ -49,8 +49,9 @@ export async function waitForSync(lab: Lab, nodes: number[] | undefined, familie
   try {
     await waitForCount(backends, backends.length);
   } finally {
-    await lab.api.delete([marker]);
+    // The Service goes last. A change after it would cause one more sync, which could heal a fault that a test plants.
     await lab.api.delete(slices);
+    await lab.api.delete([marker]);
   }
   await waitForCount(spec.clusterIPs, 0);
 }
