@@ -29,5 +29,6 @@ export function badLine(lines: Lines, line: number, expected: string): Flaw {
 }
 
 export function wordsOf(line: string): string[] {
-  return line.trim().split(/\s+/);
+  const text = line.trim();
+  return text.includes('  ') || text.includes('\t') ? text.split(/\s+/) : text.split(' ');
 }

@@ -15,7 +15,7 @@ const RULES = `accept accepted access active addresses affinity all allow and ar
 const KUBERNETES = `agent alpha api apis apiserver app applied args auto beta bin capacity change component conf config
   configmap configuration control controller coredns csi default disabled discovery endpointslice endpointslicemirroring etc
   exec false file go headless hints hostname http https instance io k3s k8s kube kubeconfig kubectl kubernetes lib linux lock
-  log managed manager metrics mirroring mode modules name namespaces nodes os over plane primary protocol proxy proxyprotocol
+  log managed manager master metrics mirroring mode modules name namespaces nodes os over plane primary protocol proxy proxyprotocol
   ready region replacement rke2 role run runner scheduler server serviceaccount sh system tier time tolerate topology trigger
   true unreachable unready usr v1 var windows xtables aware zone not`;
 

@@ -1,4 +1,5 @@
 // Reads `ipset save` and `ipset list`.
+import { memoize } from '../../util.ts';
 import { badLine, type Flaw, type Lines, lastTextLine, type Parsed } from '../parsed.ts';
 import type { IpSet } from '../types.ts';
 
@@ -7,15 +8,15 @@ function setFamily(set: IpSet, header: string): void {
   if (family) set.family = family === 'inet6' ? 'IPv6' : 'IPv4';
 }
 
+const MEMBER_PART = '(?:[\\da-f.:/-]+|[\\w-]+:[\\w/-]+)';
+
 /** A member has one part for each that its set's type names. */
-function fits(set: IpSet, member: string): boolean {
-  if (!/^(hash|bitmap):(ip|net|port)(,(ip|net|port))*$/.test(set.type)) return true;
-  const parts = member.split(',');
-  return (
-    parts.length === set.type.split(',').length &&
-    parts.every((part) => /^([\w-]+:)?[\da-f.:/-]+$|^[\w-]+:[\w/-]+$/.test(part))
-  );
-}
+const memberPattern = memoize(({ type }: IpSet): RegExp => {
+  if (!/^(hash|bitmap):(ip|net|port)(,(ip|net|port)){0,2}$/.test(type)) return /^/;
+  return new RegExp(`^${type.split(',').fill(MEMBER_PART).join(',')}$`);
+});
+
+const fits = (set: IpSet, member: string): boolean => memberPattern(set).test(member);
 
 export function parseIpsetSave(lines: Lines): Parsed<Map<string, IpSet>> {
   const sets = new Map<string, IpSet>();

@@ -60,7 +60,7 @@ export function parseIpvsSave(lines: Lines): Parsed<VirtualServer[]> {
       const socket = parseSocket(after(words, '-r') ?? '');
       const forwarding = FORWARDING.get(words.find((word) => FORWARDING.has(word)) ?? '');
       const weight = Number(after(words, '-w'));
-      if (socket && forwarding && weight >= 0 && parseSocket(words[2] ?? '')) {
+      if (socket && forwarding && weight >= 0 && (servers.has(key) || parseSocket(words[2] ?? ''))) {
         const server = servers.get(key);
         if (server) server.realServers.push({ ip: socket.ip, port: socket.port, weight, forwarding });
         else

@@ -205,7 +205,7 @@ export const ADDERS: Record<Exclude<Topic, 'iptables'>, Adder> = {
       .filter(({ form }) => form === 'json')
       .map((section) => pieceOf(section, parseJson(section.lines)));
     const whole = pieces.find(({ value }) => value);
-    if (whole) state.configz = whole.section.lines.join('\n');
+    if (whole) state.configz = `${whole.section.lines.join('\n')}\n`;
     return whole ? undefined : (firstGap(pieces) ?? gapIfEmpty(0, sections));
   },
   metrics: textAdder('metrics'),

@@ -1,0 +1,79 @@
+import { describe, expect, it } from 'vitest';
+import { withoutCredentials } from '../../src/snapshot/credentials.ts';
+import { LAST_APPLIED, slimObject } from '../../src/snapshot/slim.ts';
+
+const SECRET = 's3cr3t-value';
+
+describe('slimObject', () => {
+  const container = {
+    image: 'example.invalid/app:1',
+    command: ['/bin/app', `--db=${SECRET}`],
+    env: [
+      { name: 'PASS', value: SECRET },
+      { name: 'NODE_NAME', valueFrom: { fieldRef: { fieldPath: 'spec.nodeName' } } },
+    ],
+  };
+  const podWith = (fields) => ({
+    metadata: { name: 'p', annotations: { [LAST_APPLIED]: SECRET, note: SECRET } },
+    spec: {
+      nodeName: 'node-7',
+      containers: [{ ...container, ...fields }],
+      volumes: [{ name: 'v', secret: { secretName: SECRET } }],
+    },
+    status: { containerStatuses: [{ name: fields.name, lastState: { terminated: { exitCode: 1, message: SECRET } } }] },
+  });
+
+  it("keeps no environment, command, annotation or last words of an application's pod", () => {
+    expect(slimObject('Pod', podWith({ name: 'app' }))).toEqual({
+      metadata: { name: 'p' },
+      spec: { nodeName: 'node-7', containers: [{ name: 'app', image: container.image }] },
+      status: { containerStatuses: [{ name: 'app', lastState: { terminated: { exitCode: 1 } } }] },
+    });
+  });
+
+  it("keeps kube-proxy's arguments, with the node's name and without credentials", () => {
+    const command = [
+      'kube-proxy',
+      '--hostname-override=$(NODE_NAME)',
+      '--x=$(PASS)',
+      '--token',
+      SECRET,
+      `--master=https://u:${SECRET}@api`,
+    ];
+    const pod = slimObject('Pod', podWith({ name: 'kube-proxy', command }));
+    expect(pod.spec.containers[0].command.slice(1, 3)).toEqual(['--hostname-override=node-7', '--x=$(PASS)']);
+    expect(JSON.stringify(pod)).not.toContain(SECRET);
+    expect(slimObject('Pod', pod)).toEqual(pod);
+  });
+
+  it("keeps kube-proxy's configuration, but no kubeconfig and no other ConfigMap's data", () => {
+    const config = 'kind: KubeProxyConfiguration\nmode: ipvs\n';
+    const data = { 'config.conf': config, 'kubeconfig.conf': `users:\n- user:\n    token: ${SECRET}\n`, other: SECRET };
+    expect(slimObject('ConfigMap', { metadata: { name: 'kube-proxy' }, data }).data).toEqual({ 'config.conf': config });
+  });
+
+  it("keeps only the ports of a Service's applied manifest, and only kube-proxy's flags of k3s", () => {
+    const applied = JSON.stringify({ metadata: { annotations: { a: SECRET } }, spec: { ports: [{ port: 53 }] } });
+    const service = slimObject('Service', {
+      metadata: { name: 's', annotations: { [LAST_APPLIED]: applied } },
+      spec: {},
+    });
+    expect(service.metadata.annotations).toEqual({ [LAST_APPLIED]: '{"spec":{"ports":[{"port":53}]}}' });
+    const args = JSON.stringify(['server', '--datastore-endpoint', SECRET, '--kube-proxy-arg', 'proxy-mode=ipvs']);
+    const node = slimObject('Node', { metadata: { name: 'n', annotations: { 'k3s.io/node-args': args } } });
+    expect(node.metadata.annotations).toEqual({
+      'k3s.io/node-args': '["server","--kube-proxy-arg","proxy-mode=ipvs"]',
+    });
+  });
+});
+
+it.each([
+  `FLAG: --token="${SECRET}"`,
+  `export DB_PASSWORD='${SECRET}'; exec kube-proxy`,
+  `curl -H "Authorization: Bearer ${SECRET}"`,
+  `{"access_token":"${SECRET}"}`,
+  `Get "https://api/x?token=${SECRET}&y=1"`,
+  `eyJhbGciOiJSUzI1.eyJhdWQiOlsi.${SECRET}`,
+])('masks the credential in %s', (text) => {
+  expect(withoutCredentials(text)).not.toContain(SECRET);
+});
