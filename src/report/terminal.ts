@@ -1,3 +1,4 @@
+import { stripVTControlCharacters } from 'node:util';
 import stringWidth from 'string-width';
 
 export interface Terminal {
@@ -58,19 +59,25 @@ export function paint({ colour }: Pick<Terminal, 'colour'>, style: Style | Style
   return [style].flat().reduce((inner, name) => `\x1b[${STYLES[name][0]}m${inner}\x1b[${STYLES[name][1]}m`, text);
 }
 
+/** Columns on screen. Splitting into graphemes is slow, and ASCII and our own marks and lines do not need it. */
+export function widthOf(text: string): number {
+  const bare = text.includes('\x1b') ? stripVTControlCharacters(text) : text;
+  return /^[ -~·…→─-╿]*$/.test(bare) ? bare.length : stringWidth(bare);
+}
+
 /** Breaks at spaces only, so that a name or an address can still be copied and searched for. */
 export function wrapText(text: string, width: number, indent = '', hanging = indent): string[] {
   const [first = '', ...words] = text.split(' ');
   const lines = [indent + first];
-  let used = stringWidth(indent + first);
+  let used = widthOf(indent + first);
   for (const word of words) {
-    const size = stringWidth(word);
+    const size = widthOf(word);
     if (used + 1 + size <= width) {
       lines[lines.length - 1] += ` ${word}`;
       used += 1 + size;
     } else if (word !== '') {
       lines.push(hanging + word);
-      used = stringWidth(hanging) + size;
+      used = widthOf(hanging) + size;
     }
   }
   return lines;
@@ -78,11 +85,11 @@ export function wrapText(text: string, width: number, indent = '', hanging = ind
 
 /** Cuts unpainted text to a number of columns, ending it with an ellipsis. */
 export function clip(text: string, width: number): string {
-  if (text.length <= width * 4 && stringWidth(text) <= width) return text;
+  if (text.length <= width * 4 && widthOf(text) <= width) return text;
   let kept = '';
   let used = 0;
   for (const character of text.slice(0, width * 4)) {
-    used += character <= '~' ? 1 : stringWidth(character);
+    used += character <= '~' ? 1 : widthOf(character);
     if (used >= width) break;
     kept += character;
   }
@@ -92,5 +99,5 @@ export function clip(text: string, width: number): string {
 /** Cuts or pads unpainted text to exactly this many columns. */
 export function fitted(text: string, width: number): string {
   const clipped = clip(text, width);
-  return clipped + ' '.repeat(Math.max(0, width - stringWidth(clipped)));
+  return clipped + ' '.repeat(Math.max(0, width - widthOf(clipped)));
 }

@@ -1,8 +1,7 @@
 // One finding as lines of text, shared by the report, the watch and the full-screen view.
-import stringWidth from 'string-width';
 import type { Severity } from '../checks/types.ts';
 import { counted, listed, unique } from '../util.ts';
-import { clip, paint, plainText, type Style, type Terminal, wrapText } from './terminal.ts';
+import { clip, paint, plainText, type Style, type Terminal, widthOf, wrapText } from './terminal.ts';
 import type { Finding, NextCommand } from './types.ts';
 
 export interface TextOptions extends Terminal {
@@ -74,7 +73,7 @@ function proof(finding: Finding, options: TextOptions): string[] {
   if (shown === lines.length) return rows;
   const more = paint(options, 'dim', `[+${lines.length - shown} more]`);
   const last = `${rows.at(-1)} ${more}`;
-  return stringWidth(last) <= width ? rows.with(-1, last) : [...rows, gutter + more];
+  return widthOf(last) <= width ? rows.with(-1, last) : [...rows, gutter + more];
 }
 
 /** The command stands alone on its line and is never wrapped or cut, so that it can be pasted. */

@@ -13,7 +13,8 @@ const states = (grid, service) => [WHOLE, 'node-1', 'node-2'].map((node) => grid
 /** The rows on screen after these keys. */
 function rowsAfter(grid, keys, width = 80, height = 24) {
   const view = createView();
-  const show = (state) => view(state, { grid, freshness: '', evidenceAt: () => 'none' }, { width, height, colour: false });
+  const show = (state) =>
+    view(state, { grid, freshness: '', evidenceAt: () => 'none' }, { width, height, colour: false });
   let state = { ...INITIAL_STATE, cursor: firstCursor(grid) };
   for (const key of keys) state = press(state, key.length > 1 ? { name: key } : { sequence: key }, show(state).surface);
   const { top, body, bottom } = show(state).frame;
@@ -37,10 +38,16 @@ test('an error of a whole Service marks its row, and one of a whole node its col
 
 test('what was not read is never ok', () => {
   const note = finding({ severity: 'info' });
-  const partly = gridOf(report({ findings: [note], gaps: [gap('conntrack', ['node-1']), gap('endpoints', [])] }), SERVICES);
+  const partly = gridOf(
+    report({ findings: [note], gaps: [gap('conntrack', ['node-1']), gap('endpoints', [])] }),
+    SERVICES,
+  );
   expect(states(partly, 'shop/web')).toEqual(['unread', 'unread', 'ok']);
   expect(states(gridOf(report({ coverage: [] }), SERVICES), 'shop/web')).toEqual(['unread', 'unread', 'unread']);
-  const failed = outdated(gridOf(report({ findings: [finding()] }), SERVICES), { code: 'api-unreachable', message: '' });
+  const failed = outdated(gridOf(report({ findings: [finding()] }), SERVICES), {
+    code: 'api-unreachable',
+    message: '',
+  });
   expect(states(failed, 'shop/web')).toEqual(['unread', 'error', 'unread']);
 });
 
@@ -71,7 +78,9 @@ test('of 10,000 Services on 100 nodes, only the cells on screen are looked at', 
 });
 
 test('whatever the keys and the window, the grid fits and the cursor is on screen', () => {
-  const keys = fc.array(fc.constantFrom('up', 'down', 'left', 'right', 'pagedown', 'G', 'g', '$', '0', 'p'), { maxLength: 6 });
+  const keys = fc.array(fc.constantFrom('up', 'down', 'left', 'right', 'pagedown', 'G', 'g', '$', '0', 'p'), {
+    maxLength: 6,
+  });
   const grid = gridOf(large.report, services);
   fc.assert(
     fc.property(keys, fc.integer({ min: 40, max: 220 }), fc.integer({ min: 10, max: 60 }), (pressed, width, height) => {

@@ -1,7 +1,7 @@
 // Owns the terminal while the full-screen view is up.
 import { emitKeypressEvents } from 'node:readline';
-import { Box, renderToString, Text } from 'ink';
-import stringWidth from 'string-width';
+import { renderToString, Text } from 'ink';
+import { widthOf } from '../terminal.ts';
 import type { Row } from './cell-rows.ts';
 import type { Key } from './state.ts';
 
@@ -26,24 +26,14 @@ const LEAVE = '\x1b[0m\x1b[?25h\x1b[?1049l';
 /** A lone Escape is told from the start of an arrow key by this much silence. */
 const ESCAPE_MS = 50;
 
-function Bar({ lines }: { lines: string[] }): React.ReactElement {
-  return (
-    <Box flexDirection="column">
-      {[...lines.entries()].map(([row, line]) => (
-        <Text key={row} wrap="truncate">
-          {line || ' '}
-        </Text>
-      ))}
-    </Box>
-  );
+function truncated(line: string, columns: number): string {
+  return renderToString(<Text wrap="truncate">{line}</Text>, { columns });
 }
 
-/** The body is already cut to size, and laying it out again would cost most of a key press. */
+/** Only what overflows goes through ink, since laying out a whole frame would cost most of a key press. */
 function rowsOf({ top, body, bottom }: Frame, width: number, height: number): Row[] {
   const bar = (lines: string[]): Row[] =>
-    renderToString(<Bar lines={lines} />, { columns: width })
-      .split('\n')
-      .map((text) => ({ text }));
+    lines.map((line) => ({ text: widthOf(line) <= width ? line : truncated(line, width) }));
   const room = Math.max(0, height - top.length - bottom.length);
   const middle = Array.from({ length: room }, (_, at) => body[at] ?? { text: '' });
   return [...bar(top), ...middle, ...bar(bottom)].slice(0, height);
@@ -97,7 +87,7 @@ export function openScreen(
     draw(frame, { width, height }): void {
       if (!open) return;
       const rows = rowsOf(frame, width, height).map(({ text, continues }, at) => {
-        const full = stringWidth(text) >= width;
+        const full = widthOf(text) >= width;
         if (continues && full) return text;
         return text + (full ? '' : '\x1b[K') + (at < height - 1 ? '\r\n' : '');
       });
