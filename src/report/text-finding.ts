@@ -130,3 +130,19 @@ export function findingInALine(finding: Finding, options: TextOptions, indent = 
   const summary = room >= 24 || place === '' ? `: ${clip(plainText(finding.summary), room)}` : '';
   return `${indent}${paint(options, SEVERITY_STYLES[finding.severity], word)} ${head}${summary}`;
 }
+
+/** An effect beneath its cause: its summary, its place if that is another, and perhaps one short fact. */
+export function effectInBrief(effect: Finding, cause: Finding, options: TextOptions, withFact: boolean): string[] {
+  const word = paint(options, SEVERITY_STYLES[effect.severity], SEVERITY_WORDS[effect.severity]);
+  const place = placeOf(effect, options, 2);
+  const where = place === '' || place === placeOf(cause, options, 2) ? '' : ` (${plainText(place)})`;
+  const room = options.width - 8;
+  // One line out of a rule diff would say nothing by itself.
+  const isFact = (line: string): boolean => widthOf(line) <= room && !/\b(actual|expected): |more lines?$/.test(line);
+  const fact = withFact ? effect.evidence.map(plainText).find(isFact) : undefined;
+  const summary = clip(plainText(effect.summary), room * 2);
+  return [
+    ...wrapText(`${word} ${effect.code}${where}: ${summary}`, Math.min(options.width, WIDEST_PROSE), '    ', '      '),
+    ...(fact ? [`      ${paint(options, 'dim', '│')} ${fact}`] : []),
+  ];
+}

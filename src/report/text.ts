@@ -10,7 +10,15 @@ import {
   sampleLines,
   verifiedLines,
 } from './text-coverage.ts';
-import { findingInALine, findingInFull, placeOf, prose, SEVERITY_WORDS, type TextOptions } from './text-finding.ts';
+import {
+  effectInBrief,
+  findingInALine,
+  findingInFull,
+  placeOf,
+  prose,
+  SEVERITY_WORDS,
+  type TextOptions,
+} from './text-finding.ts';
 import type { Finding, Report } from './types.ts';
 
 export type { TextOptions };
@@ -100,20 +108,21 @@ export function verdictLine(report: Report, options: Pick<TextOptions, 'colour'>
   return `${paint(options, ['bold', style], word)}: ${detail} (${plainText(scope)})`;
 }
 
-function effectLines(effects: Finding[], options: TextOptions): string[] {
+function effectLines({ finding, effects }: Cause, options: TextOptions): string[] {
   if (effects.length === 0) return [];
   const shown = effects.length > MOST_EFFECTS ? effects.slice(0, MOST_EFFECTS - 1) : effects;
   const left = effects.slice(shown.length);
   return [
     `  ${paint(options, 'bold', 'Effects:')}`,
-    ...shown.map((effect) => findingInALine(effect, options, '    ')),
+    ...shown.flatMap((effect) => effectInBrief(effect, finding, options, effects.length <= 2)),
     ...(left.length > 0 ? prose(`… and ${left.length} more: ${codeCounts(left)}`, options, '    ', '      ') : []),
   ];
 }
 
 /** In the wide report, an effect has all that a cause has, indented. */
-export function causeLines({ finding, effects }: Cause, options: TextOptions): string[] {
-  if (!options.wide) return findingInFull(finding, options, effectLines(effects, options));
+export function causeLines(cause: Cause, options: TextOptions): string[] {
+  const { finding, effects } = cause;
+  if (!options.wide) return findingInFull(finding, options, effectLines(cause, options));
   const inner = { ...options, width: options.width - 4 };
   return [
     findingInFull(finding, options),

@@ -47,7 +47,7 @@ test('effects of effects fold beneath the first cause, and a loop of causes lose
   ];
   const output = text(report({ findings: chain }));
   expect(output).toMatch(/^PROBLEMS: 3 errors from 1 cause/);
-  expect(output).toMatch(/Effects:\n {4}error rules-missing.*\n {4}error conntrack-stale-udp/);
+  expect(output).toMatch(/Effects:\n {4}error rules-missing: Traffic goes nowhere\n.*\n {4}error conntrack-stale/);
   const loop = text(report({ findings: [{ ...chain[0], causedBy: 'b' }, chain[1]] }));
   expect(loop.match(/^ERROR/gm)).toHaveLength(2);
 });

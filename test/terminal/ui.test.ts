@@ -33,6 +33,8 @@ describe.skipIf(lacks('tmux'))('the installed executable, in tmux', () => {
     expect(coloured).toContain('\x1b[31m');
     expect(plain).not.toContain('\x1b');
     expect(plain).toMatch(/^PROBLEMS/);
+    // It fits the smallest usual window.
+    expect(plain.split('\n').indexOf('exit 1')).toBeLessThanOrEqual(24);
   });
 
   test('a cell opens to its findings, rules, flows and trace', async () => {
