@@ -18,8 +18,8 @@ function largeRuleset(): string {
   return `*nat\n${chains.map((chain) => `:${chain} - [0:0]\n`).join('')}${rules.join('')}COMMIT\n`;
 }
 
-/** Comments hold the time of the dump. */
-const rulesOf = (dump: string): string => dump.replace(/^#.*\n?/gm, '').trimEnd();
+/** Comments and counters differ from one dump to the next. */
+const rulesOf = (dump: string): string => dump.replace(/^#.*\n?| \[\d+:\d+\]$/gm, '').trimEnd();
 
 const lab = await startLab();
 const proxy = new FaultProxy(lab);

@@ -25,6 +25,7 @@ async function read(answers) {
 
 const modular = {
   '/proc/modules': 'nf_conntrack 188416 2 nf_nat, Live 0x0000000000000000\n',
+  '/proc/sys/kernel/hostname': 'node-1\n',
   '/proc/sys/net': '/proc/sys/net/netfilter/nf_conntrack_count:3\n',
   '/proc/kallsyms': '0000000000000000 T nf_hook_slow\n',
 };
