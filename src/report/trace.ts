@@ -2,7 +2,7 @@
 import type { Trace, TraceOutcome, TraceStep } from '../checks/trace/types.ts';
 import { formatSocket } from '../net/socket.ts';
 import { groupBy } from '../util.ts';
-import { clip, paint, plainText, type Style, type Terminal, wrapText } from './terminal.ts';
+import { paint, plainText, type Style, type Terminal, wrapText } from './terminal.ts';
 
 export interface TraceOptions extends Terminal {
   /** Shows rules whole, with their comments, and every branch. */
@@ -22,25 +22,36 @@ function percent(share: number): string {
   return `${Number((share * 100).toFixed(1))}%`;
 }
 
-function outcomeLine({ verdict, probability, summary }: TraceOutcome, options: TraceOptions): string {
-  const share = verdict === 'unknown' ? '' : ` ${percent(probability)}`;
-  return `${paint(options, [VERDICT_STYLES[verdict], 'bold'], verdict + share)}: ${plainText(summary)}`;
+function outcomeLines({ verdict, probability, summary }: TraceOutcome, lead: string, room: number, options: TraceOptions): string[] {
+  const label = verdict === 'unknown' ? verdict : `${verdict} ${percent(probability)}`;
+  const [first = '', ...rest] = wrapText(`${lead}${label}: ${plainText(summary)}`, room, '', '  ');
+  return [first.replace(label, paint(options, [VERDICT_STYLES[verdict], 'bold'], label)), ...rest];
 }
 
-function stepLines({ chain, rule, number, undecided }: TraceStep, room: number, options: TraceOptions): string[] {
-  const place = plainText(number === undefined ? chain : `${chain} #${number}`);
-  const bare = rule.replace(
-    /-m comment --comment (?:"(?:[^"\\]|\\.)*"|\S+) ?| comment "[^"]*"$|-m (?:tcp|udp|sctp) /g,
-    '',
-  );
-  const short = bare.replace(/ map \{.{40,}\}/, ' map {…}').replace(/ vmap \{.{40,}\}/, ' vmap {…}');
-  const text = plainText(options.wide ? rule : short);
+/** The chain's name, without the tool and table where they are those of the step before. */
+function placeOf({ chain, number }: TraceStep, previous: TraceStep | undefined): string {
+  const table = /^(?:ip6?tables\S*|nftables \S+) \S+ /.exec(chain)?.[0];
+  const name = table && previous?.chain.startsWith(table) ? chain.slice(table.length) : chain;
+  return plainText(number === undefined ? name : `${name} #${number}`);
+}
+
+function shortened(rule: string): string {
+  return rule
+    .replace(/-m comment --comment (?:"(?:[^"\\]|\\.)*"|\S+) ?| comment "[^"]*"$|-m (?:tcp|udp|sctp) /g, '')
+    .replace(/map \{.{40,}\}/, 'map {…}')
+    .replace(/-m statistic --mode random (--probability 0\.\d{3})\d* /, '$1 ');
+}
+
+function stepLines(step: TraceStep, previous: TraceStep | undefined, room: number, options: TraceOptions): string[] {
+  const { rule, undecided } = step;
+  const place = placeOf(step, options.wide ? undefined : previous);
+  const text = plainText(options.wide ? rule : shortened(rule));
   const head = paint(options, 'dim', place);
-  const lines =
-    place.length + text.length + 2 <= room ? [`${head}  ${text}`] : [head, ...wrapText(text, room, '  ', '    ')];
+  const fits = place.length + text.length + 2 <= room;
+  const lines = fits ? [`${head}  ${text}`] : [head, ...wrapText(text, room, '  ', '    ')];
   if (!undecided) return lines;
   const doubt = `if this ${undecided.assumed === 'match' ? 'matches' : 'does not match'}, which depends on ${undecided.dependsOn}`;
-  return [...lines, paint(options, 'yellow', `  ${clip(plainText(doubt), 200)}`)];
+  return [...lines, ...wrapText(plainText(doubt), room, '  ').map((line) => paint(options, 'yellow', line))];
 }
 
 function branchLines(outcomes: TraceOutcome[], start: number, room: number, options: TraceOptions): string[] {
@@ -51,8 +62,8 @@ function branchLines(outcomes: TraceOutcome[], start: number, room: number, opti
     const [first] = outcomes as [TraceOutcome];
     if (branches.length === 1) {
       const step = first.steps[at];
-      if (!step) return [...lines, `→ ${outcomeLine(first, options)}`];
-      lines.push(...stepLines(step, room, options));
+      if (!step) return [...lines, ...outcomeLines(first, '→ ', room, options)];
+      lines.push(...stepLines(step, first.steps[at - 1], room, options));
       continue;
     }
     const shown = options.wide ? branches : branches.slice(0, MOST_BRANCHES);
@@ -74,9 +85,9 @@ export function renderTrace(trace: Trace, options: TraceOptions): string {
   const title = `On ${node}: ${destination.protocol} from ${from} (${address}) to ${formatSocket(destination)}`;
   const paragraph = (text: string): string[] => wrapText(plainText(text), options.width, '', '  ');
   const sections = [
-    [paint(options, 'bold', plainText(service ? `${title} (${service})` : title))],
+    paragraph(service ? `${title} (${service})` : title).map((line) => paint(options, 'bold', line)),
     branchLines(outcomes, 0, options.width, options),
-    outcomes.length > 1 ? outcomes.map((outcome) => outcomeLine(outcome, options)) : [],
+    outcomes.length > 1 ? outcomes.flatMap((outcome) => outcomeLines(outcome, '', options.width, options)) : [],
     probe ? paragraph(`Probe: ${probe.summary}`) : [],
     notes.flatMap((note) => paragraph(`Note: ${note}`)),
   ];

@@ -143,16 +143,14 @@ describeCluster('faults in the rules of a real node', () => {
         exitCode: 0,
         report: { sender: { kind: 'pod' }, outcomes: [{ masquerade: false }] },
       });
-      const probe = async (target, ...more) =>
-        (await lab.pluginJson(['trace', target, '--node', 'node-1', '--probe', ...more])).report.probe;
-      const tools = ['--image', await lab.loadImage('tools')];
-      expect(await probe('web', ...tools)).toMatchObject({
+      const probe = async (target) =>
+        (await lab.pluginJson(['trace', target, '--node', 'node-1', '--probe'])).report.probe;
+      expect(await probe('web')).toMatchObject({
         result: 'connected',
         backend: '10.244.2.2:8080',
         agrees: true,
       });
-      expect(await probe('open', ...tools)).toMatchObject({ result: 'refused', agrees: true });
-      expect(await probe('web', '--image', await lab.loadImage('official'))).toMatchObject({ result: 'no-client' });
+      expect(await probe('open')).toMatchObject({ result: 'refused', agrees: true });
     });
 
     it("each edit of kube-proxy's rules is told apart, and deleting its pod clears them", async () => {

@@ -18,7 +18,7 @@ describeCluster('real packets go where trace says', () => {
   describe.each(NODES)('in %s mode', (mode, n, count) => {
     const services = randomServices(n, count, SEED * 10 + n);
     const objects = services.flatMap((service) => service.objects);
-    let senders;
+    let senders = [];
 
     beforeAll(async () => {
       await (mode === 'ipvs' ? lab.addVm(n) : lab.addHost(n));

@@ -8,7 +8,7 @@ import type { Location, Step as WalkStep } from '../../walk/types.ts';
 import type { PortRef, Step } from '../types.ts';
 import { type Client, type Door, describeDoor } from './clients.ts';
 
-const MOST_LINES = 8;
+const MOST_LINES = 4;
 
 export function portRef({ name, protocol, family }: PortId): PortRef {
   return { name, protocol, family };
@@ -18,20 +18,27 @@ export function traffic(client: Client, door: Door): string {
   return `Traffic from ${client.name} to ${describeDoor(door)}`;
 }
 
-/** The lines that name `focus` come first. */
+const DECIDES = / -j (?:DNAT|REJECT|DROP)| dnat |^-a |^add element/;
+const DECLARES = /^:|^add chain \S+ \S+ \S+$/;
+
+/** Actual and expected lines in turn. Of each, those come first that name `focus` and that decide a packet's fate. */
 export function quoteDifferences(differences: Difference[], focus?: string): string[] {
-  const first: string[] = [];
-  const rest: string[] = [];
+  const ranked: Record<'+' | '-', string[][]> = { '+': [[], [], [], [], []], '-': [[], [], [], [], []] };
   let total = 0;
   for (const { lines } of differences) {
     for (const { sign, text } of lines) {
       if (sign === ' ') continue;
       total++;
-      const list = focus && text.includes(focus) ? first : rest;
-      if (list.length < MOST_LINES) list.push(`${sign === '-' ? 'expected' : 'actual'}: ${text}`);
+      const rank = DECLARES.test(text) ? 4 : (focus && text.includes(focus) ? 0 : 2) + (DECIDES.test(text) ? 0 : 1);
+      ranked[sign][rank]?.push(text);
     }
   }
-  const shown = [...first, ...rest].slice(0, MOST_LINES);
+  const [actual, expected] = [ranked['+'].flat(), ranked['-'].flat()];
+  const shown: string[] = [];
+  for (let at = 0; shown.length < Math.min(MOST_LINES, total); at++) {
+    if (at < actual.length) shown.push(`actual: ${actual[at]}`);
+    if (at < expected.length) shown.push(`expected: ${expected[at]}`);
+  }
   return total > shown.length ? [...shown, `and ${counted(total - shown.length, 'more line')}`] : shown;
 }
 
@@ -59,7 +66,7 @@ export function restartSteps({ profile: { pod } }: ExpectationContext): Step[] {
   if (!pod || pod.metadata.ownerReferences?.some(({ kind }) => kind === 'Node')) return [];
   const args = ['-n', pod.metadata.namespace ?? 'kube-system', 'delete', 'pod', pod.metadata.name];
   return [
-    { why: "Restart this node's kube-proxy, which then rewrites its rules", changes: true, run: 'kubectl', args },
+    { why: "Restart kube-proxy on this node", changes: true, run: 'kubectl', args },
   ];
 }
 

@@ -5,7 +5,7 @@ import type { Difference } from '../../expect/types.ts';
 import { FAMILIES, type Family, familyOf } from '../../net/address.ts';
 import { formatSocket } from '../../net/socket.ts';
 import type { PortId, Route } from '../../routes/types.ts';
-import { memoize, pushTo } from '../../util.ts';
+import { compareText, memoize, pushTo } from '../../util.ts';
 import type { ServiceScope } from '../scope.ts';
 import {
   type Client,
@@ -18,6 +18,7 @@ import {
   neighbourhoodOf,
 } from './clients.ts';
 import { type Effect, effectOn, isMild } from './effect.ts';
+import { likenessOf, singlesOut, WALKED_ONE_BY_ONE } from './likeness.ts';
 import type { Site } from './site.ts';
 
 /** One port, or one address that no port has, whose traffic is not treated as it should be. */
@@ -27,6 +28,8 @@ export interface Drift {
   effect: Effect;
   /** Those that belong to the port. With none, the cause is in what all Services share. */
   differences: Difference[];
+  /** Set when the effect is that of another port, whose rules differ in the same way. */
+  like?: Drift;
 }
 
 export interface Survey {
@@ -187,12 +190,24 @@ export function survey(site: Site, scope: ServiceScope): Survey {
   }
 
   const drifts = leftOverDrifts(site, scope, real, routeAt);
-  for (const route of site.expectation.routes) {
+  const suspects = site.expectation.routes
+    .filter(({ port }) => (differing.has(portKey(port)) || sharedClients.has(port.family)) && scope.includes(port.service, port))
+    .sort((left, right) => compareText(left.port.service, right.port.service));
+  const isMass = suspects.length > WALKED_ONE_BY_ONE && !shared.some((difference) => singlesOut(difference, site));
+  const models = new Map<string, Drift | undefined>();
+  for (const [at, route] of suspects.entries()) {
     const { port } = route;
     const differences = differing.get(portKey(port)) ?? [];
-    if ((differences.length === 0 && !sharedClients.has(port.family)) || !scope.includes(port.service, port)) continue;
+    const likeness = isMass ? likenessOf(site, route, differences) : '';
+    if (at >= WALKED_ONE_BY_ONE && isMass && models.has(likeness)) {
+      const like = models.get(likeness);
+      if (like) drifts.push({ port, route, effect: like.effect, differences, like });
+      continue;
+    }
     const effect = effectOnRoute(site, route, differences, sharedClients.get(port.family));
-    if (effect) drifts.push({ port, route, effect, differences });
+    const drift = effect && { port, route, effect, differences };
+    if (drift) drifts.push(drift);
+    models.set(likeness, drift);
   }
   return { drifts, shared, differing };
 }

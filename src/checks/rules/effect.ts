@@ -1,7 +1,7 @@
 // How the fate of one client's packets differs between the expected rules and kube-proxy's actual ones.
 import { formatSocket, parseSocket } from '../../net/socket.ts';
 import type { Route } from '../../routes/types.ts';
-import { groupBy } from '../../util.ts';
+import { groupBy, listed } from '../../util.ts';
 import { type Network, walk } from '../../walk/index.ts';
 import type { Outcome } from '../../walk/types.ts';
 import type { Client, Door } from './clients.ts';
@@ -25,11 +25,13 @@ export interface Effect {
   client: Client;
   /** Follows "Traffic from X to Y". */
   words: string;
+  /** A sentence on what the expected rules do. */
+  should: string;
   expected: Outcome | undefined;
   actual: Outcome | undefined;
 }
 
-type Change = Omit<Effect, 'door' | 'client'>;
+type Change = Omit<Effect, 'door' | 'client' | 'should'>;
 
 /** Shares closer than this part of the expected one are the same: iptables rounds them. */
 const SHARE_TOLERANCE = 0.01;
@@ -43,6 +45,7 @@ export function percent(share: number): string {
   return `${Number((share * 100).toFixed(share < 0.01 ? 2 : 0))}%`;
 }
 
+/** The outcomes that arrive, by backend. */
 export function forwarded(outcomes: Outcome[]): Map<string, Outcome> {
   const byBackend = new Map<string, Outcome>();
   for (const outcome of outcomes) if (outcome.verdict === 'forward') byBackend.set(outcome.backend as string, outcome);
@@ -132,28 +135,26 @@ function changeOfShares(wanted: Outcome[], found: Outcome[]): Change | undefined
   return undefined;
 }
 
-/** For how long a client that went this way is sent there again. */
-function stickiness(network: Network, door: Door, { sender }: Client, first: Outcome): Outcome['affinitySeconds'] {
-  if (first.remembers.length === 0) return first.affinitySeconds;
-  const again = walk(network, { ...sender, remembered: [...first.remembers] }, door);
-  return again.every(({ backend }) => backend === first.backend) ? again[0]?.affinitySeconds : undefined;
+/** What becomes of a client that went this way when it comes back. IPVS keeps its choice without any rule. */
+function returning(network: Network, door: Door, { sender }: Client, first: Outcome): Outcome[] {
+  return first.remembers.length === 0 ? [first] : walk(network, { ...sender, remembered: [...first.remembers] }, door);
 }
 
-function changeOfAffinity(
-  site: Site,
-  door: Door,
-  client: Client,
-  wanted: Outcome[],
-  found: Outcome[],
-): Change | undefined {
-  const backends = [...forwarded(wanted)];
-  if (backends.length < 2 || client.hairpin) return undefined;
+function stickiness(again: Outcome[], backend: string): Outcome['affinitySeconds'] {
+  return again.every((outcome) => outcome.backend === backend) ? again[0]?.affinitySeconds : undefined;
+}
+
+function changeOfAffinity(site: Site, door: Door, client: Client, route: Route | undefined, wanted: Outcome[], found: Outcome[]): Change | undefined {
   const reached = forwarded(found);
   let mild: Change | undefined;
-  for (const [backend, expected] of backends.slice(0, MOST_AFFINITY_WALKS)) {
+  for (const [backend, expected] of [...forwarded(wanted)].slice(0, MOST_AFFINITY_WALKS)) {
     const actual = reached.get(backend) as Outcome;
-    const should = stickiness(site.expected, door, client, expected);
-    const does = stickiness(site.own, door, client, actual);
+    const wantedAgain = returning(site.expected, door, client, expected);
+    const foundAgain = returning(site.own, door, client, actual);
+    const astray = actual.remembers.length > 0 && (changeOfVerdict(wanted, foundAgain, route) ?? changeOfBackends(wantedAgain, foundAgain, client));
+    if (astray && astray.kind !== 'missing-backend') return { ...astray, words: `${astray.words}, when the client returns` };
+    if (reached.size < 2) continue;
+    const [should, does] = [stickiness(wantedAgain, backend), stickiness(foundAgain, backend)];
     const change = (kind: EffectKind, words: string): Change => ({ kind, words, expected, actual });
     if (should === undefined && does !== undefined) {
       return change('affinity', `sticks to ${backend}, although the Service has no session affinity`);
@@ -161,10 +162,16 @@ function changeOfAffinity(
     if (should !== undefined && does === undefined) {
       return change('affinity', `does not stick to ${backend}, although the Service has session affinity`);
     }
-    if (should !== does && does !== 'unknown')
+    if (should !== does && does !== 'unknown') {
       mild ??= change('affinity-time', `sticks to ${backend} for ${does} s instead of ${should} s`);
+    }
   }
   return mild;
+}
+
+function inWords(wanted: Outcome[]): string {
+  const backends = [...forwarded(wanted).keys()];
+  return backends.length > 0 ? `It should go to ${listed(backends)}` : `It should be ${FATES[wanted[0]?.verdict ?? 'unknown']}`;
 }
 
 export function effectOn(site: Site, door: Door, client: Client, route: Route | undefined): Effect | undefined {
@@ -173,12 +180,12 @@ export function effectOn(site: Site, door: Door, client: Client, route: Route | 
   const undecided = found.find(({ certain }) => !certain);
   if (undecided && wanted.every(({ certain }) => certain)) {
     const words = `meets a rule that is not understood on its way to ${undecided.backend ?? formatSocket(door)}`;
-    return { kind: 'undecided', door, client, words, expected: wanted[0], actual: undecided };
+    return { kind: 'undecided', door, client, words, should: inWords(wanted), expected: wanted[0], actual: undecided };
   }
   const change =
     changeOfVerdict(wanted, found, route) ??
     changeOfBackends(wanted, found, client) ??
-    changeOfAffinity(site, door, client, wanted, found) ??
+    changeOfAffinity(site, door, client, route, wanted, found) ??
     changeOfShares(wanted, found);
-  return change && { ...change, door, client };
+  return change && { ...change, door, client, should: inWords(wanted) };
 }

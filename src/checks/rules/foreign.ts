@@ -6,18 +6,17 @@ import { walk } from '../../walk/index.ts';
 import { stepsOf, type Step as WalkStep } from '../../walk/types.ts';
 import type { FindingCode } from '../catalogue/index.ts';
 import type { ServiceScope } from '../scope.ts';
-import type { Observation, Step } from '../types.ts';
+import type { CheckResult, Observation, Step } from '../types.ts';
 import { iptablesCommand, portRef, quoteStep, removalSteps, traceStep, traffic } from './advice.ts';
-import { clientsOf, type Door, doorsOf, neighbourhoodOf } from './clients.ts';
+import { clientsOf, type Door, describeDoor, doorsOf, neighbourhoodOf } from './clients.ts';
 import { isPolicyEngine } from './culprit.ts';
 import { portKey, type Survey } from './drift.ts';
 import { type Interference, interferenceWith, isRefusal } from './interference.ts';
+import { compareText } from '../../util.ts';
+import { WALKED_ONE_BY_ONE } from './likeness.ts';
 import { cleanupSteps } from './second-set.ts';
 import { type Sieve, sieveOf } from './sieve.ts';
 import type { Site } from './site.ts';
-
-/** Up to this many ports whose own rules differ are walked one by one. Past it they too are sieved. */
-const MOST_WALKED_APART = 300;
 
 function acceptStep({ location }: WalkStep, match: string[], nftMatch: string[], why: string): Step {
   const args =
@@ -131,44 +130,55 @@ function healthCheckObservations(site: Site, route: Route): Observation[] {
   ];
 }
 
-export function checkForeignRules(
-  site: Site,
-  scope: ServiceScope,
-  { differing }: Survey,
-): { observations: Observation[]; gap?: Gap } {
+/** Walks a frontend unless others' rules cannot tell it from those walked before. */
+function sievedWalker(site: Site, sieve: Sieve): (door: Door, route: Route) => Interference[] {
+  /** By class, for those in which a walk found notes at most. */
+  const quiet = new Map<string, Interference[]>();
+  /** By all the classes of a frontend, since an alarm may be due to any one. */
+  const alarms = new Map<string, Interference[]>();
+  let alarmCount = 0;
+  return (door, route) => {
+    const classes = classesOf(site, sieve, door, route);
+    if (classes.every((key) => quiet.has(key))) return classes.flatMap((key) => quiet.get(key) ?? []);
+    const known = alarmCount > WALKED_ONE_BY_ONE && alarms.get(classes.join());
+    if (known) return known;
+    const found = interferencesAt(site, door, route);
+    if (found.every(({ severity }) => severity === 'info')) {
+      for (const key of classes) quiet.set(key, found.length === 0 ? [] : (quiet.get(key) ?? found));
+    } else {
+      alarmCount++;
+      alarms.set(classes.join(), found.map((one) => ({ ...one, words: `fares like that to ${describeDoor(door)}, which ${one.words}` })));
+    }
+    return found;
+  };
+}
+
+function undecidedGap({ client, words, doubt, culprit }: Interference, door: Door): Gap {
+  return { reasonCode: 'undecided-rule', reason: `${traffic(client, door)} ${words}: ${quoteStep(doubt ?? culprit)}` };
+}
+
+export function checkForeignRules(site: Site, scope: ServiceScope, { differing }: Survey): CheckResult {
   const { expectation, context, whole } = site;
   const sieve = sieveOf(whole, whole.ownsIpvs ? [] : context.state.rules.virtualServers);
-  const observations: Observation[] = [];
-  if (sieve.empty) return { observations };
-  let gap: Gap | undefined;
-  /** Classes for which a walk found notes at most. */
-  const quiet = new Map<string, Interference[]>();
-  for (const route of expectation.routes) {
-    const { port } = route;
-    if (!scope.includes(port.service, port)) continue;
-    const isTarget = scope.isTarget(port.service);
-    const apart = isTarget || (differing.size <= MOST_WALKED_APART && differing.has(portKey(port)));
+  const result: CheckResult = { observations: [] };
+  if (sieve.empty) return result;
+  const sieved = sievedWalker(site, sieve);
+  const routes = expectation.routes.filter(({ port }) => scope.includes(port.service, port));
+  for (const route of routes.sort((left, right) => compareText(left.port.service, right.port.service))) {
+    const isTarget = scope.isTarget(route.port.service);
+    // A port whose own rules differ may have other backends than the sieve goes by.
+    const apart = isTarget || (differing.size <= WALKED_ONE_BY_ONE && differing.has(portKey(route.port)));
     const told = new Set<string>();
     for (const door of doorsOf(site, route, false)) {
-      const classes = apart ? [] : classesOf(site, sieve, door, route);
-      const known = classes.length > 0 && classes.every((key) => quiet.has(key));
-      const found = known ? classes.flatMap((key) => quiet.get(key) ?? []) : interferencesAt(site, door, route);
-      if (!known && found.every(({ severity }) => severity === 'info')) {
-        for (const key of classes) quiet.set(key, found.length === 0 ? [] : (quiet.get(key) ?? found));
-      }
-      for (const one of found) {
+      for (const one of apart ? interferencesAt(site, door, route) : sieved(door, route)) {
         const key = `${one.code} ${one.severity} ${one.severity === 'info' ? '' : one.culprit.location.name}`;
         if (told.has(key) || (one.code === 'policy' && !isTarget)) continue;
         told.add(key);
-        if (one.code !== 'undecided') observations.push(observationOf(one, door, route));
-        else
-          gap ??= {
-            reasonCode: 'undecided-rule',
-            reason: `${traffic(one.client, door)} ${one.words}: ${quoteStep(one.doubt ?? one.culprit)}`,
-          };
+        if (one.code === 'undecided') result.gap ??= undecidedGap(one, door);
+        else result.observations.push(observationOf(one, door, route));
       }
     }
-    observations.push(...healthCheckObservations(site, route));
+    result.observations.push(...healthCheckObservations(site, route));
   }
-  return { observations, gap };
+  return result;
 }

@@ -8,7 +8,7 @@ import { cutDump, unreadNote } from './coverage.ts';
 import { type Drift, survey } from './drift.ts';
 import { checkForeignRules } from './foreign.ts';
 import { duplicateHostPorts } from './host-ports.ts';
-import { driftObservation, idleObservations } from './own.ts';
+import { driftObservations, idleObservations } from './own.ts';
 import { withoutReleaseDifferences } from './releases.ts';
 import { idleSecondSets, leftAfterReplacement } from './second-set.ts';
 import { siteOf } from './site.ts';
@@ -40,7 +40,7 @@ function run(context: NodeContext): CheckResult {
   const hasSecondSet = foreign.observations.some(({ code }) => code === 'rules-two-sets');
   return {
     observations: [
-      ...decided.map((drift) => driftObservation(site, drift, found.shared)),
+      ...driftObservations(site, decided, found.shared),
       ...idleObservations(site, drifts, scope),
       ...foreign.observations,
       ...unreadNote(site),

@@ -1,5 +1,6 @@
 // What others' rules do to one client's packets, found by walking kube-proxy's rules alone and then the whole node.
 import type { Route } from '../../routes/types.ts';
+import { groupBy, memoize } from '../../util.ts';
 import { describeLocation } from '../../walk/describe.ts';
 import { walk } from '../../walk/index.ts';
 import { type Outcome, type Step, stepsOf } from '../../walk/types.ts';
@@ -22,6 +23,9 @@ export interface Interference {
   doubt: Step | undefined;
   outcome: Outcome;
 }
+
+const arrivals = memoize(forwarded);
+const byBackend = memoize((outcomes: Outcome[]) => groupBy(outcomes, ({ backend }) => backend));
 
 type Verdict = Pick<Interference, 'code' | 'severity' | 'words' | 'culprit'>;
 
@@ -82,12 +86,12 @@ function judgeTaking(
   const { backend } = outcome;
   const where = describeLocation(location);
   if (isOtherProxy(location) && backend !== undefined) {
-    const isRight = forwarded(alone).has(backend);
+    const isRight = arrivals(alone).has(backend);
     const then = isRight ? 'which is right only until the endpoints change' : whyNotBackend(backend, route);
     const words = `can be taken by a second set of kube-proxy rules, in ${location.store}, and sent to ${backend}, ${then}`;
     return { code: 'rules-two-sets', severity: isRight ? 'warning' : 'error', words, culprit };
   }
-  if (backend === undefined ? forwarded(alone).size === 0 : forwarded(alone).has(backend) && alone.length === 1)
+  if (backend === undefined ? arrivals(alone).size === 0 : arrivals(alone).has(backend) && alone.length === 1)
     return undefined;
   if (!certain) return { code: 'undecided', severity: 'info', words: `may be taken by a rule in ${where}`, culprit };
   if (isHostPort(location)) {
@@ -152,8 +156,8 @@ function judgeArrival(
         )
       : undefined;
   }
-  const ways = found.filter(({ backend }) => backend === outcome.backend);
-  if (!forwarded(alone).get(outcome.backend ?? '')?.masquerade || ways.some(({ masquerade }) => masquerade))
+  const ways = byBackend(found).get(outcome.backend) ?? [];
+  if (!arrivals(alone).get(outcome.backend ?? '')?.masquerade || ways.some(({ masquerade }) => masquerade))
     return undefined;
   const culprit = foreign.findLast((step) => step.does === 'mark' || step.does === 'notrack' || isInNat(site, step));
   return verdict(culprit, `reaches ${outcome.backend} without being masqueraded`);
@@ -162,7 +166,7 @@ function judgeArrival(
 export function interferenceWith(site: Site, door: Door, client: Client, route: Route): Interference[] {
   const found = walk(site.whole, client.sender, door);
   const alone = walk(site.own, client.sender, door);
-  const should = forwarded(alone);
+  const should = arrivals(alone);
   const does = forwarded(found);
   const trails = found.map(({ trail }) => stepsOf(trail));
   const takers = found.map((outcome, at) => takerOf(site, outcome, trails[at] as Step[]));
@@ -184,8 +188,7 @@ export function interferenceWith(site: Site, door: Door, client: Client, route: 
     ) {
       const noWayThrough = !mayPass && (backend ? !does.has(backend) : does.size === 0);
       // When a network policy decides on some of the ways, the others are only what is left if it does not.
-      const alongside = found.some(
-        (other) => other.backend === backend && other.trail && isRefusal(other) && isPolicyEngine(other.trail.location),
+      const alongside = byBackend(found).get(backend)?.some((other) => other.trail && isRefusal(other) && isPolicyEngine(other.trail.location),
       );
       verdict = judgeRefusal(steps, outcome, (outcome.certain || noWayThrough) && !alongside);
     }

@@ -1,7 +1,7 @@
 // Findings about kube-proxy's own rules.
 import type { Difference } from '../../expect/types.ts';
 import { formatSocket, parseSocket } from '../../net/socket.ts';
-import { counted, sortedUnique } from '../../util.ts';
+import { counted, memoize, sortedUnique } from '../../util.ts';
 import { serverName } from '../../walk/ipvs.ts';
 import { type Outcome, stepsOf } from '../../walk/types.ts';
 import type { FindingCode } from '../catalogue/index.ts';
@@ -59,7 +59,7 @@ function zeroWeightStep(site: Site, { effect }: Drift): Step | undefined {
   return { why: 'Give the backend its weight back', changes: true, run: 'node', args };
 }
 
-export function driftObservation(site: Site, drift: Drift, shared: Difference[]): Observation {
+function driftObservation(site: Site, drift: Drift, shared: Difference[]): Observation {
   const { port, route, effect, differences } = drift;
   const { kind, client, door, expected, actual } = effect;
   const lost = lostEntries(site, shared, expected);
@@ -87,9 +87,19 @@ export function driftObservation(site: Site, drift: Drift, shared: Difference[])
     services: port ? [port.service] : [],
     ports: port && [portRef(port)],
     summary: `${traffic(client, door)} ${words}`,
-    evidence: quoteDifferences(quoted, kind === 'not-forwarded' || !route ? door.ip : focus),
+    evidence: [...(kind === 'wrong-backend' && route ? [effect.should] : []), ...quoteDifferences(quoted, kind === 'not-forwarded' || !route ? door.ip : focus)],
     next: [traceStep(door, client), ...(reweigh ? [reweigh] : restartSteps(site.context))],
   };
+}
+
+export function driftObservations(site: Site, drifts: Drift[], shared: Difference[]): Observation[] {
+  const observed = memoize((drift: Drift) => driftObservation(site, drift, shared));
+  return drifts.map((drift) => {
+    const { like, port, route } = drift;
+    if (!like || !port) return observed(drift);
+    const summary = `The rules of ${route?.port.label} are wrong in the same way as those of ${like.route?.port.label}`;
+    return { ...observed(like), services: [port.service], ports: [portRef(port)], summary, evidence: [] };
+  });
 }
 
 function hasOtherScheduler({ expected, own }: Site, { tool, destinations }: Difference): boolean {

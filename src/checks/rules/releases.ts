@@ -56,7 +56,7 @@ function explainedBy(site: Site, release: Release, drifts: Drift[]): Drift[] {
 
 export function withoutReleaseDifferences(site: Site, drifts: Drift[]): Drift[] {
   const explained = new Set<Drift>();
-  let open = drifts.filter(mayBeByDesign);
+  let open = drifts.filter((drift) => mayBeByDesign(drift.like ?? drift));
   for (const release of open.length > 0 ? likelyReleases(site) : []) {
     const sample = explainedBy(site, release, open.slice(0, SAMPLE));
     if (sample.length === 0) continue;

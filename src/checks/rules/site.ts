@@ -2,9 +2,9 @@
 import { expectationOf } from '../../expect/index.ts';
 import type { Expectation, ExpectationContext } from '../../expect/types.ts';
 import type { IptablesChain, IptablesRules, Ruleset } from '../../kernel/types.ts';
-import { type Cidr, canonicalIp, cidrContains, parseCidr } from '../../net/address.ts';
+import { type Cidr, canonicalIp, familyOf, parseCidr } from '../../net/address.ts';
 import { memoize } from '../../util.ts';
-import type { HostFacts } from '../../walk/host.ts';
+import { addressOf, type HostFacts } from '../../walk/host.ts';
 import { type Network, networkOf } from '../../walk/index.ts';
 
 export interface Site {
@@ -80,7 +80,10 @@ export const siteOf = memoize((context: ExpectationContext): Site => {
   const podCidrs = (node?.spec?.podCIDRs ?? [node?.spec?.podCIDR ?? '']).flatMap((cidr) => parseCidr(cidr) ?? []);
   const podIps = localPodIps(context, expectation);
   const nodeIps = expectation.families.flatMap(({ nodeIp }) => nodeIp ?? []);
-  const isLocalPod = (ip: string): boolean => podIps.has(ip) || podCidrs.some((cidr) => cidrContains(cidr, ip));
+  const isLocalPod = (ip: string): boolean => {
+    const [family, { value }] = [familyOf(ip), addressOf({ ip, port: 0 })];
+    return podIps.has(ip) || podCidrs.some((cidr) => cidr.family === family && cidr.first <= value && value <= cidr.last);
+  };
 
   const wanted = expectation.expected.addresses;
   const wantedIps = new Set(wanted.map(({ ip }) => ip));

@@ -50,7 +50,7 @@ function fateOf({ verdict, backend, masquerade, local, trail }: Outcome, route: 
     return `is ${verdict === 'drop' ? 'dropped' : 'rejected'}${backend ? ` on its way to ${backend}` : ''}`;
   const isUsable = route?.endpoints.some(({ address, ready, serving }) => address === backend && (ready || serving));
   const remark = route && !isUsable ? `, ${whyNotBackend(backend as string, route)}` : '';
-  return `goes to ${backend} (${masquerade ? 'masqueraded' : 'source kept'})${remark}`;
+  return `goes to ${backend}${remark} (${masquerade ? 'source rewritten' : 'source kept'})`;
 }
 
 function told(outcome: Outcome, route: Route | undefined): TraceOutcome {
