@@ -22,7 +22,12 @@ function percent(share: number): string {
   return `${Number((share * 100).toFixed(1))}%`;
 }
 
-function outcomeLines({ verdict, probability, summary }: TraceOutcome, lead: string, room: number, options: TraceOptions): string[] {
+function outcomeLines(
+  { verdict, probability, summary }: TraceOutcome,
+  lead: string,
+  room: number,
+  options: TraceOptions,
+): string[] {
   const label = verdict === 'unknown' ? verdict : `${verdict} ${percent(probability)}`;
   const [first = '', ...rest] = wrapText(`${lead}${label}: ${plainText(summary)}`, room, '', '  ');
   return [first.replace(label, paint(options, [VERDICT_STYLES[verdict], 'bold'], label)), ...rest];

@@ -1,7 +1,7 @@
 import { beforeAll, describe, expect, it } from 'vitest';
 import { describeCluster, useLab } from '../harness/describe.ts';
 import { checkRules, saved } from '../rules/evidence.ts';
-import { addRemoteBackends, addSenders, compareWithPackets } from '../walk/packets.ts';
+import { addRemoteBackends, addSenders, compareWithPackets, startAndSync } from '../walk/packets.ts';
 import { randomForeignRules, randomServices } from '../walk/random.ts';
 
 const SEED = Number(process.env.WALK_SEED ?? 1);
@@ -24,18 +24,16 @@ describeCluster('real packets go where trace says', () => {
       await (mode === 'ipvs' ? lab.addVm(n) : lab.addHost(n));
       await lab.create(objects);
       senders = await addSenders(lab, n);
-      // A periodic sync would repair the faults that the last test plants.
-      await lab.startProxy(n, { mode, flags: ['--ipvs-sync-period=1h'], wait: false });
-      await lab.waitForSync([n], ['IPv4', 'IPv6']);
+      await startAndSync(lab, n, mode);
       return async () => {
         await lab.stopProxy(n);
         await lab.delete(objects);
       };
-    });
+    }, 1_200_000);
 
     it("under kube-proxy's rules alone", async () => {
       const { mismatches, tally } = await compareWithPackets(lab, n, senders, services, 2000);
-      console.log(mode, JSON.stringify(tally));
+      console.log(`Predictions tried in ${mode} mode:`, tally);
       expect(mismatches).toEqual([]);
       expect(tally.unknown).toBe(0);
       expect(Math.min(tally.forward, tally.masquerade, tally.reject + tally.drop)).toBeGreaterThan(0);
@@ -75,7 +73,7 @@ describeCluster('real packets go where trace says', () => {
       const doors = services.flatMap((service) => service.doors);
       await lab.sh(n, randomForeignRules(n, doors, count * 3, SEED * 10 + n));
       const { mismatches, tally } = await compareWithPackets(lab, n, senders, services, 15_000);
-      console.log(mode, JSON.stringify(tally));
+      console.log(`Predictions tried in ${mode} mode:`, tally);
       expect(mismatches).toEqual([]);
       expect(tally.unknown).toBeLessThan((tally.forward + tally.masquerade) / 4);
       expect(tally.drop).toBeGreaterThan(0);

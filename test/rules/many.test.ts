@@ -16,7 +16,10 @@ const names = (indexes) => indexes.map(nameOf).join();
 
 function objects(backendsOf) {
   const { items } = JSON.parse(FILES['cluster/objects.json']);
-  const made = ALL.flatMap((at) => [service(nameOf(at), { clusterIP: ipOf('10.96', at) }), endpointSlice(nameOf(at), backendsOf(at))]);
+  const made = ALL.flatMap((at) => [
+    service(nameOf(at), { clusterIP: ipOf('10.96', at) }),
+    endpointSlice(nameOf(at), backendsOf(at)),
+  ]);
   return { 'cluster/objects.json': JSON.stringify({ kind: 'List', apiVersion: 'v1', items: [...items, ...made] }) };
 }
 
@@ -39,11 +42,13 @@ describe(`with ${COUNT} Services`, async () => {
   const rules = await programmed();
   const check = async (backendsOf, legacy = '', own = rules) => {
     const dumps = { 'nodes/node-1/iptables-nft-save.txt': own, 'nodes/node-1/iptables-legacy-save.txt': legacy };
-    return (await checkRules(sourceFromFiles({ ...FILES, ...objects(backendsOf), ...dumps }), { namespace: 'big' })).alarms;
+    return (await checkRules(sourceFromFiles({ ...FILES, ...objects(backendsOf), ...dumps }), { namespace: 'big' }))
+      .alarms;
   };
 
   it('each kind of staleness is one finding with exactly its Services', async () => {
-    const backendsOf = (at) => (at === 400 ? USUAL(at) : at % 7 === 0 ? [...USUAL(at), '10.244.31.1'] : [ipOf('10.244', at), '10.244.31.1']);
+    const backendsOf = (at) =>
+      at === 400 ? USUAL(at) : at % 7 === 0 ? [...USUAL(at), '10.244.31.1'] : [ipOf('10.244', at), '10.244.31.1'];
     expect(await check(backendsOf)).toEqual([
       `error rules-missing-backend ${names(ALL.filter((at) => at % 7 === 0))}`,
       `error rules-wrong-backend ${names(ALL.filter((at) => at % 7 !== 0 && at !== 400))}`,
@@ -51,7 +56,9 @@ describe(`with ${COUNT} Services`, async () => {
   });
 
   it('one fault is found among harmless differences everywhere', async () => {
-    const patched = rules.replaceAll(' cluster IP"', ' vendor IP"').replace(`n ${ipOf('10.244', 410)}:8080`, 'n 10.244.9.9:8080');
+    const patched = rules
+      .replaceAll(' cluster IP"', ' vendor IP"')
+      .replace(`n ${ipOf('10.244', 410)}:8080`, 'n 10.244.9.9:8080');
     expect(await check(USUAL, '', patched)).toEqual([`error rules-wrong-backend ${nameOf(410)}`]);
   });
 

@@ -7,9 +7,9 @@ import { filesOf } from './samples.ts';
 
 const RECORDINGS = readdirSync(fixture('recordings')).filter((name) => /-1\./.test(name));
 /** One release of each shape of rules, and one that does not exist. */
-const WRONG = { iptables: [22, 24, 27, 34, 45], ipvs: [22, 24, 27, 34, 45], nftables: [31, 34, 36, 45] };
-/** Their traffic really is handled differently by some releases. */
-const RELEASE_BOUND = /shop\/(leaving|zonal|remote|agent)/;
+const WRONG = { iptables: [22, 27, 45], ipvs: [22, 27, 45], nftables: [31, 34, 45] };
+/** Releases really differ on this Service's `ipMode: Proxy` address. */
+const RELEASE_BOUND = /shop\/remote/;
 
 describe.each(RECORDINGS)('a wrong --proxy-version on %s', (name) => {
   const [node] = readdirSync(fixture(`recordings/${name}/nodes`));
@@ -18,8 +18,10 @@ describe.each(RECORDINGS)('a wrong --proxy-version on %s', (name) => {
   const check = async (given, version) => {
     const { findings, coverage } = await checkRules(sourceFromFiles(given), { overrides: { version } });
     const errors = findings.filter(({ severity }) => severity !== 'info');
-    const found = errors.flatMap(({ code, services, evidence, summary }) => (services.length ? services : ['']).map((service) => `${code} ${service} ${process.env.WHY ? summary + evidence[0] : ''}`.trim()));
-    return { version, coverage, found: found.filter((text) => process.env.WHY || !RELEASE_BOUND.test(text)) };
+    const found = errors.flatMap(({ code, services }) =>
+      (services.length > 0 ? services : ['']).map((service) => `${code} ${service}`),
+    );
+    return { version, coverage, found: found.filter((text) => !RELEASE_BOUND.test(text)) };
   };
 
   it('raises no alarm where behaviour is the same', async () => {
@@ -29,7 +31,10 @@ describe.each(RECORDINGS)('a wrong --proxy-version on %s', (name) => {
   });
 
   it('still finds a backend that is gone', async () => {
-    const moved = { ...files, 'cluster/objects.json': files['cluster/objects.json'].replace('10.244.3.11', '10.244.3.19') };
+    const moved = {
+      ...files,
+      'cluster/objects.json': files['cluster/objects.json'].replace('10.244.3.11', '10.244.3.19'),
+    };
     for (const version of [versions[0], versions.at(-1)]) {
       expect((await check(moved, version)).found).toEqual(['rules-wrong-backend shop/cart']);
     }

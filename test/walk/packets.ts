@@ -48,6 +48,18 @@ export async function addSenders(lab, n) {
   ];
 }
 
+/** The first sync of each family covers every object, which spares the virtual machine any more of them. */
+export async function startAndSync(lab, n, mode) {
+  // A periodic sync would repair the faults that a test plants.
+  const flags = ['--ipvs-sync-period=1h', '--metrics-bind-address=0.0.0.0:10249'];
+  await lab.startProxy(n, { mode, flags, wait: false });
+  const hasSynced = async () => {
+    const { stdout } = await lab.on('cp', 'curl', ['-sm', '20', `http://${nodeAddress(n)}:10249/metrics`]);
+    return stdout.match(/^kubeproxy_sync_proxy_rules_duration_seconds_count\{.*\} [1-9]/gm)?.length === 2;
+  };
+  await eventually(hasSynced, { timeout: 900_000, interval: lab.vmOf(n) ? 3000 : 250 });
+}
+
 function fits({ verdict, backend, masquerade }, result, trace, nodeIps) {
   const [server, client] = result.split(' ');
   // The kernel tells a sender on the node at once that its own rules stopped a datagram, but not how.

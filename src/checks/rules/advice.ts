@@ -65,9 +65,7 @@ export function restartSteps({ profile: { pod } }: ExpectationContext): Step[] {
   // Deleting a static pod's mirror restarts nothing.
   if (!pod || pod.metadata.ownerReferences?.some(({ kind }) => kind === 'Node')) return [];
   const args = ['-n', pod.metadata.namespace ?? 'kube-system', 'delete', 'pod', pod.metadata.name];
-  return [
-    { why: "Restart kube-proxy on this node", changes: true, run: 'kubectl', args },
-  ];
+  return [{ why: 'Restart kube-proxy on this node', changes: true, run: 'kubectl', args }];
 }
 
 export function iptablesCommand({ store, family, table }: Location): string[] {

@@ -87,7 +87,7 @@ function neighbourhood(site: Site, family: Family): Neighbourhood {
     .map(({ ip }) => ip)
     .filter((ip) => !bound.has(ip) && !isLinkLocalV6(ip) && !isLoopback(ip));
   const selected = facts && facts.nodePortIps !== 'all' ? facts.nodePortIps : [];
-  const nodeAddresses = unique([...(facts?.nodeIp ? [facts.nodeIp] : []), ...selected, ...interfaceIps]);
+  const nodeAddresses = unique([...site.facts.nodeIps, ...selected.filter(own.host.isLocal), ...interfaceIps]);
   return {
     pod: {
       name: 'pods',

@@ -191,7 +191,10 @@ export function survey(site: Site, scope: ServiceScope): Survey {
 
   const drifts = leftOverDrifts(site, scope, real, routeAt);
   const suspects = site.expectation.routes
-    .filter(({ port }) => (differing.has(portKey(port)) || sharedClients.has(port.family)) && scope.includes(port.service, port))
+    .filter(
+      ({ port }) =>
+        (differing.has(portKey(port)) || sharedClients.has(port.family)) && scope.includes(port.service, port),
+    )
     .sort((left, right) => compareText(left.port.service, right.port.service));
   const isMass = suspects.length > WALKED_ONE_BY_ONE && !shared.some((difference) => singlesOut(difference, site));
   const models = new Map<string, Drift | undefined>();

@@ -144,15 +144,25 @@ function stickiness(again: Outcome[], backend: string): Outcome['affinitySeconds
   return again.every((outcome) => outcome.backend === backend) ? again[0]?.affinitySeconds : undefined;
 }
 
-function changeOfAffinity(site: Site, door: Door, client: Client, route: Route | undefined, wanted: Outcome[], found: Outcome[]): Change | undefined {
+function changeOfAffinity(
+  site: Site,
+  door: Door,
+  client: Client,
+  route: Route | undefined,
+  wanted: Outcome[],
+  found: Outcome[],
+): Change | undefined {
   const reached = forwarded(found);
   let mild: Change | undefined;
   for (const [backend, expected] of [...forwarded(wanted)].slice(0, MOST_AFFINITY_WALKS)) {
     const actual = reached.get(backend) as Outcome;
     const wantedAgain = returning(site.expected, door, client, expected);
     const foundAgain = returning(site.own, door, client, actual);
-    const astray = actual.remembers.length > 0 && (changeOfVerdict(wanted, foundAgain, route) ?? changeOfBackends(wantedAgain, foundAgain, client));
-    if (astray && astray.kind !== 'missing-backend') return { ...astray, words: `${astray.words}, when the client returns` };
+    const astray =
+      actual.remembers.length > 0 &&
+      (changeOfVerdict(wanted, foundAgain, route) ?? changeOfBackends(wantedAgain, foundAgain, client));
+    if (astray && astray.kind !== 'missing-backend')
+      return { ...astray, words: `${astray.words}, when the client returns` };
     if (reached.size < 2) continue;
     const [should, does] = [stickiness(wantedAgain, backend), stickiness(foundAgain, backend)];
     const change = (kind: EffectKind, words: string): Change => ({ kind, words, expected, actual });
@@ -171,7 +181,9 @@ function changeOfAffinity(site: Site, door: Door, client: Client, route: Route |
 
 function inWords(wanted: Outcome[]): string {
   const backends = [...forwarded(wanted).keys()];
-  return backends.length > 0 ? `It should go to ${listed(backends)}` : `It should be ${FATES[wanted[0]?.verdict ?? 'unknown']}`;
+  return backends.length > 0
+    ? `It should go to ${listed(backends)}`
+    : `It should be ${FATES[wanted[0]?.verdict ?? 'unknown']}`;
 }
 
 export function effectOn(site: Site, door: Door, client: Client, route: Route | undefined): Effect | undefined {

@@ -1,6 +1,7 @@
 // Findings about what others' rules do to Service traffic.
 import type { Route } from '../../routes/types.ts';
 import type { Gap } from '../../snapshot/types.ts';
+import { compareText } from '../../util.ts';
 import { describeLocation } from '../../walk/describe.ts';
 import { walk } from '../../walk/index.ts';
 import { stepsOf, type Step as WalkStep } from '../../walk/types.ts';
@@ -12,7 +13,6 @@ import { clientsOf, type Door, describeDoor, doorsOf, neighbourhoodOf } from './
 import { isPolicyEngine } from './culprit.ts';
 import { portKey, type Survey } from './drift.ts';
 import { type Interference, interferenceWith, isRefusal } from './interference.ts';
-import { compareText } from '../../util.ts';
 import { WALKED_ONE_BY_ONE } from './likeness.ts';
 import { cleanupSteps } from './second-set.ts';
 import { type Sieve, sieveOf } from './sieve.ts';
@@ -147,7 +147,10 @@ function sievedWalker(site: Site, sieve: Sieve): (door: Door, route: Route) => I
       for (const key of classes) quiet.set(key, found.length === 0 ? [] : (quiet.get(key) ?? found));
     } else {
       alarmCount++;
-      alarms.set(classes.join(), found.map((one) => ({ ...one, words: `fares like that to ${describeDoor(door)}, which ${one.words}` })));
+      alarms.set(
+        classes.join(),
+        found.map((one) => ({ ...one, words: `fares like that to ${describeDoor(door)}, which ${one.words}` })),
+      );
     }
     return found;
   };

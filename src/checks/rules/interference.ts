@@ -188,8 +188,9 @@ export function interferenceWith(site: Site, door: Door, client: Client, route: 
     ) {
       const noWayThrough = !mayPass && (backend ? !does.has(backend) : does.size === 0);
       // When a network policy decides on some of the ways, the others are only what is left if it does not.
-      const alongside = byBackend(found).get(backend)?.some((other) => other.trail && isRefusal(other) && isPolicyEngine(other.trail.location),
-      );
+      const alongside = byBackend(found)
+        .get(backend)
+        ?.some((other) => other.trail && isRefusal(other) && isPolicyEngine(other.trail.location));
       verdict = judgeRefusal(steps, outcome, (outcome.certain || noWayThrough) && !alongside);
     }
     return verdict ? [{ ...verdict, client, outcome, doubt: steps.findLast(({ doubt }) => doubt) }] : [];

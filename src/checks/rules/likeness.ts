@@ -30,13 +30,15 @@ export function likenessOf(site: Site, route: Route, differences: Difference[]):
     return numbers.get(particular) as string;
   };
   let lines = '';
-  for (const difference of differences) for (const { sign, text } of difference.lines) if (sign !== ' ') lines += `\n${sign}${text}`;
+  for (const difference of differences)
+    for (const { sign, text } of difference.lines) if (sign !== ' ') lines += `\n${sign}${text}`;
   return shapeOf(site, route) + lines.replace(PARTICULARS, rename);
 }
 
 /** Whether a shared difference can hit one port and spare another of the same shape, by address or by place in a chain. */
 export function singlesOut(difference: Difference, { expectation }: Site): boolean {
   const namesDestination = /(?:-d|daddr) (?!@|127\.|::1\/|\.)|dports? [\d{]/;
-  const isEntry = (text: string): boolean => holdsPortEntries(difference, expectation.mode) && !text.endsWith('-j KUBE-NODEPORTS');
+  const isEntry = (text: string): boolean =>
+    holdsPortEntries(difference, expectation.mode) && !text.endsWith('-j KUBE-NODEPORTS');
   return difference.lines.some(({ sign, text }) => sign === '+' && (namesDestination.test(text) || isEntry(text)));
 }

@@ -87,7 +87,10 @@ function driftObservation(site: Site, drift: Drift, shared: Difference[]): Obser
     services: port ? [port.service] : [],
     ports: port && [portRef(port)],
     summary: `${traffic(client, door)} ${words}`,
-    evidence: [...(kind === 'wrong-backend' && route ? [effect.should] : []), ...quoteDifferences(quoted, kind === 'not-forwarded' || !route ? door.ip : focus)],
+    evidence: [
+      ...(kind === 'wrong-backend' && route ? [effect.should] : []),
+      ...quoteDifferences(quoted, kind === 'not-forwarded' || !route ? door.ip : focus),
+    ],
     next: [traceStep(door, client), ...(reweigh ? [reweigh] : restartSteps(site.context))],
   };
 }

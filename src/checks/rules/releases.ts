@@ -33,6 +33,13 @@ function mayBeByDesign({ route, effect: { kind, actual } }: Drift): boolean {
   );
 }
 
+/** Before `ipMode`, kube-proxy served every address of a load balancer. */
+function servedDespiteIpMode({ expectation }: Site, drifts: Drift[]): Drift[] {
+  const ingresses = expectation.routes.flatMap(({ port }) => port.loadBalancerIngress);
+  const proxied = new Set(ingresses.filter(({ viaProxy }) => viaProxy).map(({ ip }) => ip));
+  return drifts.filter(({ route, effect }) => !route && proxied.has(effect.door.ip));
+}
+
 function explainedBy(site: Site, release: Release, drifts: Drift[]): Drift[] {
   const { cluster, state, profile } = site.context;
   const keys = new Set(drifts.map(({ port }) => port?.service));
@@ -55,9 +62,10 @@ function explainedBy(site: Site, release: Release, drifts: Drift[]): Drift[] {
 }
 
 export function withoutReleaseDifferences(site: Site, drifts: Drift[]): Drift[] {
-  const explained = new Set<Drift>();
+  const releases = drifts.length > 0 ? likelyReleases(site) : [];
+  const explained = new Set(releases.length > 0 ? servedDespiteIpMode(site, drifts) : []);
   let open = drifts.filter((drift) => mayBeByDesign(drift.like ?? drift));
-  for (const release of open.length > 0 ? likelyReleases(site) : []) {
+  for (const release of open.length > 0 ? releases : []) {
     const sample = explainedBy(site, release, open.slice(0, SAMPLE));
     if (sample.length === 0) continue;
     for (const drift of open.length > SAMPLE ? explainedBy(site, release, open) : sample) explained.add(drift);

@@ -20,6 +20,9 @@ interface Bounds {
   ports: Set<bigint>;
 }
 
+/** The two drops that nearly every node has, and that no Service traffic meets. */
+const USUAL_GUARDS = /^! -s 127\.0\.0\.0\/8 -d 127\.0\.0\.0\/8 .* ! --ctstate \S*DNAT|-m mark --mark 0x8000\/0x8000 /;
+
 function addRanges(bounds: Bounds, field: Field, ranges: Range[]): void {
   if (!/d(?:addr|port)$/.test(field)) return;
   const set = isAddressField(field) ? bounds.addresses : bounds.ports;
@@ -78,6 +81,7 @@ export function sieveOf(network: Network, foreignServers: SocketAddress[]): Siev
   let empty = foreignServers.length === 0 && !network.bases.some(({ drops, chain }) => drops && !chain.own);
   for (const chain of chains) {
     for (let at = 0; at < chain.texts.length; at++) {
+      if (chain.name === 'KUBE-FIREWALL' && USUAL_GUARDS.test(chain.texts[at] as string)) continue;
       const rule = ruleAt(chain, at);
       const targets = addRule(bounds, rule, chain, network, seen).map(chain.neighbour);
       if (targets.length === 0 || targets.includes(undefined)) empty = false;

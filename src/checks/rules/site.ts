@@ -79,10 +79,14 @@ export const siteOf = memoize((context: ExpectationContext): Site => {
   const node = cluster.nodes.get(state.node);
   const podCidrs = (node?.spec?.podCIDRs ?? [node?.spec?.podCIDR ?? '']).flatMap((cidr) => parseCidr(cidr) ?? []);
   const podIps = localPodIps(context, expectation);
-  const nodeIps = expectation.families.flatMap(({ nodeIp }) => nodeIp ?? []);
+  const nodeIps = (node?.status?.addresses ?? [])
+    .filter(({ type }) => type === 'InternalIP')
+    .flatMap(({ address }) => canonicalIp(address) ?? []);
   const isLocalPod = (ip: string): boolean => {
     const [family, { value }] = [familyOf(ip), addressOf({ ip, port: 0 })];
-    return podIps.has(ip) || podCidrs.some((cidr) => cidr.family === family && cidr.first <= value && value <= cidr.last);
+    return (
+      podIps.has(ip) || podCidrs.some((cidr) => cidr.family === family && cidr.first <= value && value <= cidr.last)
+    );
   };
 
   const wanted = expectation.expected.addresses;
