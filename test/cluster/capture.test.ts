@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout } from 'node:timers/promises';
 import { beforeAll, expect, it } from 'vitest';
 import { filesIn } from '../evidence/support.ts';
 import { describeCluster, useLab } from '../harness/describe.ts';
@@ -32,6 +33,7 @@ describeCluster('a capture of a broken cluster', () => {
     await lab.apply([
       service('payroll/resolver', { ports, clusterIP: '10.96.7.53' }),
       resolvers(['10.244.1.53']),
+      service('payroll/busy'),
       {
         apiVersion: 'v1',
         kind: 'Pod',
@@ -46,7 +48,18 @@ describeCluster('a capture of a broken cluster', () => {
     await lab.freezeProxy(1);
     await lab.apply([resolvers(['10.244.1.54', '10.244.1.9', '10.244.1.100'])]);
     folder = join(await lab.scratch(), 'incident');
-    live = await lab.pluginJson(['diagnose', '--save', folder, '--image', IMAGES.tools.tag, '--settle', '1s']);
+    let running = true;
+    const run = lab
+      .pluginJson(['diagnose', '--save', folder, '--image', IMAGES.tools.tag, '--settle', '1s'])
+      .finally(() => {
+        running = false;
+      });
+    // A rollout during the run, so that the findings depend on the history.
+    for (let step = 0; running; step++) {
+      await lab.apply([endpointSlice('payroll/busy', [`10.244.1.${(step % 40) + 200}`])]);
+      await Promise.race([run, setTimeout(200)]);
+    }
+    live = await run;
   });
 
   it('replays to the findings of the live run, confirmed by its second reading', async () => {
@@ -57,6 +70,7 @@ describeCluster('a capture of a broken cluster', () => {
         ),
       ),
     );
+    expect(JSON.parse(filesIn(folder)['history/changes.json']).length).toBeGreaterThan(1);
     const replay = await runJson(['diagnose', '--from', folder, '--settle', '1s']);
     expect([replay.exitCode, substance(replay.report)]).toEqual([1, substance(live.report)]);
   });

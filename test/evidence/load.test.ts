@@ -38,6 +38,10 @@ describe("kubectl's output", () => {
 
   it.each([
     ['a YAML list', { a: stringify(list) }],
+    [
+      'a long YAML list',
+      { a: stringify(listOf([1, 2, 3, 4].flatMap(() => structuredClone(list.items))), { indentSeq: false }) },
+    ],
     ['YAML documents', { a: list.items.map((item) => `---\n${stringify(item)}`).join('') }],
     ['YAML lists, one after another', { a: KINDS.map((kind) => stringify(listOf(ofKind(kind)))).join('') }],
     ['JSON objects, one after another', { a: list.items.map(json).join('') }],
@@ -84,6 +88,9 @@ describe("kubectl's output", () => {
     [/a:\d+: the YAML is not valid/, stringify(list).replace('    kind: Node', '   kind: Node')],
     [/a: Service cart: spec.ports\[\].port should be a number/, json(list).replace('"port": 80', '"port": "80"')],
     [/a:2: the command was narrowed/, `$ kubectl get svc -o yaml | grep -v port\n${stringify(list)}`],
+    [/a:9: the JSON that is here is not valid/, json(list).replace('"0"', 'NaN')],
+    [/the kind "service" should be Service/, json(list).replace('"kind": "Service"', '"kind": "service"')],
+    [/"udp" is not TCP, UDP or SCTP/, json(list).replace('"protocol": "UDP"', '"protocol": "udp"')],
     [/Found no API objects/, 'NAME   TYPE\nweb    ClusterIP\n'],
   ])('refuses with %s', async (message, text) => {
     await expect(recordOf({ a: text })).rejects.toMatchObject({

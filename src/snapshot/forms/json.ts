@@ -25,16 +25,21 @@ export function endOfJson(lines: Lines, first: number): number {
 
 export type JsonResult = { value: unknown } | { line: number; cause: string };
 
+/** How many characters the engine quotes before the one that it did not expect. */
+const EXCERPT_LEAD = 10;
+
 export function readJson(text: string): JsonResult {
   try {
     return { value: JSON.parse(text) };
   } catch (error) {
-    // The engine's message quotes the input, which may hold a credential.
-    const position = /position (\d+)/.exec(messageOf(error))?.[1];
+    // The engine's message is not passed on: it quotes the input, which may hold a credential.
+    const message = messageOf(error);
     const end = text.trimEnd().length;
-    const at = Math.min(Number(position ?? end), end);
-    const cut = position === undefined ? /end of JSON/.test(messageOf(error)) : at === end;
-    const line = cut || position ? text.slice(0, at).split('\n').length - 1 : 0;
+    const excerpt = /\.\.\."(.*)"(\.\.\.)? is not valid JSON$/s.exec(message)?.[1];
+    const near = excerpt ? text.indexOf(excerpt) + EXCERPT_LEAD : /end of JSON/.test(message) ? end : 0;
+    const at = Math.min(Number(/position (\d+)/.exec(message)?.[1] ?? near), end);
+    const cut = at === end;
+    const line = text.slice(0, at).split('\n').length - 1;
     return { line, cause: cut ? 'the JSON ends early, so it seems cut' : 'the JSON that is here is not valid' };
   }
 }

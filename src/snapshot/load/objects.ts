@@ -1,13 +1,21 @@
 // Gathers API objects from kubectl's JSON and YAML, and works out how much of the cluster they cover.
-import { parseAllDocuments } from 'yaml';
+
 import { DoctorError, messageOf } from '../../errors.ts';
+import { PROTOCOLS } from '../../net/socket.ts';
 import { listed, sortedUnique } from '../../util.ts';
-import { readJson } from '../forms/json.ts';
 import { placeOf, type Section } from '../forms/section.ts';
-import { OBJECT_KINDS, type ObjectKind, type ObjectTypes, objectKey, serviceKeyOfSlice } from '../objects.ts';
+import {
+  OBJECT_KINDS,
+  type ObjectKind,
+  type ObjectTypes,
+  objectKey,
+  type Service,
+  serviceKeyOfSlice,
+} from '../objects.ts';
 import { isRecord } from '../shape.ts';
 import { slimObject } from '../slim.ts';
 import type { ClusterObjects, ClusterRecord, Gap } from '../types.ts';
+import { documentsOf } from './documents.ts';
 
 const RESOURCES: Record<ObjectKind, [plural: string, names: RegExp]> = {
   Service: ['services', /\b(services|svcs?)\b/],
@@ -26,35 +34,19 @@ const OWN_GROUPS = /^(v1|discovery\.k8s\.io\/v1|networking\.k8s\.io\/\w+)$/;
 
 const WANTED = new RegExp(`\\b(kind["']?: *["']?(${OBJECT_KINDS.join('|')}|\\w*List)\\b|(items|serverVersion)["']?:)`);
 
-function documentsOf(section: Section): unknown[] {
-  const text = section.lines.join('\n');
-  const refuse = (line: number, cause: string): DoctorError =>
-    new DoctorError('bad-input', `${placeOf(section, line)}: ${cause}`, 'Save it again with kubectl get -o json.');
-  if (section.form === 'json') {
-    const result = readJson(text);
-    if ('value' in result) return [result.value];
-    throw refuse(result.line, result.cause);
-  }
-  // The outputs of several commands may follow one another with no `---` between them.
-  const separated = text.replace(/(?<=^kind: \w*List\nmetadata:.*\n(?: .*\n)*)(?=apiVersion:)/gm, '---\n');
-  return parseAllDocuments(separated, { prettyErrors: false, logLevel: 'silent' }).map((document) => {
-    const [error] = document.errors;
-    if (error) {
-      const cause = error.code.toLowerCase().replaceAll('_', ' ');
-      throw refuse(separated.slice(0, error.pos[0]).split('\n').length - 1, `the YAML is not valid (${cause})`);
-    }
-    let value: unknown;
-    try {
-      value = document.toJS();
-    } catch (failure) {
-      throw refuse(0, messageOf(failure));
-    }
-    // kubectl prints a list's kind after its items.
-    if (isRecord(value) && value.items && !String(value.kind).endsWith('List')) {
-      throw refuse(section.lines.length - 1, 'the list ends without its kind, so it seems cut');
-    }
-    return value;
-  });
+const letters = (text: unknown): string =>
+  String(text)
+    .normalize('NFKC')
+    .toLowerCase()
+    .replace(/[^a-z]/g, '');
+
+/** The API server would have refused these, and read as they are they would make healthy rules look wrong. */
+function requireValid(object: ObjectTypes[ObjectKind]): void {
+  const { namespace = 'default' } = object.metadata;
+  if (!/^[a-z\d-]+$/.test(namespace)) throw new Error(`"${namespace}" is not a namespace's name`);
+  const ports = 'addressType' in object ? object.ports : (object as Partial<Service>).spec?.ports;
+  const odd = ports?.find(({ protocol = 'TCP' }) => !PROTOCOLS.includes(protocol));
+  if (odd) throw new Error(`"${odd.protocol}" is not TCP, UDP or SCTP`);
 }
 
 export class ObjectCollector {
@@ -110,10 +102,13 @@ export class ObjectCollector {
   }
 
   #addObject(raw: Record<string, unknown>, kind: unknown, file: string): boolean {
+    const meant = isKind(kind) ? undefined : OBJECT_KINDS.find((each) => letters(each) === letters(kind));
+    if (meant) throw new DoctorError('bad-input', `${file}: the kind "${kind}" should be ${meant}`);
     if (!isKind(kind) || !OWN_GROUPS.test(String(raw.apiVersion ?? 'v1'))) return false;
     let object: ObjectTypes[ObjectKind];
     try {
       object = slimObject(kind, raw);
+      requireValid(object);
     } catch (error) {
       const name = isRecord(raw.metadata) ? ` ${raw.metadata.name}` : '';
       throw new DoctorError('bad-input', `${file}: ${kind}${name}: ${messageOf(error)}`);
