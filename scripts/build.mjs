@@ -23,8 +23,9 @@ const { metafile } = await build({
   platform: 'node',
   format: 'esm',
   target: 'node20',
-  minify: !process.argv.includes('--readable'),
-  keepNames: true,
+  // Names stay, for stack traces. Restoring them with keepNames would slow every closure down.
+  minifyWhitespace: !process.argv.includes('--readable'),
+  minifySyntax: true,
   define: { 'process.env.NODE_ENV': '"production"' },
   banner: {
     js: "import { createRequire as bundleRequire } from 'node:module'; const require = bundleRequire(import.meta.url);",
