@@ -129,7 +129,6 @@ function performMap(action: Action & { kind: 'map' }, path: Path, step: Step, vi
     }
     if (unmapped > 0) counts.set(undefined, unmapped);
     for (const [value, count] of counts) {
-      if (scene.towards && !value?.endsWith(scene.towards)) continue;
       follow(value, byChance(path, count / key, chain, `${step.number} ${value}`), { chance: count / key });
     }
     return;
@@ -182,9 +181,6 @@ function affinitySeconds(match: Match, chain: Chain): number | undefined {
 
 function applyRule(index: number, arriving: Path, visit: Visit): void {
   const { chain, scene } = visit;
-  const text = chain.texts[index] as string;
-  if (scene.towards && !text.endsWith(scene.towards) && text.includes('--probability 0.'))
-    return void visit.next.push(arriving);
   const { matches, actions } = ruleAt(chain, index);
   const last = actions[actions.length - 1];
   let doubt: string | undefined;
@@ -200,7 +196,7 @@ function applyRule(index: number, arriving: Path, visit: Visit): void {
   if (!last || chance === 0) return void visit.next.push(arriving);
   const step: Step = {
     location: chain,
-    text,
+    text: chain.texts[index] as string,
     number: index + 1,
     does: last.kind,
     chance,
@@ -212,7 +208,7 @@ function applyRule(index: number, arriving: Path, visit: Visit): void {
     visit.next.push(advance(path, { ...step, does: 'continue', chance: undefined }));
   }
   if (chance !== undefined && chance < 1) {
-    if (!scene.towards) visit.next.push(byChance(path, 1 - chance, chain, -1 - index));
+    visit.next.push(byChance(path, 1 - chance, chain, -1 - index));
     path = byChance(path, chance, chain, index);
   }
   if (seconds !== undefined) path = withPacket(path, { ...path.packet, affinitySeconds: seconds });

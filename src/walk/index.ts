@@ -18,8 +18,6 @@ export interface WalkOptions {
   connection?: IpvsConnection;
   /** The sysctl that turns forwarding off, if one does. */
   forwardingOff?: string;
-  /** Follow only the random choice that leads to this chain. The outcomes can happen, but their odds mean nothing. */
-  towards?: string;
 }
 
 interface Journey extends WalkOptions {
@@ -189,7 +187,6 @@ export function walk(network: Network, sender: Sender, destination: Destination,
     hook: 'prerouting',
     inLink: undefined,
     budget: { rules: MOST_RULES },
-    towards: options.towards,
   };
   const packet: Packet = {
     destination: original,

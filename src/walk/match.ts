@@ -19,8 +19,6 @@ export interface Scene {
   inLink: Link | undefined;
   /** Rules left to try before the walk gives up. */
   budget: { rules: number };
-  /** See `WalkOptions`. */
-  towards: string | undefined;
 }
 
 export type Answer = boolean | undefined;

@@ -17,7 +17,7 @@ import {
   hairpinsOf,
   neighbourhoodOf,
 } from './clients.ts';
-import { deadBackendVia, type Effect, effectOn, isMild } from './effect.ts';
+import { type Effect, effectOn, isMild } from './effect.ts';
 import { likenessOf, singlesOut, WALKED_ONE_BY_ONE } from './likeness.ts';
 import type { Site } from './site.ts';
 
@@ -75,18 +75,6 @@ function doorsNamedBy(site: Site, { destinations, family }: Difference): Door[] 
   });
 }
 
-/** What a stuck kube-proxy does to thousands of Services at once: an old endpoint's chain is still in use. */
-function staleEndpointEffect(
-  site: Site,
-  route: Route,
-  differences: Difference[],
-  door: Door | undefined,
-): Effect | undefined {
-  const stale = differences.find(({ change, name }) => change === 'extra' && /^(?:KUBE-SEP|endpoint)-/.test(name));
-  const [client] = stale && door ? clientsOf(site, door, route) : [];
-  return stale && door && client && deadBackendVia(site, door, client, route, stale.name);
-}
-
 export function effectOnRoute(
   site: Site,
   route: Route,
@@ -94,8 +82,6 @@ export function effectOnRoute(
   sharedClients: Client[] = [],
 ): Effect | undefined {
   const doors = doorsOf(site, route, true);
-  const plain = staleEndpointEffect(site, route, differences, doors[0]);
-  if (plain) return plain;
   // IPVS has a server for each of the node's addresses, which may be more than are tried.
   for (const door of differences.flatMap((difference) =>
     difference.tool === 'ipvs' ? doorsNamedBy(site, difference) : [],

@@ -201,18 +201,3 @@ export function effectOn(site: Site, door: Door, client: Client, route: Route | 
     changeOfShares(wanted, found);
   return change && { ...change, door, client, should: inWords(wanted) };
 }
-
-/** One packet that this chain sends to no endpoint proves a fault, at a fraction of the cost of following them all. */
-export function deadBackendVia(
-  site: Site,
-  door: Door,
-  client: Client,
-  route: Route,
-  chain: string,
-): Effect | undefined {
-  const [actual, other] = walk(site.own, client.sender, door, { towards: chain });
-  const backend = actual?.verdict === 'forward' && actual.certain && !other ? actual.backend : undefined;
-  if (backend === undefined || route.endpoints.some(({ address }) => address === backend)) return undefined;
-  const words = `goes to ${backend}, ${whyNotBackend(backend, route)}`;
-  return { kind: 'wrong-backend', door, client, words, expected: undefined, actual };
-}
