@@ -16,7 +16,7 @@ const ADDRESS_OR_TOKEN = new RegExp(
 
 /** Tokens with dots or slashes that belong to the software, not to the cluster. */
 const TECHNICAL =
-  /^(\/proc\/|\/sys\/|(sigs\.)?k8s\.io\/|i\/o$|host\/network$|(net|kernel)\.|v1(beta1)?\.[A-Z]\w+$|v?\d+\.\d+\.\d+\S*$|([\d.]+[nµm]?[hms])+$|[\d./]+$)|\.go$/;
+  /^(\/proc\/|\/sys\/|(sigs\.)?k8s\.io\/|i\/o$|host\/network$|(net|kernel)[./]|v1(beta1)?\.[A-Z]\w+$|v?\d+\.\d+\.\d+\S*$|([\d.]+[nµm]?[hms])+$|[\d./]+$)|\.go$/;
 
 export class Names {
   readonly addresses: AddressMap;

@@ -40,6 +40,12 @@ describe('iptables', () => {
     expect(state.gaps['ip6tables-nft']).toBeUndefined();
   });
 
+  it('tells the families of four unnamed -S files apart', () => {
+    const state = stateOf({ ...['S6-filter', 'S-nat', 'S-filter', 'S6-nat'].map((name) => form(`iptables/${name}`)) });
+    expect(tablesOf(state, 'IPv6').get('filter')).toEqual(clean6.get('filter'));
+    expect([state.gaps['iptables-nft'], state.gaps['ip6tables-nft']]).toEqual([undefined, undefined]);
+  });
+
   it("respells IPVS mode's set and ipvs matches", () => {
     const saved = stateOf({ dump: sample('healthy/nodes/node-3/iptables-nft-save.txt') });
     expect(tablesOf(stateOf({ dump: form('ipvs/iptables-Lnv') }))).toEqual(tablesOf(saved));

@@ -15,6 +15,8 @@ interface Entry {
   section: Section;
   table?: DumpedTable | undefined;
   family: Family;
+  /** Neither the table nor its file's name shows the family. */
+  familyIsGuessed?: boolean;
   backend: IptablesBackend | undefined;
   flaw: Flaw | undefined;
 }
@@ -86,8 +88,25 @@ function entriesOf(section: Section): Entry[] {
     nameTable(table, section);
     if (trusted) return { section, table, family, backend, flaw };
     table.flaw ??= signOfEditing(table);
-    return { section, table, family: shown[index] ?? family, backend: table.backend ?? backend, flaw };
+    return {
+      section,
+      table,
+      familyIsGuessed: !shown[index] && !hint.family,
+      family: shown[index] ?? family,
+      backend: table.backend ?? backend,
+      flaw,
+    };
   });
+}
+
+/** An IPv6 filter table often holds no address. It is the one that the IPv6 dumps lack and the IPv4 dumps have twice. */
+function settleFamilies(entries: Entry[]): void {
+  const has = (family: Family, table: DumpedTable | undefined): boolean =>
+    entries.some((each) => each.family === family && each.table !== table && each.table?.name === table?.name);
+  for (const entry of entries.toReversed()) {
+    if (!entry.familyIsGuessed || entry.family !== 'IPv4' || !entries.some(({ family }) => family === 'IPv6')) continue;
+    if (has('IPv4', entry.table) && !has('IPv6', entry.table)) entry.family = 'IPv6';
+  }
 }
 
 /** A dump that does not name its backend joins the named one that it resembles, else takes a free place. */
@@ -188,6 +207,7 @@ function addBackend(state: NodeState, family: Family, backend: IptablesBackend, 
 /** Call it once nftables is read: its listing shows which tables the nft backend has. */
 export function addIptables(state: NodeState, sections: Section[]): void {
   const entries = sections.flatMap(entriesOf);
+  settleFamilies(entries);
   for (const family of FAMILIES) {
     const ofFamily = entries.filter((entry) => entry.family === family);
     const byBackend = groupBy(ofFamily, (entry) => backendFor(entry, ofFamily));
