@@ -29,7 +29,7 @@ describeCluster('real packets go where trace says', () => {
         await lab.stopProxy(n);
         await lab.delete(objects);
       };
-    }, 1_200_000);
+    });
 
     it("under kube-proxy's rules alone", async () => {
       const { mismatches, tally } = await compareWithPackets(lab, n, senders, services, 2000);

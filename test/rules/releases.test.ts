@@ -8,8 +8,8 @@ import { filesOf } from './samples.ts';
 const RECORDINGS = readdirSync(fixture('recordings')).filter((name) => /-1\./.test(name));
 /** One release of each shape of rules, and one that does not exist. */
 const WRONG = { iptables: [22, 27, 45], ipvs: [22, 27, 45], nftables: [31, 34, 45] };
-/** Releases really differ on this Service's `ipMode: Proxy` address. */
-const RELEASE_BOUND = /shop\/remote/;
+/** Releases really differ on the `ipMode` of the first, and on which feature gates can turn off the second's hints. */
+const RELEASE_BOUND = /shop\/(remote|zonal)/;
 
 describe.each(RECORDINGS)('a wrong --proxy-version on %s', (name) => {
   const [node] = readdirSync(fixture(`recordings/${name}/nodes`));

@@ -141,6 +141,11 @@ describe('diff --to-mode nftables', () => {
     ]);
   });
 
+  it('names the Local policy that IPVS applies to pods too, and no drop that stays one', async () => {
+    const kinds = ['local-policy shop/web 198.18.0.13:30080/tcp', 'local-policy shop/web [fd00:18::13]:30080/tcp'];
+    expect(await changes(HEALTHY, '--node', 'node-3')).toEqual([1, kinds]);
+  });
+
   it('is empty for a node that is in that mode', async () => {
     expect(await changes(HEALTHY, '--node', 'node-2')).toEqual([0, []]);
   });

@@ -100,15 +100,17 @@ function changeOfVerdict(wanted: Outcome[], found: Outcome[], route: Route | und
 
 function shareOf(outcomes: Outcome[]): Map<string | undefined, number> {
   const shares = new Map<string | undefined, number>();
-  for (const { backend, probability } of outcomes) shares.set(backend, (shares.get(backend) ?? 0) + probability);
+  for (const { verdict, backend, probability } of outcomes) {
+    if (verdict === 'forward') shares.set(backend, (shares.get(backend) ?? 0) + probability);
+  }
   return shares;
 }
 
 function changeOfBackends(wanted: Outcome[], found: Outcome[], client: Client): Change | undefined {
-  const reached = groupBy(found, ({ backend }) => backend);
+  const reached = groupBy(found, ({ verdict, backend }) => (verdict === 'forward' ? backend : undefined));
   for (const [backend, ways] of groupBy(wanted, ({ backend }) => backend)) {
     const [expected] = ways;
-    if (backend === undefined || !expected) continue;
+    if (backend === undefined || expected?.verdict !== 'forward') continue;
     if (!reached.has(backend)) {
       const words = `never goes to ${backend}, which is ready to serve`;
       return { kind: 'missing-backend', words, expected, actual: found[0] };
@@ -128,7 +130,7 @@ function changeOfShares(wanted: Outcome[], found: Outcome[]): Change | undefined
   const shares = shareOf(found);
   for (const [backend, share] of shareOf(wanted)) {
     const got = shares.get(backend) ?? 0;
-    if (backend === undefined || Math.abs(got - share) <= share * SHARE_TOLERANCE) continue;
+    if (Math.abs(got - share) <= share * SHARE_TOLERANCE) continue;
     const words = `goes to ${backend} ${percent(got)} of the time instead of ${percent(share)}`;
     return { kind: 'shares', words, expected: forwarded(wanted).get(backend), actual: forwarded(found).get(backend) };
   }
@@ -155,7 +157,8 @@ function changeOfAffinity(
   const reached = forwarded(found);
   let mild: Change | undefined;
   for (const [backend, expected] of [...forwarded(wanted)].slice(0, MOST_AFFINITY_WALKS)) {
-    const actual = reached.get(backend) as Outcome;
+    const actual = reached.get(backend);
+    if (!actual) continue;
     const wantedAgain = returning(site.expected, door, client, expected);
     const foundAgain = returning(site.own, door, client, actual);
     const astray =

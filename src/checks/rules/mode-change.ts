@@ -52,8 +52,8 @@ function fateOf(outcomes: Outcome[], withSource: boolean): string {
 function kindOf(door: Door, route: Route, before: Outcome[], after: Outcome[]): ModeChangeKind | undefined {
   const same = (keyOf: (outcome: Outcome) => string): boolean =>
     unique(before.map(keyOf)).sort().join() === unique(after.map(keyOf)).sort().join();
-  if (same(({ verdict, backend }) => `${verdict} ${backend}`)) {
-    return same(({ backend, masquerade }) => `${backend} ${masquerade}`) ? undefined : 'masquerade';
+  if (same(({ verdict, backend }) => (verdict === 'forward' ? `${backend}` : verdict))) {
+    return same(({ backend, masquerade }) => (masquerade ? `${backend}` : '')) ? undefined : 'masquerade';
   }
   const isServed = (outcomes: Outcome[]): boolean => outcomes.some(({ verdict }) => verdict !== 'untouched');
   if (door.kind === 'node-port' && isServed(before) !== isServed(after)) {
