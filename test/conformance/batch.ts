@@ -39,13 +39,17 @@ export async function addTestHost(lab: Lab, n: number, vm = false): Promise<void
   await lab.api.patch(node, { status }, '/status');
 }
 
+export async function clearRules(lab: Lab, n: number): Promise<void> {
+  await lab.sh(n, FLUSH_RULES);
+}
+
 /**
  * Replaces a node's kube-proxy, and removes the rules of the one before. IPVS servers and ipsets stay for the new one
  * to put right, since under emulation it takes minutes to add them all again.
  */
 export async function replaceProxy(lab: Lab, n: number, options: ProxyOptions): Promise<void> {
   await lab.stopProxy(n);
-  await lab.sh(n, FLUSH_RULES);
+  await clearRules(lab, n);
   await lab.startProxy(n, { ...options, wait: false });
 }
 

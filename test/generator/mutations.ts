@@ -1,0 +1,103 @@
+// Every small way to damage a recorded dump. Whose line it is, and whether the damage matters, is told from the text.
+import { type Files, pathOf } from './recordings.ts';
+
+export interface Mutation {
+  what: string;
+  service: string;
+  /** Some packet's fate changes. */
+  matters: boolean;
+  files: Files;
+}
+
+/** In the recordings a Service's number shows in each of its addresses and node ports. */
+const SERVICES = ['', 'cart', 'dns', 'web', 'remote', 'agent', 'empty', 'leaving', 'zonal', 'signal'];
+const NUMBERED = /10\.96\.1\.(\d)\b|192\.0\.2\.(\d)|\b30[01]0(\d)\b|10\.244\.\d\.(\d)\d\b|fd00:96::10(\d)/;
+
+function serviceOf(line: string): string | undefined {
+  const number = NUMBERED.exec(line)?.slice(1).find(Boolean);
+  return number ? `shop/${SERVICES[Number(number)]}` : /shop\/[a-z]+/.exec(line)?.[0];
+}
+
+type Edit = [name: string, pattern: RegExp, replacement: string | ((...groups: string[]) => string)];
+
+const nextPort = (_: string, before: string, port: string): string => `${before}${Number(port) + 1000}`;
+const DROP: Edit = ['drop', /^.*$/, ''];
+
+/** Takes the first name in the dump that fits the pattern and is not in the line already. */
+function retarget(text: string, pattern: RegExp, among: RegExp): Edit {
+  const names = text.match(among) ?? [];
+  return ['retarget', pattern, (whole, before) => before + names.find((name) => !whole.includes(name))];
+}
+
+const EDITS: Record<string, (text: string) => Edit[]> = {
+  iptables: (text) => [
+    DROP,
+    ['duplicate', /^.*$/, '$&\n$&'],
+    ['change the port', /(--dport |--to-destination \S+:)(\d+)/, nextPort],
+    ['change the probability', /--probability \S+/, '--probability 0.10000000009'],
+    ['change the timeout', /--seconds \d+/, '--seconds 5'],
+    ['change the mark', /-j KUBE-MARK-MASQ/, '-j MARK --set-xmark 0x20/0x20'],
+    retarget(text, /(-j )KUBE-(?:SEP|SVC|SVL|EXT|XLB|FW)-\w+/, /(?<=^-A )KUBE-SEP-\w+(?=.*default\/kubernetes)/gm),
+  ],
+  nftables: (text) => [
+    ['drop', /^\t\t(?!\t|elements|type|comment|size|flags|timeout).*$/, ''],
+    ['duplicate', /^\t\t(?!\t|elements|type|comment|size|flags|timeout).*$/, '$&\n$&'],
+    ['drop an element', /^(\t\t(?:elements = \{|\t +)).*,$/, '$1'],
+    ['change the port', /((?:tcp|udp|sctp) \. |dnat to \S+:)(\d+)/, nextPort],
+    ['change the share', /mod (\d)/, (_, count) => `mod ${Number(count) + 1}`],
+    ['change the mark', /jump mark-for-masquerade/, 'meta mark set meta mark | 0x00000020'],
+    retarget(text, /(goto )(?:service|local|external|endpoint)-[^\s,]+/, /endpoint-\w+-default\/kubernetes\S+/g),
+  ],
+  ipvs: () => [
+    ['drop', /^-a.*$/, ''],
+    ['change the port', /(-r \S+:)(\d+)/, nextPort],
+    ['retarget', /-r 10\.244\.\d/, '-r 10.244.9'],
+    ['set the weight to 0', /-w 1/, '-w 0'],
+    ['raise the weight', /-w 1/, '-w 5'],
+    ['change the forwarding', / -m /, ' -g '],
+    ['end the persistence', / -p \d+/, ''],
+  ],
+  ipset: () => [DROP, ['change the port', /((?:tcp|udp|sctp):)(\d+)/, nextPort]],
+};
+
+const DUMPS: Record<string, RegExp> = {
+  iptables: /\/iptables-.*-save/,
+  nftables: /nft-list/,
+  ipvs: /ipvsadm-save/,
+  ipset: /ipset-save/,
+};
+
+/** Damage that no packet can tell, each with the reason. They are tried on `what`. */
+export const HARMLESS: [reason: string, pattern: RegExp][] = [
+  ['the first copy decides', /^duplicate: (?!.*--probability)/],
+];
+
+function isHarmless(what: string): boolean {
+  return HARMLESS.some(([, pattern]) => pattern.test(what));
+}
+
+export function mutationsOf(files: Files, tool: keyof typeof EDITS): Mutation[] {
+  const path = pathOf(files, DUMPS[tool]);
+  const lines = files[path].split('\n');
+  const edits = EDITS[tool](files[path]);
+  const mutations: Mutation[] = [];
+  let block = '';
+  lines.forEach((line, at) => {
+    block = tool === 'nftables' ? (/^\t(?:chain|set|map) (\S+)/.exec(line)?.[1] ?? block) : '';
+    const chain = (text = ''): string | undefined => /^-A KUBE-(?:SEP|SVC|SVL|EXT|XLB|FW)-\w+/.exec(text)?.[0];
+    const sibling = chain(line) && lines.find((other) => chain(other) === chain(line) && serviceOf(other));
+    const service = /^\t(chain|set|map) /.test(line) ? undefined : serviceOf(`${block} ${sibling ?? line}`);
+    if (!service || block === 'cluster-ips') return;
+    const add = (name: string, changed: string[]): void => {
+      const what = `${name}: ${`${block} ${line.trim()}`.trim()}`;
+      mutations.push({ what, service, matters: !isHarmless(what), files: { ...files, [path]: changed.join('\n') } });
+    };
+    for (const [name, pattern, replacement] of edits) {
+      if (pattern.test(line)) add(name, lines.with(at, line.replace(pattern, replacement as string)));
+    }
+    const inNftChain = (text = ''): boolean => /^(service|local|external|endpoint)-\w{8}-/.test(block) && /^\t\t/.test(text);
+    const hasNext = tool === 'nftables' ? inNftChain(line) && inNftChain(lines[at + 1]) : chain(line) && chain(line) === chain(lines[at + 1]);
+    if (hasNext) add('swap with the next', lines.toSpliced(at, 2, lines[at + 1], line));
+  });
+  return mutations;
+}

@@ -1,0 +1,25 @@
+import { describe, expect, it } from 'vitest';
+import { diagnose } from '../../src/run/diagnose.ts';
+import { sourceFromFiles } from '../../src/snapshot/load/index.ts';
+import { EVERY_RELEASE } from '../conformance/cells.ts';
+import { faultsOf } from '../conformance/judge.ts';
+import { fixture } from '../support/cli.ts';
+import { expectationFor, filesOf, spelledRules } from './recordings.ts';
+
+describe.each(EVERY_RELEASE)('the recording of $name', (cell) => {
+  it('has no differences', async () => {
+    expect(await faultsOf(fixture(`recordings/${cell.name}`), cell)).toEqual([]);
+  });
+
+  it('is spelled as the generator spells it', async () => {
+    const { expected, actual } = await expectationFor(filesOf(cell.name));
+    expect(spelledRules(expected).length).toBeGreaterThan(40);
+    expect(spelledRules(actual)).toEqual(expect.arrayContaining(spelledRules(expected)));
+  });
+
+  it('is diagnosed with no finding about its rules', async () => {
+    const { findings, coverage } = await diagnose(sourceFromFiles(filesOf(cell.name)), { areas: ['rules'] });
+    expect(findings).toEqual([]);
+    expect(coverage.map(({ state }) => state)).toEqual(['checked']);
+  });
+});
