@@ -1,4 +1,5 @@
 import { randomInt } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { eventually } from './eventually.ts';
 import type { Lab } from './lab.ts';
 import { endpointSlice, service } from './objects.ts';
@@ -34,9 +35,12 @@ export async function waitForSync(lab: Lab, nodes: number[] | undefined, familie
         const script = `{ ${dumpCommand(settings)}; } 2>/dev/null | grep -Fwo ${patterns}`;
         return eventually(
           async () => {
+            const asked = Date.now();
             const { stdout } = await lab.on(n, 'sh', ['-c', script], { reject: false });
             if (new Set(stdout.match(/\S+/g)).size === wanted) return;
             const log = await lab.daemonLog(`proxy-${n}`).catch(() => '');
+            // Under emulation a look is dear, and takes the processor from the sync that it waits for.
+            if (lab.vmOf(n)) await sleep(3 * (Date.now() - asked));
             throw new Error(`kube-proxy on node-${n} did not sync\n${log.slice(-2000)}`);
           },
           lab.vmOf(n) ? { timeout: 600_000, interval: 1500 } : { timeout: 180_000, interval: 250 },
