@@ -101,6 +101,9 @@ export function parseNumber(text: string | undefined): number | undefined {
 function parseNumberRange(text: string): Range | undefined {
   const single = parseNumber(text) ?? PORT_NAMES.get(text);
   if (single !== undefined) return { first: BigInt(single), last: BigInt(single) };
+  // nft prints a mask of a mark's highest bits as a prefix.
+  const [, mark, length] = /^(0x[\da-f]{8})\/([12]?\d|3[0-2])$/.exec(text) ?? [];
+  if (mark) return { first: BigInt(mark), last: BigInt(mark) | (0xffffffffn >> BigInt(length ?? 32)) };
   const ends = /^(\d*)[:-](\d*)$/.exec(text);
   return ends ? { first: BigInt(ends[1] || 0), last: BigInt(ends[2] || 65535) } : undefined;
 }
