@@ -79,6 +79,7 @@ const NFT_REWRITES: [RegExp, (...groups: string[]) => string][] = [
   [/"/g, () => ''],
   [/\b0x[0-9a-f]+\b/g, (number) => String(Number(number))],
   [/\bmeta mark\b/g, () => 'mark'],
+  [/\bmark (!= )?0\/1\b/g, (_, negated) => `mark & ${2 ** 31} ${negated ? '!=' : '=='} 0`],
   [/\bmark ! (\d+)/g, (_, bits) => `mark & ${bits} == 0`],
   [/\bmark & (\d+) 0\b/g, (_, bits) => `mark & ${bits} == 0`],
   [/\bct state 8\b/g, () => 'ct state new'],

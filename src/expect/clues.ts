@@ -43,7 +43,7 @@ function iptablesClues({ table, name }: Place, text: string): Clues {
   const named = namedIn(text, parseProtocol(protocol ?? ''));
   if (table === 'filter' && name === 'KUBE-NODEPORTS') return { named, healthCheckPort: Number(port) };
   const ip = /(?<!!) (?:-d|--vaddr) ([0-9a-f.:]+)(?:\/32|\/128)? /.exec(text)?.[1];
-  const destination = destinationOf(ip, protocol, port);
+  const destination = destinationOf(/(?<!!) -d 127\.0\.0\.0\/8 /.test(text) ? '127.0.0.1' : ip, protocol, port);
   return { named, destination, ip: destination ? undefined : ip };
 }
 

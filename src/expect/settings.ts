@@ -26,22 +26,15 @@ function podTrafficOf(site: Site): PodTraffic | undefined {
   return cidr === undefined ? undefined : { cidr };
 }
 
-/** When ServiceCIDRs were not listed, the node's own rule is taken as right. */
+/** When ServiceCIDRs were not listed, or kube-proxy may not have seen them, the node's own rule is taken as right. */
 function serviceCidrsOf(site: Site): string[] {
-  const listed = site.cluster.objects.ServiceCIDR;
-  if (listed.length > 0) {
-    return site.behaviour.serviceCidrs
-      ? cidrsOf(
-          listed.flatMap(({ spec }) => spec?.cidrs ?? []),
-          site,
-        )
-      : [];
-  }
-  const rules = site.found.nftables[0]?.chains.get('cluster-ips-check')?.rules ?? [];
-  const ranges = rules.map(
-    (rule) => /daddr \{? ?([0-9a-f.:/, -]+?) ?\}? drop comment "Drop traffic to unall/.exec(rule)?.[1],
-  );
-  return ranges.find(Boolean)?.split(', ') ?? [];
+  const { cluster, behaviour, found } = site;
+  if (!behaviour.serviceCidrs) return [];
+  const listed = cluster.objects.ServiceCIDR.flatMap(({ spec }) => spec?.cidrs ?? []);
+  if (listed.length > 0 && !behaviour.serviceCidrsUncertain) return cidrsOf(listed, site);
+  const rules = found.nftables[0]?.chains.get('cluster-ips-check')?.rules ?? [];
+  const pattern = /daddr \{? ?([0-9a-f.:/, -]+?) ?\}? drop comment "Drop traffic to unallocated/;
+  return rules.flatMap((rule) => pattern.exec(rule)?.[1]?.split(', ') ?? []);
 }
 
 function isLargeCluster({ cluster, ports, found }: Site): boolean {

@@ -48,6 +48,8 @@ const OLDEST = {
   /** With `nodePortAddresses` set for the other family alone, this one gets the node's address rather than all. */
   primaryPerFamily: true,
   serviceCidrs: false,
+  /** It watches a version of ServiceCIDR that the API server may not serve. */
+  serviceCidrsUncertain: true,
   filtersAfterDnat: false,
   interfaceByName: false,
   markMatchesPort: true,
@@ -81,7 +83,7 @@ const CHANGES: Change[] = [
   { since: 29, nodeIps: 'both', externalLocalOnClusterIp: true, liberalTcpSkipsInvalidDrop: true, outputFilter: true },
   { since: 30, ipMode: true, filterAdmitsLocalExternalIps: true },
   { since: 31, hintsWithoutAnnotation: true, nfacct: true, primaryPerFamily: false },
-  { since: 33, serviceCidrs: true },
+  { since: 33, serviceCidrs: true, serviceCidrsUncertain: false },
   { since: 34, nodeHints: true, openRangeCancels: true, markMatchesPort: false },
   { since: 34, backports: { 33: 6 }, filtersAfterDnat: true },
   { since: 35, backports: { 33: 6, 34: 2 }, interfaceByName: true },

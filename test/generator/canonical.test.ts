@@ -6,11 +6,17 @@ describe('iptables rules', () => {
     ['-d 10.0.0.1/32 -p tcp -m tcp --dport 80 -j ACCEPT', '-m tcp -p 6 --dport 80 -d 10.0.0.1 -j ACCEPT'],
     ['-j MARK --set-xmark 0x4000/0x4000', '-j MARK --or-mark 0x00004000'],
     ['-j MARK --set-xmark 0x4000/0x0', '-j MARK --xor-mark 0x4000'],
-    ['-m statistic --mode random --probability 0.33333333349 -j A', '-m statistic --mode random --probability 0.3333333333 -j A'],
+    [
+      '-m statistic --mode random --probability 0.33333333349 -j A',
+      '-m statistic --mode random --probability 0.3333333333 -j A',
+    ],
     ['-m recent --set --name A --mask 255.255.255.255 --rsource -j B', '-m recent --name A --set -j B'],
     ['-j REJECT --reject-with icmp-port-unreachable', '-j REJECT'],
     ['-m conntrack --ctstate RELATED,ESTABLISHED -j ACCEPT', '-m conntrack --ctstate ESTABLISHED,RELATED -j ACCEPT'],
-    ['-m comment --comment "a/b" -m nfacct --nfacct-name  n -j A', '-m nfacct --nfacct-name n -m comment --comment a/b -j A'],
+    [
+      '-m comment --comment "a/b" -m nfacct --nfacct-name  n -j A',
+      '-m nfacct --nfacct-name n -m comment --comment a/b -j A',
+    ],
   ])('are the same: %s', (one, other) => {
     expect(canonicalIptablesRule(one)).toBe(canonicalIptablesRule(other));
   });
@@ -32,7 +38,10 @@ describe('iptables rules', () => {
 
 describe('nftables rules', () => {
   it.each([
-    ['ip saddr != { 10.0.0.0/23, 192.0.2.1-192.0.2.2 } drop', 'ip saddr != { 192.0.2.2, 10.0.1.0/24, 10.0.0.0/24, 192.0.2.1 } drop'],
+    [
+      'ip saddr != { 10.0.0.0/23, 192.0.2.1-192.0.2.2 } drop',
+      'ip saddr != { 192.0.2.2, 10.0.1.0/24, 10.0.0.0/24, 192.0.2.1 } drop',
+    ],
     ['ip6 daddr fd00:96::/112 drop', 'ip6 daddr { fd00:96::/112 } drop'],
     ['reject', 'reject with icmp port-unreachable'],
     ['reject', 'reject with icmpv6 type port-unreachable'],

@@ -14,21 +14,33 @@ const servicesOf = ({ differences }) => [...new Set(differences.flatMap(({ servi
 
 describe('diff', () => {
   it('prints nothing for the healthy sample', async () => {
-    expect(await runProgram(['diff', ...HEALTHY])).toMatchObject({ exitCode: 0, stdout: '', stderr: 'No differences on 3 nodes.' });
+    expect(await runProgram(['diff', ...HEALTHY])).toMatchObject({
+      exitCode: 0,
+      stdout: '',
+      stderr: 'No differences on 3 nodes.',
+    });
   });
 
   it('prints a valid unified diff for each node of the frozen sample', async () => {
     const { exitCode, stdout } = await runProgram(['diff', ...FROZEN]);
     expect(exitCode).toBe(1);
-    expect(parsePatch(stdout).map(({ newFileName }) => newFileName)).toEqual(['actual/node-1', 'actual/node-2', 'actual/node-3']);
-    expect(stdout).toContain('\n--a -u 10.96.0.53:53 -r 10.244.2.54:5353 -m -w 1\n+-a -u 10.96.0.53:53 -r 10.244.2.53:5353 -m -w 1');
+    expect(parsePatch(stdout).map(({ newFileName }) => newFileName)).toEqual([
+      'actual/node-1',
+      'actual/node-2',
+      'actual/node-3',
+    ]);
+    expect(stdout).toContain(
+      '\n--a -u 10.96.0.53:53 -r 10.244.2.54:5353 -m -w 1\n+-a -u 10.96.0.53:53 -r 10.244.2.53:5353 -m -w 1',
+    );
     expect(stdout).not.toContain('\x1b');
   });
 
   it('names the Services, and keeps to those asked for', async () => {
     const { report } = await runJson(['diff', ...FROZEN]);
     expect(report.nodes.map(servicesOf)).toEqual(Array(3).fill(['shop/cart', 'shop/dns']));
-    expect((await runJson(['diff', 'shop/cart', ...FROZEN])).report.nodes.map(servicesOf)).toEqual(Array(3).fill(['shop/cart']));
+    expect((await runJson(['diff', 'shop/cart', ...FROZEN])).report.nodes.map(servicesOf)).toEqual(
+      Array(3).fill(['shop/cart']),
+    );
     expect((await runProgram(['diff', 'shop/web', ...FROZEN])).exitCode).toBe(0);
   });
 
@@ -60,12 +72,18 @@ describe('diff', () => {
     const diff = await diffOf(appended('-a -t 10.96.1.1:80 -r 10.244.3.99:8080 -m -w 0'));
     expect(diff.status).toBe('healthy');
     expect(renderDiff(diff, { colour: true, width: 80, wide: false })).toBe('');
-    expect(renderDiff(diff, { colour: true, width: 80, wide: true })).toContain('\x1b[32m+-a -t 10.96.1.1:80 -r 10.244.3.99');
+    expect(renderDiff(diff, { colour: true, width: 80, wide: true })).toContain(
+      '\x1b[32m+-a -t 10.96.1.1:80 -r 10.244.3.99',
+    );
   });
 
   it("keeps a rule's control characters from the terminal", async () => {
-    const hostile = edited(filesOf('iptables-1.34.3'), /\/iptables-nft/, (text) => text.replace('shop/cart cluster', 'shop/cart \u202e'));
-    expect(renderDiff(await diffOf(hostile), { colour: false, width: 80, wide: false })).toContain('shop/cart \\u{202e}');
+    const hostile = edited(filesOf('iptables-1.34.3'), /\/iptables-nft/, (text) =>
+      text.replace('shop/cart cluster', 'shop/cart \u202e'),
+    );
+    expect(renderDiff(await diffOf(hostile), { colour: false, width: 80, wide: false })).toContain(
+      'shop/cart \\u{202e}',
+    );
   });
 });
 
@@ -85,6 +103,9 @@ describe('rules', () => {
     [[], 'name one with --node'],
     [['--node', 'node-2', '--part', 'ipset'], 'node-2 has no ipset part in nftables mode'],
   ])('refuses %j', async (args, message) => {
-    expect(await runProgram(['rules', ...args, ...HEALTHY])).toMatchObject({ exitCode: 2, stderr: expect.stringContaining(message) });
+    expect(await runProgram(['rules', ...args, ...HEALTHY])).toMatchObject({
+      exitCode: 2,
+      stderr: expect.stringContaining(message),
+    });
   });
 });

@@ -2,7 +2,18 @@
 import { describe, expect, it } from 'vitest';
 import { expectationOf } from '../../src/expect/index.ts';
 import { viewOf } from '../../src/snapshot/view.ts';
-import { blamed, changedLines, contextOf, edited, expectationFor, faults, filesOf, pathOf, withObjects, without } from './recordings.ts';
+import {
+  blamed,
+  changedLines,
+  contextOf,
+  edited,
+  expectationFor,
+  faults,
+  filesOf,
+  pathOf,
+  withObjects,
+  without,
+} from './recordings.ts';
 
 const MODES = ['iptables-1.34.3', 'nftables-1.34.3', 'ipvs-1.34.3'];
 const IPTABLES = /\/iptables-nft-save/;
@@ -14,7 +25,9 @@ const addRule = (before: string, rule: string) => (text: string) => text.replace
 
 describe('a deleted Service', () => {
   it.each(['iptables-1.22.4', 'iptables-1.34.3', 'nftables-1.34.3'])('is named by what it left in %s', async (name) => {
-    const expectation = await expectationFor(withObjects(filesOf(name), (items) => items.filter((item) => !isCart(item))));
+    const expectation = await expectationFor(
+      withObjects(filesOf(name), (items) => items.filter((item) => !isCart(item))),
+    );
     expect(blamed(expectation)).toEqual(['shop/cart']);
     expect(faults(expectation).filter(({ owners, change }) => owners.length === 0 || change !== 'extra')).toEqual([]);
   });
@@ -45,11 +58,14 @@ describe.each(MODES)('with only some Services listed, in %s', (name) => {
 
 describe.each(MODES)('lag in %s', (name) => {
   /** The node holds the listed state, and the API changes at the times 10 and 20. */
-  async function after(from: number, change: (objects) => unknown[]) {
+  async function expectationSince(from: number, change: (objects) => unknown[]) {
     const context = await contextOf(filesOf(name));
     const { objects } = context.cluster;
     const changes = change(objects).map((each, at) => ({ time: 10 + at * 10, ...(each as object) }));
-    return expectationOf({ ...context, cluster: viewOf({ listed: objects, changes, gaps: {} } as never, { from, to: 30 }) });
+    return expectationOf({
+      ...context,
+      cluster: viewOf({ listed: objects, changes, gaps: {} } as never, { from, to: 30 }),
+    });
   }
 
   const roll = ({ EndpointSlice }) =>
@@ -65,18 +81,18 @@ describe.each(MODES)('lag in %s', (name) => {
   };
 
   it.each([roll, remove, create])('accepts a state that was current within the budget: %o', async (change) => {
-    const { differences, routes } = await after(5, change);
+    const { differences, routes } = await expectationSince(5, change);
     expect(differences).toEqual([]);
     expect(routes.find(({ port }) => port.service === 'shop/cart')?.clusterBackends?.[0].ip).toBe('10.244.1.11');
   });
 
   it('catches a node that stays behind while the rollout goes on', async () => {
-    expect(blamed(await after(15, roll))).toEqual(['shop/cart']);
+    expect(blamed(await expectationSince(15, roll))).toEqual(['shop/cart']);
   });
 
   it('catches a creation or a deletion that it missed', async () => {
-    expect(blamed(await after(15, create))).toEqual(['shop/new']);
-    expect(changedLines(faults(await after(15, remove))).join()).toContain('10.96.1.1');
+    expect(blamed(await expectationSince(15, create))).toEqual(['shop/new']);
+    expect(changedLines(faults(await expectationSince(15, remove))).join()).toContain('10.96.1.1');
   });
 });
 
@@ -84,7 +100,8 @@ describe('residue', () => {
   const servers = (lines: string) => edited(ipvs, /ipvsadm-save/, (text) => `${text}${lines}\n`);
 
   it('is a TCP server that drains, but not a UDP one or one with weight', async () => {
-    const drain = (server: string, weight: number) => expectationFor(servers(`-a ${server} -r 10.244.3.99:8080 -m -w ${weight}`));
+    const drain = (server: string, weight: number) =>
+      expectationFor(servers(`-a ${server} -r 10.244.3.99:8080 -m -w ${weight}`));
     expect(residues(await drain('-t 10.96.1.1:80', 0))).toEqual(['draining']);
     expect(blamed(await drain('-t 10.96.1.1:80', 1))).toEqual(['shop/cart']);
     expect(blamed(await drain('-u 10.96.1.2:53', 0))).toEqual(['shop/dns']);
@@ -92,14 +109,20 @@ describe('residue', () => {
 
   it("is kube-proxy's probe, and a foreign server within excludeCIDRs alone", async () => {
     const foreign = servers('-A -t 198.51.100.0:20000 -s rr\n-A -t 172.20.0.1:80 -s wrr\n-A -t 172.21.0.1:80 -s wrr');
-    const excluding = edited(foreign, /configz/, (text) => text.replace('"ExcludeCIDRs":null', '"ExcludeCIDRs":["172.20.0.0/16"]'));
+    const excluding = edited(foreign, /configz/, (text) =>
+      text.replace('"ExcludeCIDRs":null', '"ExcludeCIDRs":["172.20.0.0/16"]'),
+    );
     expect(residues(await expectationFor(excluding))).toEqual(['probe', 'excluded', undefined]);
   });
 
   it('is a chain that nothing leads to', async () => {
     const chain = edited(iptables, IPTABLES, addRule(':KUBE-MARK-MASQ', ':KUBE-SEP-AAAAAAAAAAAAAAAA - [0:0]'));
     expect(residues(await expectationFor(chain))).toEqual(['unreferenced']);
-    const emptied = edited(nftables, /nft-list/, addRule('\tchain services {', '\tchain service-AAAAAAAA-shop/old/tcp/ {\n\t}'));
+    const emptied = edited(
+      nftables,
+      /nft-list/,
+      addRule('\tchain services {', '\tchain service-AAAAAAAA-shop/old/tcp/ {\n\t}'),
+    );
     expect(residues(await expectationFor(emptied))).toEqual(['unreferenced']);
   });
 
@@ -110,7 +133,9 @@ describe('residue', () => {
 
   it.each(MODES.slice(1))('is the choice between two Services that claim one frontend, in %s', async (name) => {
     const rival = (items) =>
-      items.map((item) => (item.metadata.name === 'leaving' ? { ...item, spec: { ...item.spec, externalIPs: ['192.0.2.1'] } } : item));
+      items.map((item) =>
+        item.metadata.name === 'leaving' ? { ...item, spec: { ...item.spec, externalIPs: ['192.0.2.1'] } } : item,
+      );
     const { differences } = await expectationFor(withObjects(filesOf(name), rival));
     const contested = differences.filter(({ destinations }) => destinations[0]?.ip === '192.0.2.1');
     expect(contested.map(({ residue }) => residue)).toEqual(['contested']);
@@ -124,7 +149,11 @@ describe('what depends on the host', () => {
     ['no drop of invalid packets', /^.*--ctstate INVALID.*\n/m, ''],
     ["kubelet's chains", /^-A KUBE-FIREWALL /m, '-A KUBE-FIREWALL -m mark --mark 0x8000/0x8000 -j DROP\n$&'],
     ["others' rules", /^-A FORWARD /m, '-A FORWARD -i docker0 -j ACCEPT\n$&'],
-    ['no comments on endpoints', /^(-A KUBE-SEP.*|-A KUBE-SV.* )-m comment --comment "[^"]*" (.*(?:SEP-|DNAT).*)/gm, '$1$2'],
+    [
+      'no comments on endpoints',
+      /^(-A KUBE-SEP.*|-A KUBE-SV.* )-m comment --comment "[^"]*" (.*(?:SEP-|DNAT).*)/gm,
+      '$1$2',
+    ],
   ])('is no difference: %s', async (_, pattern, replacement) => {
     const files = edited(iptables, IPTABLES, (text) => text.replace(pattern, replacement));
     expect(changedLines((await expectationFor(files)).differences)).toEqual([]);
@@ -133,7 +162,9 @@ describe('what depends on the host', () => {
   it('does not excuse a missing drop of invalid packets where conntrack is strict', async () => {
     const files = edited(iptables, IPTABLES, (text) => text.replace(/^.*--ctstate INVALID.*\n/m, ''));
     const strict = edited(files, /sysctl/, (text) => `${text}net.netfilter.nf_conntrack_tcp_be_liberal = 0\n`);
-    expect(changedLines(faults(await expectationFor(strict)))).toEqual([expect.stringMatching(/^--A KUBE-FORWARD .*INVALID/)]);
+    expect(changedLines(faults(await expectationFor(strict)))).toEqual([
+      expect.stringMatching(/^--A KUBE-FORWARD .*INVALID/),
+    ]);
   });
 });
 
@@ -166,19 +197,26 @@ describe('evidence with gaps', () => {
   });
 
   it('still compares a table that is whole', async () => {
-    const natOnly = edited(iptables, IPTABLES, (text) => text.slice(text.indexOf('*nat')).replace(/^-A KUBE-SERVICES .*cart.*\n/m, ''));
+    const natOnly = edited(iptables, IPTABLES, (text) =>
+      text.slice(text.indexOf('*nat')).replace(/^-A KUBE-SERVICES .*cart.*\n/m, ''),
+    );
     const expectation = await expectationFor(natOnly);
     expect([blamed(expectation), expectation.gap?.reasonCode]).toEqual([['shop/cart'], 'filtered']);
   });
 
-  it.each(['iptables-1.25.3', 'iptables-1.31.4', 'nftables-1.33.4', ...MODES])('does without interface addresses in %s', async (name) => {
-    const { differences, gap } = await expectationFor(without(filesOf(name), /ip-address/));
-    expect(changedLines(differences)).toEqual([]);
-    expect(gap !== undefined).toBe(name.startsWith('ipvs'));
-  });
+  it.each(['iptables-1.25.3', 'iptables-1.31.4', 'nftables-1.33.4', ...MODES])(
+    'does without interface addresses in %s',
+    async (name) => {
+      const { differences, gap } = await expectationFor(without(filesOf(name), /ip-address/));
+      expect(changedLines(differences)).toEqual([]);
+      expect(gap !== undefined).toBe(name.startsWith('ipvs'));
+    },
+  );
 
   it.each(MODES)('does not guess a zone without the Node in %s', async (name) => {
-    const { differences, gap } = await expectationFor(withObjects(filesOf(name), (items) => items.filter(({ kind }) => kind !== 'Node')));
+    const { differences, gap } = await expectationFor(
+      withObjects(filesOf(name), (items) => items.filter(({ kind }) => kind !== 'Node')),
+    );
     expect(changedLines(differences)).toEqual([]);
     expect(gap?.reason).toContain('Node object');
   });
@@ -191,8 +229,14 @@ it.each(['nft', 'legacy'])('finds that kube-proxy uses %s when the other backend
   const asLegacy = (text: string) => text.replaceAll('-nft-save', '-legacy-save').replaceAll(' (nf_tables)', '');
   const [nft, legacy] = backend === 'nft' ? [current, stale] : [stale, current];
   const ipv4Only = withObjects(without(iptables, /ip6tables/), (items) =>
-    items.map((item) => (item.metadata.name === 'web' ? { ...item, spec: { ...item.spec, clusterIPs: ['10.96.1.3'] } } : item)),
+    items.map((item) =>
+      item.metadata.name === 'web' ? { ...item, spec: { ...item.spec, clusterIPs: ['10.96.1.3'] } } : item,
+    ),
   );
-  const expectation = await expectationFor({ ...ipv4Only, [path]: nft, [path.replace('-nft-', '-legacy-')]: asLegacy(legacy) });
+  const expectation = await expectationFor({
+    ...ipv4Only,
+    [path]: nft,
+    [path.replace('-nft-', '-legacy-')]: asLegacy(legacy),
+  });
   expect([expectation.backend, expectation.differences]).toEqual([backend, []]);
 });

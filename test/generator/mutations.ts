@@ -23,10 +23,9 @@ type Edit = [name: string, pattern: RegExp, replacement: string | ((...groups: s
 const nextPort = (_: string, before: string, port: string): string => `${before}${Number(port) + 1000}`;
 const DROP: Edit = ['drop', /^.*$/, ''];
 
-/** Takes the first name in the dump that fits the pattern and is not in the line already. */
-function retarget(text: string, pattern: RegExp, among: RegExp): Edit {
-  const names = text.match(among) ?? [];
-  return ['retarget', pattern, (whole, before) => before + names.find((name) => !whole.includes(name))];
+/** Points a rule at the API server's endpoint, which only IPv4 has. */
+function retarget(text: string, pattern: RegExp, target: RegExp): Edit {
+  return ['retarget', pattern, (_, before) => before + target.exec(text)?.[0]];
 }
 
 const EDITS: Record<string, (text: string) => Edit[]> = {
@@ -37,7 +36,7 @@ const EDITS: Record<string, (text: string) => Edit[]> = {
     ['change the probability', /--probability \S+/, '--probability 0.10000000009'],
     ['change the timeout', /--seconds \d+/, '--seconds 5'],
     ['change the mark', /-j KUBE-MARK-MASQ/, '-j MARK --set-xmark 0x20/0x20'],
-    retarget(text, /(-j )KUBE-(?:SEP|SVC|SVL|EXT|XLB|FW)-\w+/, /(?<=^-A )KUBE-SEP-\w+(?=.*default\/kubernetes)/gm),
+    retarget(text, /(-j )KUBE-(?:SEP|SVC|SVL|EXT|XLB|FW)-\w+/, /(?<=^-A )KUBE-SEP-\w+(?=.*default\/kubernetes)/m),
   ],
   nftables: (text) => [
     ['drop', /^\t\t(?!\t|elements|type|comment|size|flags|timeout).*$/, ''],
@@ -46,7 +45,7 @@ const EDITS: Record<string, (text: string) => Edit[]> = {
     ['change the port', /((?:tcp|udp|sctp) \. |dnat to \S+:)(\d+)/, nextPort],
     ['change the share', /mod (\d)/, (_, count) => `mod ${Number(count) + 1}`],
     ['change the mark', /jump mark-for-masquerade/, 'meta mark set meta mark | 0x00000020'],
-    retarget(text, /(goto )(?:service|local|external|endpoint)-[^\s,]+/, /endpoint-\w+-default\/kubernetes\S+/g),
+    retarget(text, /(goto )(?:service|local|external|endpoint)-[^\s,]+/, /endpoint-\w+-default\/kubernetes\S+/),
   ],
   ipvs: () => [
     ['drop', /^-a.*$/, ''],
@@ -68,8 +67,27 @@ const DUMPS: Record<string, RegExp> = {
 };
 
 /** Damage that no packet can tell, each with the reason. They are tried on `what`. */
-export const HARMLESS: [reason: string, pattern: RegExp][] = [
+const HARMLESS: [reason: string, pattern: RegExp][] = [
   ['the first copy decides', /^duplicate: (?!.*--probability)/],
+  [
+    'a backend on another node does not call from here',
+    /^(drop|change the mark|swap).*(saddr|-s) 10\.244\.[23]\.\d\d\b/,
+  ],
+  ['the next rule marks or remembers, and goes on', /^swap.*(saddr 10\.244\.1\.31 jump|pod traffic|Redirect pods)/],
+  ['a client is remembered by one backend only', /^swap.*(service-|KUBE-SVC).*(@affinity|rcheck).*(10\.244\.1\.31)/],
+  ['affinity to the only backend', /^(drop|swap|change the timeout).*(local-.*@affinity|KUBE-(SVL|XLB).*rcheck)/],
+  [
+    'the firewall and the lack of a local backend each drop it',
+    /^drop.*192\.0\.2\.4\/32.*(DROP|loadbalancer IP" -j KUBE-EXT)(?<!KUBE-SERVICES.*)/,
+  ],
+  ['nothing here filters health checks', /health check node port/],
+  ['every admitted source goes the same way', /^swap.*-A KUBE-FW.* -s /],
+  ['it is only a comment', /^drop.*other traffic to/],
+  ['the copy without a counter follows', /^drop.*nfacct|^retarget.*-p (udp|sctp).*nfacct/],
+  [
+    'any other port of a cluster IP is rejected too',
+    /^(drop an element|change the port): no-endpoint-services.*10\.96\.1\.6/,
+  ],
 ];
 
 function isHarmless(what: string): boolean {
@@ -79,6 +97,7 @@ function isHarmless(what: string): boolean {
 export function mutationsOf(files: Files, tool: keyof typeof EDITS): Mutation[] {
   const path = pathOf(files, DUMPS[tool]);
   const lines = files[path].split('\n');
+  const end = lines.indexOf('table ip6 kube-proxy {');
   const edits = EDITS[tool](files[path]);
   const mutations: Mutation[] = [];
   let block = '';
@@ -87,7 +106,7 @@ export function mutationsOf(files: Files, tool: keyof typeof EDITS): Mutation[] 
     const chain = (text = ''): string | undefined => /^-A KUBE-(?:SEP|SVC|SVL|EXT|XLB|FW)-\w+/.exec(text)?.[0];
     const sibling = chain(line) && lines.find((other) => chain(other) === chain(line) && serviceOf(other));
     const service = /^\t(chain|set|map) /.test(line) ? undefined : serviceOf(`${block} ${sibling ?? line}`);
-    if (!service || block === 'cluster-ips') return;
+    if (!service || block === 'cluster-ips' || (end > 0 && at > end)) return;
     const add = (name: string, changed: string[]): void => {
       const what = `${name}: ${`${block} ${line.trim()}`.trim()}`;
       mutations.push({ what, service, matters: !isHarmless(what), files: { ...files, [path]: changed.join('\n') } });
@@ -95,8 +114,12 @@ export function mutationsOf(files: Files, tool: keyof typeof EDITS): Mutation[] 
     for (const [name, pattern, replacement] of edits) {
       if (pattern.test(line)) add(name, lines.with(at, line.replace(pattern, replacement as string)));
     }
-    const inNftChain = (text = ''): boolean => /^(service|local|external|endpoint)-\w{8}-/.test(block) && /^\t\t/.test(text);
-    const hasNext = tool === 'nftables' ? inNftChain(line) && inNftChain(lines[at + 1]) : chain(line) && chain(line) === chain(lines[at + 1]);
+    const inNftChain = (text = ''): boolean =>
+      /^(service|local|external|endpoint)-\w{8}-/.test(block) && /^\t\t/.test(text);
+    const hasNext =
+      tool === 'nftables'
+        ? inNftChain(line) && inNftChain(lines[at + 1])
+        : chain(line) && chain(line) === chain(lines[at + 1]);
     if (hasNext) add('swap with the next', lines.toSpliced(at, 2, lines[at + 1], line));
   });
   return mutations;

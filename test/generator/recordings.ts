@@ -1,7 +1,7 @@
-import { printIptables } from '../../src/kernel/iptables/print.ts';
 import { readdirSync, readFileSync } from 'node:fs';
 import { relative } from 'node:path';
 import { expectationOf } from '../../src/expect/index.ts';
+import { printIptables } from '../../src/kernel/iptables/print.ts';
 import { openRun, readContext } from '../../src/run/open.ts';
 import { sourceFromFiles } from '../../src/snapshot/load/index.ts';
 import { fixture } from '../support/cli.ts';
@@ -15,11 +15,11 @@ export function filesOf(recording: string): Files {
   return Object.fromEntries(paths.map((path) => [relative(root, path), readFileSync(path, 'utf8')]));
 }
 
-/** The path of the file whose name ends so, among those that are not empty. */
+/** The longest of the files that are named so. */
 export function pathOf(files: Files, name: RegExp): string {
-  const path = Object.keys(files).find((each) => name.test(each) && files[each] !== '');
-  if (!path) throw new Error(`No file is named like ${name}`);
-  return path;
+  const named = Object.keys(files).filter((each) => name.test(each));
+  if (named.length === 0) throw new Error(`No file is named like ${name}`);
+  return named.reduce((best, each) => (files[each].length > files[best].length ? each : best));
 }
 
 /** Fails when the edit changes nothing, so that no test passes by accident. */
@@ -55,6 +55,8 @@ export const changedLines = (differences): string[] =>
 
 export function spelledRules({ iptables, nftables }): string[] {
   const chains = nftables.flatMap(({ chains }) => [...chains]);
-  return [...iptables.flatMap(printIptables), ...chains.flatMap(([name, { rules }]) => rules.map((rule) => `${name} ${rule}`))];
+  return [
+    ...iptables.flatMap(printIptables),
+    ...chains.flatMap(([name, { rules }]) => rules.map((rule) => `${name} ${rule}`)),
+  ];
 }
-

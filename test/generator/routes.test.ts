@@ -12,7 +12,11 @@ const behaviour = (version: string, gates = {}) => behaviourOf(parseRelease(vers
 function portOf(...slices) {
   const web = service('ns1/svc1', { clusterIP: '10.96.0.9', ports: [{ name: 'p80', port: 80 }] });
   const ports = [{ name: 'p80', port: 80 }];
-  const state = { key: 'ns1/svc1', service: web, slices: slices.map((each) => endpointSlice('ns1/svc1', each, { ports })) };
+  const state = {
+    key: 'ns1/svc1',
+    service: web,
+    slices: slices.map((each) => endpointSlice('ns1/svc1', each, { ports })),
+  };
   return servicePortsOf(state as never)[0];
 }
 
@@ -32,7 +36,11 @@ it('takes the ready one of two copies of an endpoint, in either order', () => {
 
 describe('behaviour', () => {
   it('follows backports', () => {
-    expect(['1.33.5', '1.33.6', '1.34.0'].map((version) => behaviour(version).filtersAfterDnat)).toEqual([false, true, true]);
+    expect(['1.33.5', '1.33.6', '1.34.0'].map((version) => behaviour(version).filtersAfterDnat)).toEqual([
+      false,
+      true,
+      true,
+    ]);
   });
 
   it('of an unknown release is that of the newest known', () => {
@@ -64,6 +72,8 @@ describe('the reshaped nftables', () => {
   });
 
   it('needs no map for one endpoint from 1.37', async () => {
-    expect((await tableOf('1.37.0')).rulesOf(/^service-.*remote/)).toEqual(['meta l4proto tcp dnat to 10.244.3.41:8080']);
+    expect((await tableOf('1.37.0')).rulesOf(/^service-.*remote/)).toEqual([
+      'meta l4proto tcp dnat to 10.244.3.41:8080',
+    ]);
   });
 });

@@ -41,9 +41,12 @@ function baseChain([name, hook, priority, targets]: BaseChain): [string, NftChai
 function masquerading({ behaviour }: NodeSettings, { ip, bit }: Spelling): string[] {
   const unmark = `meta mark set meta mark ^ ${bit}`;
   const masquerade = 'masquerade fully-random';
-  if (!behaviour.inlineEndpoints) return [`meta mark & ${bit} == 0x00000000 return`, unmark, masquerade];
+  // nft prints a test of the highest bit as a prefix.
+  const [clear, set] =
+    bit === '0x80000000' ? ['0x00000000/1', '!= 0x00000000/1'] : [`& ${bit} == 0x00000000`, `& ${bit} != 0x00000000`];
+  if (!behaviour.inlineEndpoints) return [`meta mark ${clear} return`, unmark, masquerade];
   return [
-    `meta mark & ${bit} != 0x00000000 ${unmark} ${masquerade}`,
+    `meta mark ${set} ${unmark} ${masquerade}`,
     `ct status dnat ${ip} saddr . ${ip} daddr . ${PORT_KEY} @hairpin-connections ${masquerade}`,
   ];
 }
