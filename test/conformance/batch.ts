@@ -10,6 +10,7 @@ import {
   service,
 } from '../harness/index.ts';
 import { type Cell, sampleOptions } from './cells.ts';
+import { LOG_SYNCS, untilIdle } from './idle.ts';
 import { NAMESPACES, objectsOf, sampleIdentities, sampleShapes, type World } from './services.ts';
 
 export interface Batch {
@@ -18,6 +19,8 @@ export interface Batch {
   cells: Cell[];
   /** The hosts to run them on, as many at once as there are. */
   nodes: number[];
+  /** Waits for kube-proxy in IPVS mode by its log, which is cheaper and less sure. */
+  byLog?: boolean;
   /** Where to save the evidence of some cells. Its `nodes/` are in the order of the cells. */
   save(cells: Cell[], stage: 'created' | 'changed', nodes: number[]): Promise<void>;
 }
@@ -50,7 +53,7 @@ export async function clearRules(lab: Lab, n: number): Promise<void> {
 export async function replaceProxy(lab: Lab, n: number, options: ProxyOptions): Promise<void> {
   await lab.stopProxy(n);
   await clearRules(lab, n);
-  await lab.startProxy(n, { ...options, wait: false });
+  await lab.startProxy(n, { ...options, flags: options.mode === 'ipvs' ? [LOG_SYNCS] : [], wait: false });
 }
 
 /** So many endpoints that iptables mode leaves out comments. Unready ones count, and cost no rules. */
@@ -64,7 +67,7 @@ function crowd(): KubeObject[] {
 
 const keyOf = ({ kind, metadata }: KubeObject): string => `${kind} ${metadata.namespace}/${metadata.name}`;
 
-export async function runBatch(lab: Lab, { seed, size, cells, nodes, save }: Batch): Promise<void> {
+export async function runBatch(lab: Lab, { seed, size, cells, nodes, byLog, save }: Batch): Promise<void> {
   const world: World = { nodes, singleStack: seed % 5 === 4 };
   const identities = sampleIdentities(world, seed, size);
   const current = sampleShapes(world, seed, size).map((shape, index) => objectsOf(identities[index], shape));
@@ -74,8 +77,13 @@ export async function runBatch(lab: Lab, { seed, size, cells, nodes, save }: Bat
   for (let first = 0; first < cells.length; first += nodes.length) {
     const wave = cells.slice(first, first + nodes.length);
     const hosts = nodes.slice(0, wave.length);
-    await Promise.all(wave.map((cell, at) => replaceProxy(lab, hosts[at], sampleOptions(cell, hosts[at], seed))));
-    await lab.waitForSync(hosts);
+    const settle = async (cause: () => Promise<unknown>, restarts: boolean): Promise<void> => {
+      if (byLog) return untilIdle(lab, hosts, cause, restarts);
+      await cause();
+      await lab.waitForSync(hosts);
+    };
+    const start = (cell: Cell, at: number) => replaceProxy(lab, hosts[at], sampleOptions(cell, hosts[at], seed));
+    await settle(() => Promise.all(wave.map(start)), true);
     await save(wave, 'created', hosts);
 
     // A share of the Services is deleted, and three times as many take a new shape.
@@ -88,12 +96,12 @@ export async function runBatch(lab: Lab, { seed, size, cells, nodes, save }: Bat
     const kept = new Set(reshaped.filter((_, index) => turn(index) !== 0).flatMap((objects) => objects.map(keyOf)));
     const leaving = first + nodes.length >= cells.length ? crowded : [];
     // Under emulation each sync is dear, so the changes arrive together.
-    if (cells[0].vm) await lab.freezeProxy(hosts[0]);
+    const paused = cells[0].vm ? hosts : [];
+    await Promise.all(paused.map((n) => lab.freezeProxy(n)));
     await lab.delete([...current.flat().filter((object) => !kept.has(keyOf(object))), ...leaving]);
     await lab.apply(reshaped.filter((_, index) => turn(index) > 0 && turn(index) <= 3).flat());
-    if (cells[0].vm) await lab.thawProxy(hosts[0]);
     if (leaving.length > 0) crowded = [];
-    await lab.waitForSync(hosts);
+    await settle(() => Promise.all(paused.map((n) => lab.thawProxy(n))), false);
     await save(wave, 'changed', hosts);
 
     await Promise.all(hosts.map((n) => lab.stopProxy(n)));

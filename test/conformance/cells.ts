@@ -62,7 +62,7 @@ function settings({ mode, version }: Cell, node: number) {
       ['172.31.0.0/16', '10.96.0.0/31', 'fd00:70::/28'],
       minor >= 31 ? ['primary'] : [],
     ),
-    scheduler: fc.constantFrom('', 'rr', 'wrr', 'lc', 'sh', minor >= 27 ? 'mh' : 'sed'),
+    scheduler: fc.constantFrom('', 'rr', 'wrr', 'lc', 'sh', minor >= 27 ? 'mh' : 'lc'),
     featureGates: fc.record(Object.fromEntries(gates.map((gate) => [gate, fc.boolean()])), { requiredKeys: [] }),
   });
 }

@@ -9,7 +9,7 @@ import { faultsOf } from './judge.ts';
 import { saveApart } from './save.ts';
 
 const HOSTS = [1, 2, 3, 4, 5];
-const VM = 6;
+const VMS = [6, 7, 8];
 const STAGES = ['created', 'changed'];
 
 const command = new Command('npm run conformance --')
@@ -39,8 +39,8 @@ const isDone = (cell: Cell, seed: number): boolean => STAGES.every((stage) => ex
 async function runMissing(lab: Lab, vm: boolean): Promise<void> {
   const mine = cells.filter((cell) => cell.vm === vm && !seedsOf(cell).every((seed) => isDone(cell, seed)));
   if (mine.length === 0) return;
-  const nodes = vm ? [VM] : HOSTS;
-  for (const n of nodes) await addTestHost(lab, n, vm);
+  const nodes = (vm ? VMS : HOSTS).slice(0, mine.length);
+  await Promise.all(nodes.map((n) => addTestHost(lab, n, vm)));
   for (const seed of seedsOf(mine[0])) {
     const due = mine.filter((cell) => !isDone(cell, seed));
     if (due.length === 0) continue;
@@ -54,7 +54,7 @@ async function runMissing(lab: Lab, vm: boolean): Promise<void> {
         `${new Date().toLocaleTimeString('en-GB')} batch ${seed} ${stage}: ${saved.map(({ name }) => name).join(' ')}`,
       );
     };
-    await runBatch(lab, { seed, size: sizeOf(due[0]), cells: due, nodes, save });
+    await runBatch(lab, { seed, size: sizeOf(due[0]), cells: due, nodes, byLog: vm, save });
   }
 }
 

@@ -4,6 +4,7 @@ import { CLUSTER_CIDR, type KubeObject, type Lab, startLab } from '../harness/in
 import { fixture } from '../support/cli.ts';
 import { addTestHost, replaceProxy } from './batch.ts';
 import { type Cell, EVERY_RELEASE, sampleOptions } from './cells.ts';
+import { untilIdle } from './idle.ts';
 import { saveApart } from './save.ts';
 import { SHOP } from './shop.ts';
 
@@ -27,28 +28,36 @@ async function tidyNode(lab: Lab, folder: string, { mode }: Cell): Promise<void>
   }
 }
 
+async function record(lab: Lab, n: number, queue: Cell[]): Promise<void> {
+  if (queue.length === 0) return;
+  const [first] = queue.splice(0, 1);
+  await addTestHost(lab, n, first.vm);
+  for (let cell: Cell | undefined = first; cell; cell = queue.shift()) {
+    const { mode, version } = cell;
+    const folder = fixture(`recordings/${cell.name}`);
+    const options = version === '1.34.3' ? { mode, version, clusterCidr: CLUSTER_CIDR } : sampleOptions(cell, n, SEED);
+    const start = (): Promise<void> => replaceProxy(lab, n, options);
+    await (cell.vm ? untilIdle(lab, [n], start, true) : start().then(() => lab.waitForSync([n])));
+    await saveApart(lab, [n], [folder]);
+    await tidyObjects(folder);
+    await tidyNode(lab, `${folder}/nodes/node-${n}`, cell);
+    console.error(cell.name);
+  }
+  await lab.stopProxy(n);
+}
+
 const words = process.argv.slice(2);
 const cells = EVERY_RELEASE.filter(({ name }) => words.length === 0 || words.some((word) => name.includes(word)));
 const lab = await startLab({ controllers: false });
 try {
   await lab.apply(SHOP);
-  for (const vm of [false, true]) {
-    const n = vm ? 2 : 1;
-    const due = cells.filter((cell) => cell.vm === vm);
-    if (due.length > 0) await addTestHost(lab, n, vm);
-    for (const cell of due) {
-      const { mode, version } = cell;
-      const folder = fixture(`recordings/${cell.name}`);
-      const plain = { mode, version, clusterCidr: CLUSTER_CIDR };
-      await replaceProxy(lab, n, version === '1.34.3' ? plain : sampleOptions(cell, n, SEED));
-      await lab.waitForSync([n]);
-      await saveApart(lab, [n], [folder]);
-      await tidyObjects(folder);
-      await tidyNode(lab, `${folder}/nodes/node-${n}`, cell);
-      console.error(cell.name);
-    }
-    if (due.length > 0) await lab.stopProxy(n);
-  }
+  await record(
+    lab,
+    1,
+    cells.filter(({ vm }) => !vm),
+  );
+  const emulated = cells.filter(({ vm }) => vm).reverse();
+  await Promise.all([2, 3, 4, 5].map((n) => record(lab, n, emulated)));
 } finally {
   await lab.stop();
 }
