@@ -41,8 +41,7 @@ function ownersOfEntry(block: BlockDifference, text: string, clues: Clues, owner
     return firstOf(named, matched, byTarget, byAddress);
   }
   // An element that leads to another Service's chain is the fault of the one whose frontend it is.
-  const isClaimant = matched().some((id) => keyOf([id]) === keyOf(named()));
-  return isClaimant ? named() : firstOf(matched, named, byAddress);
+  return firstOf(matched, named, byAddress);
 }
 
 /** What an entry is for, when no Service owns it. Undefined for a line that is no entry. */

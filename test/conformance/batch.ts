@@ -11,6 +11,7 @@ import {
 } from '../harness/index.ts';
 import { type Cell, sampleOptions } from './cells.ts';
 import { LOG_SYNCS, untilIdle } from './idle.ts';
+import { prefillSets } from './prefill.ts';
 import { NAMESPACES, objectsOf, sampleIdentities, sampleShapes, type World } from './services.ts';
 
 export interface Batch {
@@ -19,8 +20,8 @@ export interface Batch {
   cells: Cell[];
   /** The hosts to run them on, as many at once as there are. */
   nodes: number[];
-  /** Waits for kube-proxy in IPVS mode by its log, which is cheaper and less sure. */
-  byLog?: boolean;
+  /** For IPVS: fills the ipsets beforehand, and waits by kube-proxy's log. */
+  quick?: boolean;
   /** Where to save the evidence of some cells. Its `nodes/` are in the order of the cells. */
   save(cells: Cell[], stage: 'created' | 'changed', nodes: number[]): Promise<void>;
 }
@@ -48,7 +49,7 @@ export async function clearRules(lab: Lab, n: number): Promise<void> {
 
 /**
  * Replaces a node's kube-proxy, and removes the rules of the one before. IPVS servers and ipsets stay for the new one
- * to put right, since under emulation it takes minutes to add them all again.
+ * to put right.
  */
 export async function replaceProxy(lab: Lab, n: number, options: ProxyOptions): Promise<void> {
   await lab.stopProxy(n);
@@ -67,7 +68,7 @@ function crowd(): KubeObject[] {
 
 const keyOf = ({ kind, metadata }: KubeObject): string => `${kind} ${metadata.namespace}/${metadata.name}`;
 
-export async function runBatch(lab: Lab, { seed, size, cells, nodes, byLog, save }: Batch): Promise<void> {
+export async function runBatch(lab: Lab, { seed, size, cells, nodes, quick, save }: Batch): Promise<void> {
   const world: World = { nodes, singleStack: seed % 5 === 4 };
   const identities = sampleIdentities(world, seed, size);
   const current = sampleShapes(world, seed, size).map((shape, index) => objectsOf(identities[index], shape));
@@ -78,10 +79,14 @@ export async function runBatch(lab: Lab, { seed, size, cells, nodes, byLog, save
     const wave = cells.slice(first, first + nodes.length);
     const hosts = nodes.slice(0, wave.length);
     const settle = async (cause: () => Promise<unknown>, restarts: boolean): Promise<void> => {
-      if (byLog) return untilIdle(lab, hosts, cause, restarts);
+      if (quick) return untilIdle(lab, hosts, cause, restarts);
       await cause();
       await lab.waitForSync(hosts);
     };
+    if (quick) {
+      const objects = await lab.kubectl(['get', 'nodes,services,endpointslices', '-A', '-o', 'json']);
+      await Promise.all(wave.map(({ version }, at) => prefillSets(lab, hosts[at], version, objects)));
+    }
     const start = (cell: Cell, at: number) => replaceProxy(lab, hosts[at], sampleOptions(cell, hosts[at], seed));
     await settle(() => Promise.all(wave.map(start)), true);
     await save(wave, 'created', hosts);

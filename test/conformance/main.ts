@@ -9,7 +9,7 @@ import { faultsOf } from './judge.ts';
 import { saveApart } from './save.ts';
 
 const HOSTS = [1, 2, 3, 4, 5];
-const VMS = [6, 7, 8];
+const VMS = [6, 7, 8, 9, 10];
 const STAGES = ['created', 'changed'];
 
 const command = new Command('npm run conformance --')
@@ -54,7 +54,7 @@ async function runMissing(lab: Lab, vm: boolean): Promise<void> {
         `${new Date().toLocaleTimeString('en-GB')} batch ${seed} ${stage}: ${saved.map(({ name }) => name).join(' ')}`,
       );
     };
-    await runBatch(lab, { seed, size: sizeOf(due[0]), cells: due, nodes, byLog: vm, save });
+    await runBatch(lab, { seed, size: sizeOf(due[0]), cells: due, nodes, quick: vm, save });
   }
 }
 
