@@ -79,7 +79,7 @@ describe('diff', () => {
 
   it("keeps a rule's control characters from the terminal", async () => {
     const hostile = edited(filesOf('iptables-1.34.3'), /\/iptables-nft/, (text) =>
-      text.replace('shop/cart cluster', 'shop/cart \u202e'),
+      text.replace('shop/cart:http cluster', 'shop/cart \u202e'),
     );
     expect(renderDiff(await diffOf(hostile), { colour: false, width: 80, wide: false })).toContain(
       'shop/cart \\u{202e}',

@@ -42,8 +42,8 @@ describe('a deleted Service', () => {
 describe.each(MODES)('with only some Services listed, in %s', (name) => {
   const only = async (files) => {
     const context = await contextOf(files);
-    const services = new Map([...context.cluster.services].filter(([key]) => key === 'shop/agent'));
-    return expectationOf({ ...context, cluster: { ...context.cluster, services, only: { services: ['shop/agent'] } } });
+    const services = new Map([...context.cluster.services].filter(([key]) => key === 'shop/zonal'));
+    return expectationOf({ ...context, cluster: { ...context.cluster, services, only: { services: ['shop/zonal'] } } });
   };
 
   it("does not take the others' rules for leftovers", async () => {
@@ -51,8 +51,8 @@ describe.each(MODES)('with only some Services listed, in %s', (name) => {
   });
 
   it('still sees what is wrong with those', async () => {
-    const moved = edited(filesOf(name), /objects/, (text) => text.replace(/10\.244\.([13])\.51/g, '10.244.$1.52'));
-    expect(blamed(await only(moved))).toEqual(['shop/agent']);
+    const moved = edited(filesOf(name), /objects/, (text) => text.replace(/10\.244\.([12])\.81/g, '10.244.$1.82'));
+    expect(blamed(await only(moved))).toEqual(['shop/zonal']);
   });
 });
 
