@@ -81,7 +81,9 @@ const CHANGES: Change[] = [
     bindsHostAddresses: false,
   },
   { since: 29, nodeIps: 'both', externalLocalOnClusterIp: true, liberalTcpSkipsInvalidDrop: true, outputFilter: true },
-  { since: 30, ipMode: true, filterAdmitsLocalExternalIps: true },
+  { since: 30, ipMode: true },
+  // 1.29.1 lacks it and 1.29.4 has it.
+  { since: 30, backports: { 29: 2 }, filterAdmitsLocalExternalIps: true },
   { since: 31, hintsWithoutAnnotation: true, nfacct: true, primaryPerFamily: false },
   { since: 33, serviceCidrs: true, serviceCidrsUncertain: false },
   { since: 34, nodeHints: true, openRangeCancels: true, markMatchesPort: false },
