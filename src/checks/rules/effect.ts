@@ -98,9 +98,9 @@ function changeOfVerdict(wanted: Outcome[], found: Outcome[], route: Route | und
   return undefined;
 }
 
-function shareOf(outcomes: Outcome[]): Map<string | undefined, number> {
-  const shares = new Map<string | undefined, number>();
-  for (const { verdict, backend, probability } of outcomes) {
+function shareOf(outcomes: Outcome[]): Map<string, number> {
+  const shares = new Map<string, number>();
+  for (const { verdict, backend = '', probability } of outcomes) {
     if (verdict === 'forward') shares.set(backend, (shares.get(backend) ?? 0) + probability);
   }
   return shares;
