@@ -38,8 +38,10 @@ export interface NetworkOptions {
   ignorePolicies?: boolean;
 }
 
-/** The kubelet writes these too. */
-export const KUBELET_CHAINS = ['KUBE-FIREWALL', 'KUBE-MARK-DROP'];
+/** The kubelet writes these too. The nat table's `KUBE-FIREWALL`, in old IPVS releases, is kube-proxy's alone. */
+export function isKubeletChain(table: string, name: string): boolean {
+  return name === (table === 'nat' ? 'KUBE-MARK-DROP' : 'KUBE-FIREWALL');
+}
 
 const HOOKS: readonly Hook[] = ['prerouting', 'input', 'forward', 'output', 'postrouting'];
 const TABLE_PRIORITIES = new Map(Object.entries({ raw: -300, mangle: -150, filter: 0, security: 50 }));
@@ -79,7 +81,7 @@ function iptablesBases({ family, backend, tables }: IptablesRules, own: Ruleset)
   return [...tables].flatMap(([table, { chains }]) => {
     const ownChains = ownTables?.get(table)?.chains;
     const isOwn = (name: string): boolean =>
-      name.startsWith('KUBE-') && !KUBELET_CHAINS.includes(name) && ownChains?.has(name) === true;
+      name.startsWith('KUBE-') && !isKubeletChain(table, name) && ownChains?.has(name) === true;
     const find = chainFinder(chains, { store, family, table, sets: undefined }, isOwn);
     return HOOKS.flatMap((hook) => {
       const chain = find(hook.toUpperCase());

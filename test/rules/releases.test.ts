@@ -5,7 +5,11 @@ import { fixture } from '../support/cli.ts';
 import { checkRules } from './evidence.ts';
 import { filesOf } from './samples.ts';
 
-const RECORDINGS = readdirSync(fixture('recordings')).filter((name) => /-1\./.test(name));
+/** Their `nodePortAddresses` takes in a cluster IP. Whether IPVS mode answers on it really depends on the release. */
+const NODE_PORTS_ON_CLUSTER_IP = ['ipvs-1.24.3', 'ipvs-1.29.4', 'ipvs-1.30.3'];
+const RECORDINGS = readdirSync(fixture('recordings')).filter(
+  (name) => /-1\./.test(name) && !NODE_PORTS_ON_CLUSTER_IP.includes(name),
+);
 /** One release of each shape of rules, and one that does not exist. */
 const WRONG = { iptables: [22, 27, 45], ipvs: [22, 27, 45], nftables: [31, 34, 45] };
 /** Releases really differ on the `ipMode` of the first, and on which feature gates can turn off the second's hints. */

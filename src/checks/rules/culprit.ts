@@ -1,6 +1,6 @@
 // Whose rule a step is.
 import { isProxyChain } from '../../expect/index.ts';
-import { KUBELET_CHAINS } from '../../walk/network.ts';
+import { isKubeletChain } from '../../walk/network.ts';
 import type { Location } from '../../walk/types.ts';
 
 const POLICY_CHAIN = /^(?:cali-|filter-cali-|KUBE-POD-FW-|KUBE-NWPLCY-|WEAVE-NPC|AZURE-NPM|ANTREA-POL)/;
@@ -19,5 +19,5 @@ export function isHostPort({ name, table }: Location): boolean {
 export function isOtherProxy({ store, table, name, own }: Location): boolean {
   if (own) return false;
   if (store === 'nftables') return table.endsWith(' kube-proxy');
-  return store === 'ipvs' || (isProxyChain(name) && !KUBELET_CHAINS.includes(name));
+  return store === 'ipvs' || (isProxyChain(name) && !isKubeletChain(table, name));
 }

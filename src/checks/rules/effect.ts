@@ -79,7 +79,8 @@ function changeOfVerdict(wanted: Outcome[], found: Outcome[], route: Route | und
     const { verdict, backend = '' } = actual;
     if (verdict === 'forward' ? backends.has(backend) : wanted.some((outcome) => outcome.verdict === verdict)) continue;
     const change = (kind: EffectKind, words: string): Change => ({ kind, words, expected, actual });
-    const part = actual.probability < 0.999 ? ` ${percent(actual.probability)} of the time` : '';
+    const share = found.reduce((sum, other) => sum + (other.verdict === verdict ? other.probability : 0), 0);
+    const part = share < 0.999 ? ` ${percent(share)} of the time` : '';
     const should = `it should be ${FATES[expected?.verdict ?? 'unknown']}`;
     if (verdict === 'forward') {
       const isReady = route?.endpoints.some(({ address, ready }) => ready && address === backend);
