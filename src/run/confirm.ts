@@ -1,6 +1,7 @@
 // A rollout makes every cluster look broken for a moment, so what a check sees counts only if it lasts.
 import { areaOf } from '../checks/catalogue/index.ts';
 import type { Area, Check, CheckResult, Observation } from '../checks/types.ts';
+import { REQUIRED_AREAS } from './coverage.ts';
 
 /** The first look may predate the watch, and something new may turn up in the second. */
 const MOST_LOOKS = 3;
@@ -13,6 +14,8 @@ export interface Look {
   areas: Map<Area, AreaOutcome>;
   wantsAnother: boolean;
   readAgainAfterMs: number;
+  /** The node was not reached. */
+  unreached?: boolean;
 }
 
 export interface Sighting extends Observation {
@@ -77,6 +80,17 @@ function compareLooks(earlier: Look, later: Look): { lasting: Sighting[]; fresh:
   return { lasting, fresh };
 }
 
+/** Whether the later look was blinder in this area. Optional ones may lack logs or metrics in any look. */
+function lostSight(earlier: Look, later: Look, area: Area): boolean {
+  const [was, now] = [earlier, later].map(({ areas }) => areas.get(area)?.gap?.reasonCode);
+  if (now === undefined) return false;
+  return was === undefined || later.unreached === true || (REQUIRED_AREAS.includes(area) && was !== now);
+}
+
+function isAmong(subjects: Set<string>, observation: Observation): boolean {
+  return [...subjectsOf([observation])].some((subject) => subjects.has(subject));
+}
+
 /**
  * Looks again for as long as something that `matters` is in doubt. What could be looked at only once is kept,
  * unconfirmed: being unable to look again is no sign of health.
@@ -89,7 +103,7 @@ export async function confirm(
   let look = first;
   let lasting: Sighting[] = [];
   let fresh = first.observations;
-  const stranded: Sighting[] = [];
+  let stranded: Sighting[] = [];
   const inDoubt = (): boolean =>
     fresh.some(matters) || look.readAgainAfterMs > 0 || (look === first && look.wantsAnother);
   for (let looks = 1; inDoubt(); looks++) {
@@ -100,14 +114,21 @@ export async function confirm(
     const next = await lookAgain(look.readAgainAfterMs);
     if (!next) break;
     const before = look;
-    const lost = ({ code }: Observation): boolean => {
-      const area = areaOf(code);
-      return !before.areas.get(area)?.gap && next.areas.get(area)?.gap !== undefined;
-    };
-    for (const sighting of lasting) if (lost(sighting)) stranded.push(sighting);
-    for (const observation of fresh) if (lost(observation)) stranded.push(sighted(observation, false));
-    look = { ...next, observations: next.observations.filter((observation) => !lost(observation)) };
-    ({ lasting, fresh } = compareLooks(before, look));
+    const alarms = subjectsOf(next.observations.filter(({ severity }) => severity !== 'info'));
+    const all = subjectsOf(next.observations);
+    const repeated = (seen: Observation): boolean => isAmong(seen.severity === 'info' ? all : alarms, seen);
+    const lost = (seen: Observation): boolean => lostSight(before, next, areaOf(seen.code)) && !repeated(seen);
+    // A look that can see again decides about what the one before could not.
+    const stillLost = (seen: Observation): boolean =>
+      Boolean(next.areas.get(areaOf(seen.code))?.gap) && !repeated(seen);
+    const known = { ...before, observations: [...before.observations, ...stranded] };
+    stranded = [
+      ...stranded.filter(stillLost),
+      ...lasting.filter(lost),
+      ...fresh.filter(lost).map((observation) => sighted(observation, false)),
+    ];
+    look = next;
+    ({ lasting, fresh } = compareLooks(known, look));
   }
   return {
     sightings: [...stranded, ...lasting, ...fresh.map((observation) => sighted(observation, false))],

@@ -3,7 +3,7 @@ import type { Coverage } from '../report/types.ts';
 import { groupBy } from '../util.ts';
 import type { AreaOutcome } from './confirm.ts';
 
-const REQUIRED: readonly Area[] = ['rules', 'conntrack', 'endpoints'];
+export const REQUIRED_AREAS: readonly Area[] = ['rules', 'conntrack', 'endpoints'];
 
 /** How each area fared on one node, or with no node in the API's objects. */
 export interface Place {
@@ -16,7 +16,7 @@ function entryOf(check: Area, node: string | undefined, { gap, notApplicable }: 
   const why = gap ?? notApplicable;
   return {
     check,
-    required: REQUIRED.includes(check),
+    required: REQUIRED_AREAS.includes(check),
     nodes: node ? [node] : [],
     state,
     ...(why && { reasonCode: why.reasonCode, reason: why.reason }),

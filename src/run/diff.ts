@@ -65,7 +65,7 @@ async function diffNode(run: Run, node: string): Promise<NodeDiff> {
     const context = await readContextAgain(run, earlier);
     const next = context && diffOf(context);
     // Being unable to look again is no sign of health.
-    if (!context || !next || (next.state === 'not-checked' && diff.state === 'checked')) return diff;
+    if (!context || !next || (next.state === 'not-checked' && next.reasonCode !== diff.reasonCode)) return diff;
     seen = new Set(diff.differences.flatMap(subjectsOf));
     [earlier, diff] = [asEarlier(context), next];
   }

@@ -1,4 +1,4 @@
-import { expect, it } from 'vitest';
+import { describe, expect, it } from 'vitest';
 import { confirm } from '../../src/run/confirm.ts';
 
 const seen = (service, severity = 'error') => ({
@@ -59,4 +59,32 @@ it('keeps a finding, unconfirmed, when the second reading fails or does not exis
 it('waits for a flow to prove idle', async () => {
   const quiet = look([seen('a')], { readAgainAfterMs: 5000 });
   expect((await outcome(look([seen('a')]), quiet, look([seen('a', 'info')]))).sightings).toEqual(['a info true']);
+});
+
+describe('with a gap', () => {
+  const partly = (observations, reasonCode, area = 'conntrack', more = {}) =>
+    look(observations, { areas: new Map([[area, { gap: { reasonCode } }]]), ...more });
+  const stuck = { ...seen('a'), code: 'proxy-stuck' };
+
+  it('keeps what a partial first reading found, when the second fails', async () => {
+    expect((await outcome(partly([seen('a')], 'tool-missing'), unread)).sightings).toEqual(['a error false']);
+    const failed = partly([], 'timeout', 'proxy', { unreached: true });
+    expect((await outcome(partly([stuck], 'no-proxy-pod', 'proxy'), failed)).sightings).toEqual(['a error false']);
+  });
+
+  it('drops what passed, when the second reading is no blinder', async () => {
+    expect((await outcome(partly([seen('a')], 'tool-missing'), partly([], 'tool-missing'))).sightings).toEqual([]);
+    const restarted = [partly([stuck], 'port-hung', 'proxy'), partly([], 'no-proxy-pod', 'proxy')];
+    expect((await outcome(...restarted)).sightings).toEqual([]);
+  });
+
+  it('heeds what a partial second reading shows', async () => {
+    const later = partly([seen('a'), seen('b')], 'truncated');
+    expect((await outcome(look([seen('a')]), later, later)).sightings).toEqual(['a error true', 'b error true']);
+  });
+
+  it('lets a whole third reading decide', async () => {
+    const blind = [look([seen('a'), seen('b')]), partly([seen('c')], 'truncated')];
+    expect((await outcome(...blind, look([seen('b')]))).sightings).toEqual(['b error true']);
+  });
 });
