@@ -3,10 +3,11 @@ import { AREAS, type Area, type Check, type NodeContext, type Observation } from
 import { proxyTimings } from '../proxy/timing.ts';
 import { reaches, statusOf } from '../report/status.ts';
 import type { Report } from '../report/types.ts';
+import { isVirtualNode } from '../snapshot/nodes.ts';
 import { objectKey } from '../snapshot/objects.ts';
 import type { Source } from '../snapshot/types.ts';
 import { viewOf } from '../snapshot/view.ts';
-import { groupBy, listed, unique } from '../util.ts';
+import { counted, groupBy, listed, unique } from '../util.ts';
 import { arrangeByCause } from './causes.ts';
 import { confirm, type Look, runChecks, type Verdict } from './confirm.ts';
 import { coverageOf, type Place } from './coverage.ts';
@@ -46,7 +47,7 @@ async function examineNode(run: Run, node: string, matters: Matters): Promise<No
     if (!proxy || context.profile.mode)
       proxy = { node, profile: context.profile, timings: proxyTimings(context.state) };
     for (const note of context.state.notes) notes.add(note);
-    return look;
+    return { ...look, unreached: context.state.via === undefined };
   };
   const lookAgain = async (atLeastMs: number): Promise<Look | undefined> => {
     const context = await readContextAgain(run, earlier, atLeastMs);
@@ -75,6 +76,24 @@ function examineFleet({ options, cluster, scope }: Run, nodes: NodeVerdict[]): V
   return observations.map((observation) => ({ nodes: [], ...observation, confirmed: false }));
 }
 
+/** A node that was deleted during the run serves nobody. One that was asked for, or is the last, still gets an answer. */
+async function departedNodes({ source, options, cluster }: Run, nodes: string[]): Promise<string[]> {
+  if (options.nodes || options.client) return [];
+  const { changes } = await source.cluster();
+  const latest = new Map(changes.filter(({ kind }) => kind === 'Node').map(({ key, object }) => [key, object]));
+  const departed = nodes.filter((node) => cluster.nodes.has(node) && latest.has(node) && !latest.get(node));
+  return departed.length < nodes.length ? departed : [];
+}
+
+function leftOutNotes({ options, cluster }: Run, departed: string[]): string[] {
+  const virtual =
+    (options.nodes ?? options.client ?? options.nodeSelector) ? [] : cluster.objects.Node.filter(isVirtualNode);
+  return [
+    ...(virtual.length > 0 ? [`Left out, with no host to read: ${counted(virtual.length, 'virtual node')}.`] : []),
+    ...(departed.length > 0 ? [`Left out, since deleted during the run: ${listed(departed)}.`] : []),
+  ];
+}
+
 function notesOf({ source, scope, cluster }: Run, nodes: NodeVerdict[]): string[] {
   const byNote = groupBy(
     nodes.flatMap(({ node, notes }) => notes.map((note) => ({ node, note }))),
@@ -97,10 +116,12 @@ export async function diagnoseRun(run: Run): Promise<Report> {
   const matters: Matters = ({ code, severity }) => filter.keeps(code) && reaches(severity, worthConfirming);
   const readsNodes = !options.apiOnly && needsNodes(filter.areas);
   // Nodes first, so that their pods start while the objects are being checked.
-  const [nodes, api] = await Promise.all([
+  const [examined, api] = await Promise.all([
     readsNodes ? eachNode(run, (node) => examineNode(run, node, matters)) : [],
     examineCluster(run, matters),
   ]);
+  const departed = readsNodes ? await departedNodes(run, run.nodes) : [];
+  const nodes = examined.filter(({ node }) => !departed.includes(node));
 
   const sightings = [...api.sightings, ...nodes.flatMap((node) => node.sightings), ...examineFleet(run, nodes)];
   const kept = sightings.filter(({ code }) => filter.keeps(code));
@@ -123,7 +144,7 @@ export async function diagnoseRun(run: Run): Promise<Report> {
     proxies: summarizeProxies(nodes),
     findings,
     coverage,
-    notes: notesOf(run, nodes),
+    notes: [...notesOf(run, nodes), ...(readsNodes ? leftOutNotes(run, departed) : [])],
   };
 }
 

@@ -2,6 +2,7 @@
 import type { ServiceScope } from '../checks/scope.ts';
 import { DoctorError } from '../errors.ts';
 import { findProxyPod } from '../proxy/pod.ts';
+import { isVirtualNode } from '../snapshot/nodes.ts';
 import { type Node, objectKey, type Pod } from '../snapshot/objects.ts';
 import { parseSelector } from '../snapshot/selector.ts';
 import type { Gap, Source } from '../snapshot/types.ts';
@@ -23,6 +24,8 @@ export interface NodeChoice {
 function isLinux(node: Node): boolean {
   return (node.metadata.labels?.['kubernetes.io/os'] || node.status?.nodeInfo?.operatingSystem || 'linux') === 'linux';
 }
+
+const isHost = (node: Node): boolean => isLinux(node) && !isVirtualNode(node);
 
 /** `pod/NAME`, `NAME`, `NAMESPACE/NAME` or `pod/NAMESPACE/NAME`. */
 export function parseClient(text: string): { name: string; namespace?: string } {
@@ -95,7 +98,7 @@ export function obviousNodes(nodes: Node[], { nodes: named, nodeSelector, client
   const matches = parseSelector(nodeSelector ?? '');
   const wanted = ({ metadata }: Node): boolean =>
     named?.includes(metadata.name) || ((nodeSelector !== undefined || !(named ?? client)) && matches(metadata.labels));
-  const names = nodes.filter((node) => isLinux(node) && wanted(node)).map((node) => node.metadata.name);
+  const names = nodes.filter((node) => isHost(node) && wanted(node)).map((node) => node.metadata.name);
   return names.length > MOST_NODES && !allNodes ? [] : names.sort();
 }
 
@@ -114,7 +117,7 @@ export function chooseNodes(
 
   const matches = parseSelector(nodeSelector ?? '');
   const selected = (name: string): boolean => matches(cluster.nodes.get(name)?.metadata.labels);
-  const linux = cluster.objects.Node.filter(isLinux).map((node) => node.metadata.name);
+  const linux = cluster.objects.Node.filter(isHost).map((node) => node.metadata.name);
   const candidates = linux.filter(selected).sort();
   if (nodeSelector && candidates.length === 0) {
     throw new DoctorError('unknown-node', `No Linux node matches the selector "${nodeSelector}"`);
@@ -132,6 +135,6 @@ export function chooseNodes(
           reasonCode: 'not-collected',
           reason: 'The saved evidence holds no output from a node. Add it with another --from.',
         }
-      : { reasonCode: 'no-nodes', reason: 'The cluster has no Linux node.' },
+      : { reasonCode: 'no-nodes', reason: 'The cluster has no Linux node, or only virtual ones.' },
   };
 }

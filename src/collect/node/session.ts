@@ -7,7 +7,7 @@ import { SYSTEM_NAMESPACE } from '../api/scope.ts';
 import type { Clients } from '../connection/index.ts';
 import { gapOf, NodeFailure } from '../failure.ts';
 import type { ContainerRef, DebugPods } from '../pods/debug-pods.ts';
-import { isImageFailure, nodeFailure } from '../pods/failures.ts';
+import { isImageFailure, joiningFailure, nodeFailure } from '../pods/failures.ts';
 import { FALLBACK_IMAGE, type PodRequest } from '../pods/spec.ts';
 import { until, within } from '../time.ts';
 import type { LiveOptions } from '../types.ts';
@@ -117,7 +117,7 @@ export class NodeSession {
     const { via = 'auto', nodeTimeoutMs } = options;
     this.note = undefined;
     const [node, proxyPod] = await Promise.all([cluster.node(this.node), cluster.proxyPod(this.node)]);
-    const unreachable = nodeFailure(node);
+    const unreachable = nodeFailure(node) ?? joiningFailure(node, proxyPod, Date.now());
     if (unreachable) throw unreachable;
     const inProxyPod = via === 'debug-pod' ? undefined : this.proxyPlace(proxyPod);
     if (via === 'exec') {

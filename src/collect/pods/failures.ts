@@ -1,5 +1,7 @@
 // Why a debug pod does not run, and what to do about it.
 import { messageOf } from '../../errors.ts';
+import { proxyContainerStatus } from '../../proxy/pod.ts';
+import { isVirtualNode } from '../../snapshot/nodes.ts';
 import type { Node, Pod } from '../../snapshot/objects.ts';
 import { apiGap, hasStatus } from '../api/errors.ts';
 import { lastLine, NodeFailure } from '../failure.ts';
@@ -8,6 +10,7 @@ import type { PodRequest } from './spec.ts';
 
 const IMAGE_ERRORS = /^(ErrImage|ImagePull|InvalidImageName|ImageInspectError|RegistryUnavailable|SignatureValidation)/;
 const CONTAINER_ERRORS = /^(CreateContainer|RunContainerError)/;
+const JOINING_MS = 120_000;
 const OTHER_IMAGE = 'Give --image with one that the node has or can pull.';
 const OTHER_NAMESPACE = 'Give --debug-namespace';
 
@@ -22,12 +25,32 @@ export function nodeFailure(node: Node | undefined): NodeFailure | undefined {
   if ((node.metadata.labels?.['kubernetes.io/os'] ?? node.status?.nodeInfo?.operatingSystem) === 'windows') {
     return new NodeFailure('unsupported-os', 'Windows nodes cannot be read. Choose Linux nodes with --node-selector.');
   }
+  if (isVirtualNode(node)) {
+    return new NodeFailure(
+      'virtual-node',
+      'A Fargate or virtual-kubelet node has no host to read. `kubectl proxy-doctor endpoints` needs none.',
+    );
+  }
   const ready = node.status?.conditions?.find(({ type }) => type === 'Ready');
   if (ready && ready.status !== 'Unknown') return undefined;
   return new NodeFailure(
     'node-not-ready',
     "The node's kubelet does not report, so nothing can be run there. Start the kubelet, or save the node's rules by hand and use --from.",
   );
+}
+
+/** A new node has no rules until kube-proxy's image has arrived, and takes no work until it is ready. */
+export function joiningFailure(
+  node: Node | undefined,
+  proxyPod: Pod | undefined,
+  now: number,
+): NodeFailure | undefined {
+  const isNew = now - Date.parse(node?.metadata.creationTimestamp ?? '') < JOINING_MS;
+  const isUnready = node?.status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'False');
+  const waitsFor = (proxyPod && proxyContainerStatus(proxyPod)?.state?.waiting?.reason) ?? '';
+  const isStarting = proxyPod?.status?.phase === 'Pending' && /^(ContainerCreating|PodInitializing|)$/.test(waitsFor);
+  if (!isNew || !isUnready || !isStarting) return undefined;
+  return new NodeFailure('node-not-ready', 'The node is joining, and its kube-proxy has yet to start. Try again.');
 }
 
 export function refusalFailure(error: unknown, { namespace }: PodRequest): NodeFailure {
