@@ -12,6 +12,7 @@ export interface Credential {
 }
 
 const REREAD_MS = 60_000;
+const LAST_LOGIN_MS = 10_000;
 
 function clusterInfo({ cluster }: Connection): object {
   const authority = readPem(cluster['certificate-authority-data'], cluster['certificate-authority'], 'CA certificate');
@@ -105,6 +106,8 @@ export class Credentials {
   private async runPlugin(plugin: ExecPlugin): Promise<Credential> {
     const interactive = plugin.interactiveMode !== 'Never' && process.stdin.isTTY === true;
     const spec = { interactive, cluster: plugin.provideClusterInfo ? clusterInfo(this.connection) : undefined };
+    // A run that has ended still needs a credential to remove its pods.
+    const signal = this.signal.aborted ? AbortSignal.timeout(LAST_LOGIN_MS) : this.signal;
     const result = await execa(plugin.command, plugin.args ?? [], {
       env: {
         ...this.env,
@@ -116,9 +119,9 @@ export class Credentials {
       // Login prompts and the plugin's own errors come this way.
       stderr: 'inherit',
       reject: false,
-      cancelSignal: this.signal,
+      cancelSignal: signal,
     });
-    this.signal.throwIfAborted();
+    signal.throwIfAborted();
     const name = `The kubeconfig's credential plugin ${plugin.command}`;
     if (result.code)
       throw new DoctorError('bad-kubeconfig', `${name} cannot be run (${result.code})`, plugin.installHint);
