@@ -75,11 +75,15 @@ function normalize(args: string[], program: Command): string[] {
     const [, flag = '', value = ''] = /^(--?[\w-]+)=(.*)$/s.exec(word) ?? [];
     const option = optionOf(flag);
     // commander suggests a near flag only for an unknown one that has no value attached.
-    if (option ? option.required : flag.startsWith('--')) return [flag, value];
+    if (!option && flag.startsWith('--')) return [flag];
+    if (option?.required) return [flag, value];
     if (option && (value === 'true' || value === 'false')) return value === 'true' ? [flag] : [];
     return [word];
   });
-  const name = words.findIndex((word, index) => !word.startsWith('-') && !optionOf(words[index - 1])?.required);
+  // What follows a mistyped flag may be a credential, and must not be echoed as an unknown command.
+  const isValue = (word: string, before = ''): boolean =>
+    optionOf(before)?.required ?? (before.startsWith('-') && !program.commands.some((each) => each.name() === word));
+  const name = words.findIndex((word, index) => !word.startsWith('-') && !isValue(word, words[index - 1]));
   return name > 0 ? [words[name] as string, ...words.toSpliced(name, 1)] : words;
 }
 

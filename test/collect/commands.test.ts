@@ -42,3 +42,13 @@ describe('rbac', () => {
     expect(binding.subjects).toMatchObject([{ kind: 'User', name }]);
   });
 });
+
+it.each([
+  [['--tokn=made-up', 'diagnose']],
+  [['--context', 'prod', '--tokn', 'made-up', 'diagnose']],
+  [['diagnose', '--tokn=made-up']],
+])('does not echo the value of the mistyped flag in %j', async (args) => {
+  const { exitCode, stderr } = await runProgram(args);
+  expect({ exitCode, stderr }).toEqual({ exitCode: 2, stderr: expect.stringContaining("unknown option '--tokn'") });
+  expect(stderr).not.toContain('made-up');
+});
