@@ -174,6 +174,7 @@ export function deleteFlows(targets: string[], flags: Flags, io: Io): Promise<Re
     else if (flags.dryRun) say([`Would delete ${what}. Nothing was changed.`]);
     else if (flags.yes || (await agrees(`Delete ${what}?`, io))) {
       const nodes = [...affected.keys()];
+      await live?.refresh();
       say(
         await eachNode({ ...keepingPods, nodes }, (node) =>
           deleteOnNode(run, live as LiveSource, affected.get(node) as NodePlan),

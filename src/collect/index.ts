@@ -83,6 +83,10 @@ export async function connect(options: LiveOptions = {}): Promise<LiveSource> {
       return Date.now();
     },
     nextReading,
+    async refresh() {
+      cluster.rewatchServices();
+      await cluster.catchUp();
+    },
     execAll,
     exec: async (node, argv) => (await execAll(node, [argv]))[0] as CommandResult,
     release: async (node) => (options.longLived ? undefined : sessions.release(node)),

@@ -72,6 +72,8 @@ export interface LiveSource extends Source {
   nodes(): Promise<Node[]>;
   /** Starts pods on the first of these nodes in the background, so that their first readings need not wait. */
   prepare(nodes: string[]): void;
+  /** Asks the API server anew about Services and slices. If it does not answer, they have a gap. */
+  refresh(): Promise<void>;
   /** Runs a program in the node's network namespace, once. Throws `NodeFailure` when the node cannot be reached. */
   exec(node: string, argv: string[]): Promise<CommandResult>;
   /** The same for several programs in order, in one round trip where there is a shell. */

@@ -110,6 +110,10 @@ export class LiveCluster {
     return stale.Service ?? stale.EndpointSlice;
   }
 
+  rewatchServices(): void {
+    for (const { kind, feed } of this.feeds) if (kind === 'Service' || kind === 'EndpointSlice') feed.rewatch();
+  }
+
   private forgetOldChanges(record: ClusterRecord): void {
     const to = Date.now() - HISTORY_MS;
     if ((record.changes[0]?.time ?? to) >= to - HISTORY_MS) return;

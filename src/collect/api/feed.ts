@@ -72,6 +72,7 @@ export class Feed<Item extends { metadata: Metadata }> {
   private relisting: Promise<void> | undefined;
   private watching: Promise<void> = Promise.resolve();
   private markWatching: (() => void) | undefined;
+  private endWatch: (() => void) | undefined;
 
   constructor(api: ApiClient, listing: Listing, keep: (raw: unknown) => Item | undefined, signal: AbortSignal) {
     this.api = api;
@@ -96,6 +97,13 @@ export class Feed<Item extends { metadata: Metadata }> {
     await until(this.relisting, signal);
   }
 
+  /** A connection that died in silence looks like a cluster at rest. A new watch brings whatever the old one missed. */
+  rewatch(): void {
+    if (!this.endWatch) return;
+    this.expectWatch();
+    this.endWatch();
+  }
+
   private async list(): Promise<void> {
     const { items, version } = await listAll(this.api, this.listing, this.keep, this.signal);
     const present = new Map(items.map((item) => [objectKey(item), item]));
@@ -114,7 +122,6 @@ export class Feed<Item extends { metadata: Metadata }> {
   }
 
   private async follow(): Promise<void> {
-    const { path, ...selectors } = this.listing;
     let expired = false;
     for (let failures = 0; this.watched; ) {
       this.expectWatch();
@@ -122,11 +129,7 @@ export class Feed<Item extends { metadata: Metadata }> {
       try {
         if (expired) await this.list();
         expired = false;
-        await this.api.watch(
-          path,
-          { query: { ...selectors, resourceVersion: this.version }, signal: this.signal },
-          { opened: () => this.settle(), event: (event) => this.receive(event as WatchEvent) },
-        );
+        await this.watch();
       } catch (error) {
         this.signal.throwIfAborted();
         this.trouble = error;
@@ -139,6 +142,25 @@ export class Feed<Item extends { metadata: Metadata }> {
       if (this.watched) await pause(Math.min(50 * 2 ** failures, LONGEST_BACKOFF_MS), this.signal);
     }
     this.settle();
+  }
+
+  private async watch(): Promise<void> {
+    this.signal.throwIfAborted();
+    const { path, ...selectors } = this.listing;
+    const controller = new AbortController();
+    const end = (): void => controller.abort(new Error('the watch could not be renewed'));
+    this.endWatch = end;
+    this.signal.addEventListener('abort', end, { once: true });
+    try {
+      await this.api.watch(
+        path,
+        { query: { ...selectors, resourceVersion: this.version }, signal: controller.signal },
+        { opened: () => this.settle(), event: (event) => this.receive(event as WatchEvent) },
+      );
+    } finally {
+      this.endWatch = undefined;
+      this.signal.removeEventListener('abort', end);
+    }
   }
 
   private expectWatch(): void {
