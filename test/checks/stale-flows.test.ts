@@ -101,6 +101,13 @@ describe('a look-alike', () => {
   ])('%s stays quiet', async (_name, conntrack, options) => {
     expect(await findingsOf(evidence(conntrack, options))).toEqual([]);
   });
+
+  it("stays quiet when another's rule for it could not have been seen", async () => {
+    const source = evidence(entry('192.0.2.99:53', '10.244.2.99:5353'));
+    const reading = await source.nextReading('node-1');
+    source.nextReading = async () => ({ ...reading, gaps: { 'iptables-legacy': { reasonCode: 'truncated' } } });
+    expect(await findingsOf(source)).toEqual([]);
+  });
 });
 
 describe('several readings', () => {

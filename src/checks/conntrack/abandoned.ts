@@ -51,6 +51,13 @@ const foreignWords = memoize(({ rules }: NodeState): Set<string> => {
   return new Set([...iptables, ...nftables].flatMap((rule) => rule.split(/[\s,/]+/)));
 });
 
+/** When reading a dump failed, it is no proof that no rule of another's made the flow. */
+function mayHaveUnseenRules({ gaps }: NodeState): boolean {
+  return Object.entries(gaps).some(
+    ([kind, gap]) => kind.includes('tables') && !['not-collected', 'tool-missing'].includes(gap.reasonCode),
+  );
+}
+
 export interface Abandoned {
   /** Set when the Service is still there and only the port went. */
   service?: string;
@@ -82,6 +89,7 @@ export function abandonedFinder(
     const viaNodePort = frontends.isNodeAddress(ip);
     if (foreignWords(state).has(viaNodePort ? String(port) : ip)) return undefined;
     if (!viaNodePort && ranges.services.some((range) => cidrContains(range, ip))) return { viaNodePort };
+    if (mayHaveUnseenRules(state)) return undefined;
     // Node ports and external addresses have no range of their own: take only what plainly led to a pod.
     if (!ranges.pods.some((range) => cidrContains(range, target.ip))) return undefined;
     if (state.rules.virtualServers.some((server) => server.ip === ip && server.port === port)) return undefined;
