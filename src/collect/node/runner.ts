@@ -14,6 +14,9 @@ export const NOT_FOUND = 127;
 const EXECS_IN_FLIGHT = 4;
 const NO_SUCH_PROGRAM = /executable file .*not found|exec: .*no such file or directory/i;
 
+/** Docker reports a missing program on standard output. */
+const DOCKER_NO_SUCH_PROGRAM = /^OCI runtime exec failed: .*executable file not found/;
+
 export interface Runner {
   /** Whether a result is known to have arrived in full. */
   readonly marksEnds: boolean;
@@ -117,10 +120,9 @@ class ShellRunner implements Runner {
     try {
       if (await until(ended, signal)) return Buffer.concat(chunks);
       const said = Buffer.concat(stderr).toString();
-      if (reused || chunks.length > 0) throw truncatedFailure('kubectl exec');
-      throw NO_SUCH_PROGRAM.test(said)
-        ? new NodeFailure('no-shell', 'The image has no shell.')
-        : execFailure(said, this.target);
+      if (NO_SUCH_PROGRAM.test(said) || DOCKER_NO_SUCH_PROGRAM.test(String(chunks[0])))
+        throw new NodeFailure('no-shell', 'The image has no shell.');
+      throw reused || chunks.length > 0 ? truncatedFailure('kubectl exec') : execFailure(said, this.target);
     } catch (error) {
       this.close();
       throw error;
@@ -155,7 +157,8 @@ class DirectRunner implements Runner {
     child.stdin.end();
     const exitCode = await until(child.exited, signal).finally(child.stop);
     const [stdout, stderr] = [Buffer.concat(output).toString(), Buffer.concat(errors).toString()];
-    if (exitCode !== 0 && NO_SUCH_PROGRAM.test(stderr)) return { exitCode: NOT_FOUND, stdout: '', stderr };
+    if (exitCode !== 0 && (NO_SUCH_PROGRAM.test(stderr) || DOCKER_NO_SUCH_PROGRAM.test(stdout)))
+      return { exitCode: NOT_FOUND, stdout: '', stderr };
     const ownExit = /command terminated with exit code \d+\s*$/;
     if (exitCode === 0 || ownExit.test(stderr)) return { exitCode, stdout, stderr: stderr.replace(ownExit, '') };
     throw stdout ? truncatedFailure(argv[0] as string) : execFailure(stderr, this.target);
