@@ -10,7 +10,8 @@ export type Family = 'IPv4' | 'IPv6';
 function dumpCommand({ mode, backend }: ProxySettings): string {
   if (mode === 'ipvs') return 'ipvsadm -Sn';
   if (mode === 'nftables') return 'nft list table ip kube-proxy; nft list table ip6 kube-proxy';
-  return `iptables-${backend}-save; ip6tables-${backend}-save`;
+  // In a large cluster a deleted Service's own chain lingers.
+  return `{ iptables-${backend}-save; ip6tables-${backend}-save; } | grep -v '^-A KUBE-SVC-'`;
 }
 
 /**
