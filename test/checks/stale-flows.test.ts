@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { describe, expect, it } from 'vitest';
+import { flowActivity } from '../../src/checks/conntrack/idle.ts';
 import { diagnose } from '../../src/run/diagnose.ts';
 import { sourceFromFiles } from '../../src/snapshot/load/index.ts';
 import { fixture } from '../support/cli.ts';
@@ -139,6 +140,13 @@ describe('several readings', () => {
 
   it('do not take a client that sends every ten seconds for idle', async () => {
     expect(await severityWith((seconds) => 30 - Math.ceil(seconds % 10))).toBe('error true');
+  });
+
+  it('do not take a long timer that falls below the short one for a new packet', () => {
+    const socket = { ip: '10.96.0.53', port: 53 };
+    const flow = (timeout) => ({ protocol: 'UDP', original: { source: socket, destination: socket }, timeout });
+    const context = { previous: { finished: 0, flows: [flow(33)] }, state: { started: 5000, sysctls: new Map() } };
+    expect(flowActivity(context)(flow(28))).toEqual({ state: 'idle' });
   });
 
   it('show a flow to be idle', async () => {

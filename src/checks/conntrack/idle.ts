@@ -42,8 +42,9 @@ export function flowActivity(context: NodeContext): (flow: Flow) => Activity {
   const stream = setting('nf_conntrack_udp_timeout_stream', DEFAULT_TIMEOUTS.stream);
   return (flow) => {
     // Older kernels mark a flow assured before they give it the longer timeout.
-    const full = (flow.timeout ?? 0) > single ? stream : single;
-    return activityOf(context, { now: flow.timeout, before: before.get(flowKey(flow)), full });
+    const earlier = before.get(flowKey(flow));
+    const full = Math.max(flow.timeout ?? 0, earlier ?? 0) > single ? stream : single;
+    return activityOf(context, { now: flow.timeout, before: earlier, full });
   };
 }
 
