@@ -28,6 +28,8 @@ const OLDEST = {
   markDrop: true,
   /** A firewall chain ends in a rule that only has a comment. */
   firewallNote: false,
+  /** When `nodePortAddresses` selects nothing, node ports get no rules at all. */
+  nodePortsNeedAddress: true,
   loopbackExclusions: false,
   localnetDrop: false,
   liberalTcpSkipsInvalidDrop: false,
@@ -55,7 +57,6 @@ const OLDEST = {
   markMatchesPort: true,
   inlineEndpoints: false,
   plainSingleDnat: false,
-  longestComment: Number.POSITIVE_INFINITY,
 };
 
 export type Behaviour = typeof OLDEST;
@@ -71,7 +72,7 @@ const CHANGES: Change[] = [
   { since: 23, unreadyHintsCount: false, balancingComments: false, twoConntrackAccepts: false, sctpMarkFirst: false },
   { since: 24, singleEndpointList: false, zoneHints: true },
   { since: 24, xlbChains: false, localFallsBackToCluster: true },
-  { since: 25, markDrop: false },
+  { since: 25, markDrop: false, nodePortsNeedAddress: false },
   { since: 26, terminatingFallback: true, loopbackExclusions: true, accessFilter: true },
   { since: 27, hintsAnnotation: 'not-disabled', localnetDrop: true, firewallNote: true, hashesSourcePort: true },
   {
@@ -90,7 +91,7 @@ const CHANGES: Change[] = [
   { since: 34, backports: { 33: 6 }, filtersAfterDnat: true },
   { since: 35, backports: { 33: 6, 34: 2 }, interfaceByName: true },
   { since: 36, inlineEndpoints: true },
-  { since: 37, plainSingleDnat: true, longestComment: 128 },
+  { since: 37, plainSingleDnat: true },
 ];
 
 type Switch = { [Key in keyof Behaviour]: Behaviour[Key] extends boolean ? Key : never }[keyof Behaviour];

@@ -191,7 +191,8 @@ function slicePorts(shape: Shape, slice: number): KubeObject[] {
 /** The Service, then its slices. */
 export function objectsOf(identity: Identity, shape: Shape): KubeObject[] {
   const { namespace, index, longName, families } = identity;
-  const name = `s${index}`.padEnd(longName ? 63 : 0, 'x');
+  // With both names at their longest, nftables mode before 1.37 fails every sync.
+  const name = `s${index}`.padEnd(longName && namespace === NAMESPACES[0] ? 63 : 0, 'x');
   const labels = shape.otherProxy ? { 'service.kubernetes.io/service-proxy-name': '' } : {};
   const sliceOf = (suffix: string, fields: KubeObject): KubeObject => ({
     apiVersion: 'discovery.k8s.io/v1',

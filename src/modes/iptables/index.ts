@@ -1,5 +1,6 @@
 import { rulesetOf } from '../../kernel/ruleset.ts';
 import { isLoopback } from '../../net/address.ts';
+import type { Route } from '../../routes/types.ts';
 import type { NodeSettings, Renderer } from '../types.ts';
 import { addPort } from './port.ts';
 import { comment, counter, host, LOOPBACK } from './spelling.ts';
@@ -36,6 +37,11 @@ function nodePortJumps({ behaviour, family, nodePortIps, localhostNodePorts }: N
     .map((ip) => `-d ${host(ip)} ${note}-j KUBE-NODEPORTS`);
 }
 
+function withoutNodePort(route: Route): Route {
+  const frontends = route.frontends.filter(({ kind }) => kind !== 'node-port');
+  return { ...route, frontends, port: { ...route.port, nodePort: undefined } };
+}
+
 export const renderIptables: Renderer = (routes, settings) => {
   const tables: Tables = { filter: new Table(), nat: new Table() };
   const { filter, nat } = tables;
@@ -50,7 +56,9 @@ export const renderIptables: Renderer = (routes, settings) => {
   }
   addMasquerading(tables, settings);
   const add = settings.behaviour.xlbChains ? addXlbPort : addPort;
-  for (const route of routes) add(tables, route, settings);
+  const unserved =
+    settings.behaviour.nodePortsNeedAddress && settings.nodePortIps !== 'all' && settings.nodePortIps.length === 0;
+  for (const route of routes) add(tables, unserved ? withoutNodePort(route) : route, settings);
   for (const jump of nodePortJumps(settings)) nat.rulesOf('KUBE-SERVICES').push(jump);
   return rulesetOf({ iptables: [rulesOfTables(settings.family, { mangle, filter, nat })] });
 };

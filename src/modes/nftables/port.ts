@@ -7,6 +7,9 @@ import { nftablesNames } from '../names.ts';
 import type { NodeSettings } from '../types.ts';
 import type { Spelling } from './spelling.ts';
 
+/** nft refuses a longer one. kube-proxy cuts it from 1.37, and before that fails every sync. */
+const LONGEST_COMMENT = 128;
+
 interface Work {
   table: NftTable;
   settings: NodeSettings;
@@ -34,7 +37,7 @@ function addFrontend(route: Route, { kind, ip, port }: Frontend, work: Work): vo
     put(work, ip ? 'service-ips' : 'service-nodeports', key, `goto ${chain}`);
   }
   if (!served) {
-    const note = route.port.label.slice(0, work.settings.behaviour.longestComment);
+    const note = route.port.label.slice(0, LONGEST_COMMENT);
     const verdict = route.hasEndpoints ? 'drop' : 'goto reject-chain';
     put(work, ip ? 'no-endpoint-services' : 'no-endpoint-nodeports', key, verdict, note);
   }
