@@ -57,6 +57,12 @@ function hasCalicoBpfRules({ iptables, addresses }: Ruleset): boolean {
   return chains.some(([name, { rules }]) => name === 'FORWARD' && rules.some((rule) => /cali:.*\bBPF\b/.test(rule)));
 }
 
+function traceOfCilium({ addresses, iptables }: Ruleset): string | undefined {
+  if (addresses.some(({ device }) => device === 'cilium_host')) return 'the device cilium_host';
+  const hasChain = iptables.some(({ tables }) => tables.get('nat')?.chains.has('CILIUM_PRE_nat'));
+  return hasChain ? 'the chain CILIUM_PRE_nat' : undefined;
+}
+
 /** What else on this node can serve Services. */
 export function findReplacement(cluster: WithObjects, nodeName: string, rules?: Ruleset): Replacement | undefined {
   const configured = configuredAgents(cluster);
@@ -69,7 +75,6 @@ export function findReplacement(cluster: WithObjects, nodeName: string, rules?: 
     if (configured.has(name) || (name === 'Calico eBPF' && !mayBeCalicoBpf(rules))) continue;
     return { name, certain: false, evidence: `Pod ${pod.metadata.namespace}/${pod.metadata.name} is on the node` };
   }
-  const hasCiliumDevice = rules?.addresses.some(({ device }) => device === 'cilium_host');
-  if (!hasCiliumDevice || configured.has('Cilium')) return undefined;
-  return { name: 'Cilium', certain: false, evidence: 'the node has the device cilium_host' };
+  const trace = rules && !configured.has('Cilium') ? traceOfCilium(rules) : undefined;
+  return trace ? { name: 'Cilium', certain: false, evidence: `the node has ${trace}` } : undefined;
 }

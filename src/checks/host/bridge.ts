@@ -11,7 +11,7 @@ const SYSCTLS: Record<Family, string> = {
   IPv6: 'net.bridge.bridge-nf-call-ip6tables',
 };
 
-const BRIDGE_NAME = /^(cni|cbr\d|br\d|weave$|docker\d|azure\d|mynet)|bridge/;
+const BRIDGE_NAME = /^(cni|cbr\d|br\d|br-(?!ex|int|local)|weave$|docker\d|azure\d|mynet)|bridge/;
 // These give their gateway the pods' subnet too, but switch with Open vSwitch.
 const SWITCH_AGENT = /^(antrea-agent|ovnkube-node|kube-ovn-cni|ovs)-/;
 
@@ -23,7 +23,9 @@ function subnetOf({ ip, prefix }: InterfaceAddress): Cidr | undefined {
 function findPodBridge(context: NodeContext, family: Family): { name: string; subnet: Cidr } | undefined {
   const { state, profile } = context;
   const ranges = podRanges(context).flatMap((range) => parseCidr(range) ?? []);
-  const pods = podAddresses(context);
+  const own = new Set(state.rules.addresses.map(({ ip }) => ip));
+  const endpoints = localBackends(context).map(({ backend }) => backend);
+  const pods = [...podAddresses(context), ...endpoints].filter(({ ip }) => !own.has(ip));
   for (const address of state.rules.addresses) {
     const { ip, device } = address;
     const subnet = device === 'kube-ipvs0' || familyOf(ip) !== family ? undefined : subnetOf(address);
@@ -56,6 +58,8 @@ function bypassed(context: NodeContext, family: Family): Observation[] {
   const onBridge = localBackends(context).filter(
     ({ port, backend }) => cidrContains(bridge.subnet, backend.ip) && context.scope.includes(port.service, port),
   );
+  // A missing module is one cause, for both families.
+  const traffic = isAbsent ? 'traffic' : `${family} traffic`;
   const services = servicesOf(onBridge.map(({ port }) => port));
   const load: Step = {
     why: 'Load br_netfilter, then list it in /etc/modules-load.d',
@@ -73,9 +77,9 @@ function bypassed(context: NodeContext, family: Family): Observation[] {
     {
       code: 'host-bridge-netfilter-off',
       severity: services.length > 0 ? 'error' : 'warning',
-      cause: family,
+      cause: isAbsent ? 'br_netfilter' : family,
       services,
-      summary: `Bridged ${family} traffic skips netfilter, so a pod cannot reach a Service's backend on its own node`,
+      summary: `Bridged ${traffic} skips netfilter, so a pod cannot reach a Service's backend on its own node`,
       evidence: [
         isAbsent ? `${name} does not exist: br_netfilter is not loaded` : `${name} = 0`,
         `pods are on ${bridge.name}`,

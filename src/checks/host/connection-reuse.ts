@@ -31,7 +31,8 @@ function misdirected({ state, previous }: NodeContext): IpvsConnection[] {
 export const connectionReuse: Check<NodeContext> = {
   area: 'host',
   run(context) {
-    const connections = context.state.sysctls.get(SYSCTL) === '0' ? misdirected(context) : [];
+    const mode = context.state.sysctls.get(SYSCTL);
+    const connections = mode === '0' || mode === undefined ? misdirected(context) : [];
     if (connections.length === 0) return { observations: [] };
     const frontends = new Set(connections.flatMap(({ virtual }) => [formatSocket(virtual), `:${virtual.port}`]));
     const ports = portsInScope(context).filter(
@@ -44,12 +45,12 @@ export const connectionReuse: Check<NodeContext> = {
       observations: [
         {
           code: 'host-ipvs-connection-reuse',
-          severity: 'error',
+          severity: mode ? 'error' : 'warning',
           cause: SYSCTL,
           services: servicesOf(ports),
-          summary: 'New connections that reuse a source port still go to real servers that were removed',
+          summary: `New connections ${mode ? 'that reuse a source port ' : ''}still go to real servers that were removed`,
           evidence: [
-            `${SYSCTL} = 0`,
+            mode ? `${SYSCTL} = 0` : `${SYSCTL} was not read; 0 has this effect`,
             `${counted(connections.length, 'connection')} opening to servers at weight 0`,
             ...connections.slice(0, 3).map(({ text }) => text),
           ],

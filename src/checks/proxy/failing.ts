@@ -44,11 +44,20 @@ function failsUnseen(context: NodeContext, progress: SyncProgress[], error: LogE
   );
 }
 
+/** A periodic sync queues nothing, so its failures leave no backlog. */
+function failsSinceLastSuccess(context: NodeContext, progress: SyncProgress[]): boolean {
+  if (progress.length === 0) return false;
+  const syncedMs = Math.max(...progress.map((each) => each.syncedMs ?? each.queuedMs));
+  const since = syncErrors(logOf(context.state)).filter((entry) => (timeOf(entry, syncedMs) ?? 0) > syncedMs);
+  return since.length >= (wrongRules(context).length > 0 ? 1 : 2);
+}
+
 export function syncFailing(context: NodeContext): Observation | undefined {
   const progress = syncProgress(metricsOf(context.state));
   const error = currentError(context, progress);
   const failing = backlogsOf(context).filter((backlog) => failsBehind(context, backlog, error));
-  if (failing.length === 0 && !failsUnseen(context, progress, error)) return undefined;
+  const isLogged = error !== undefined && failsSinceLastSuccess(context, progress);
+  if (failing.length === 0 && !isLogged && !failsUnseen(context, progress, error)) return undefined;
   const culprit = findCulprit(error, context);
   const harm = harmOf(context);
   const only = failing.length === 1 && progress.length > 1 ? `${failing[0]?.family} ` : '';

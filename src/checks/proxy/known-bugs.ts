@@ -32,9 +32,14 @@ function staleFlows(cause: RegExp): KnownBug['explains'] {
     !servicesWithWrongRules(context).has(observation.services[0]);
 }
 
+/** Undefined stands for a deleted Service, whose flows have no name even where its rules do. */
 const servicesWithWrongRules = memoize(
   (context: NodeContext) =>
-    new Set(wrongRules(context).flatMap(({ services }) => (services.length > 0 ? services : [undefined]))),
+    new Set(
+      wrongRules(context).flatMap(({ services }) =>
+        services.length > 0 ? services.map((key) => (context.cluster.services.get(key)?.service ? key : undefined)) : [undefined],
+      ),
+    ),
 );
 
 function wrongRulesOf(test: (port: ProxiedPort) => boolean): KnownBug['explains'] {

@@ -7,6 +7,8 @@ import { type ContainerState, type Node, objectKey, type Pod } from '../../snaps
 import { counted } from '../../util.ts';
 import type { NodeContext, Observation, Step } from '../types.ts';
 import { harmOf, logSteps, wrongRules } from './effects.ts';
+import { syncFailing } from './failing.ts';
+import { cutOffFromApi } from './watch.ts';
 
 /** kubelet resets its back-off after a container has run this long. */
 const STABLE_AFTER_MS = 600_000;
@@ -118,7 +120,9 @@ export function absent(context: NodeContext): Observation | undefined {
   const podsAreListed = state.started !== undefined || wrongRules(context).length > 0 || isBare(context);
   const lacksPod = hasProxyPods(cluster) && podsAreListed;
   const healthRefuses = state.healthz.some(({ result }) => result === 'refused');
-  if (!isBare(context) && !lacksPod && !(refuses && healthRefuses)) return undefined;
+  const isShown = lacksPod || (refuses && healthRefuses);
+  // One that cannot write, or cannot reach the API, leaves a node just as bare.
+  if (!isShown && (!isBare(context) || syncFailing(context) || cutOffFromApi(context))) return undefined;
   const harm = harmOf(context);
   const args = ['get', 'daemonsets,pods', '-n', 'kube-system', '-o', 'wide'];
   return {
