@@ -15,6 +15,11 @@ export function hangs({ gaps, healthz }: Omit<NodeState, 'rules'>): boolean {
   return gaps.metrics?.reasonCode === 'port-hung' || healthz.some(({ result }) => result === 'hung');
 }
 
+/** It was asked, and gave no answer. Metrics saved by hand are then an empty file. */
+export function isSilent(state: NodeState): boolean {
+  return !answers(state) && (hangs(state) || state.metrics?.trim() === '');
+}
+
 /** Every place where kube-proxy may keep rules was read whole. IPVS mode keeps some in iptables too. */
 export function rulesWereRead({ gaps }: NodeState): boolean {
   return !gaps['iptables-nft'] && !gaps['iptables-legacy'] && !gaps.nftables;

@@ -29,7 +29,11 @@ function mayHead(cause: Finding, effect: Finding): boolean {
   if (!CATALOGUE[cause.code].heads?.some((prefix) => effect.code.startsWith(prefix))) return false;
   if (cause.nodes.length > 0 && !effect.nodes.some((node) => cause.nodes.includes(node))) return false;
   if (cause.nodes.length > 0 && isNodeWide(cause) && !CATALOGUE[cause.code].headsOwnServices) return true;
-  return effect.services.length > 0 && effect.services.every((service) => servicesOf(cause).has(service));
+  if (effect.services.length === 0) {
+    const isUnownedFlow = effect.code === 'conntrack-stale-udp' && cause.services.length === 0;
+    return isUnownedFlow && CATALOGUE[cause.code].headsUnownedFlows === true;
+  }
+  return effect.services.every((service) => servicesOf(cause).has(service));
 }
 
 /** An effect that also shows on a node without the cause has some other cause too, and stands on its own. */

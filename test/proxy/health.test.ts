@@ -209,6 +209,19 @@ describe('a failing sync', () => {
     );
   });
 
+  it('is not taken for an absent kube-proxy when it never wrote a rule', async () => {
+    const edits = { ...NO_RULES, ...log(restoreError(4, "exit status 2: Couldn't load match `recent'")) };
+    const report = await diagnoseSample({ edits });
+    expectToHeadRules(report, soleFinding(report, 'proxy-sync-failing', { severity: 'error' }));
+  });
+
+  it('is found in the log when only periodic syncs fail, which queue nothing', async () => {
+    const failingAt = (...times) =>
+      diagnoseSample({ edits: { ...metrics({}), ...log(...times.map((ago) => restoreError(ago, 'exit status 4'))) } });
+    soleFinding(await failingAt(31, 1), 'proxy-sync-failing', { severity: 'warning' });
+    expect(ownCodes(await failingAt(70, 1))).toEqual([]);
+  });
+
   it("sees through the other family's successes where metrics do not tell the two apart", async () => {
     const withFailures = (all, partial) => {
       const more = [
@@ -267,6 +280,11 @@ describe('a kube-proxy that is not there', () => {
     expect(ownCodes(await diagnoseSample({ edits: SILENT, objects }))).toEqual([]);
   });
 
+  it('is replaced by Cilium on the word of its chains, when no Pods were saved', async () => {
+    const nat = '*nat\n:PREROUTING ACCEPT [0:0]\n:CILIUM_PRE_nat - [0:0]\n-A PREROUTING -j CILIUM_PRE_nat\nCOMMIT\n';
+    soleFinding(await diagnoseSample({ edits: { ...NO_RULES, 'iptables-nft-save.txt': nat } }), 'proxy-replaced');
+  });
+
   it.each([
     ['Calico without eBPF', [podObject('kube-system/calico-node-x7k2p')]],
     [
@@ -300,6 +318,66 @@ describe('known bugs', () => {
     const report = await withDeadTarget(version);
     expect(report.findings.map(({ code }) => code)).toContain('conntrack-stale-udp');
     expect(ownCodes(report)).not.toContain('proxy-known-bug');
+  });
+
+  const flow = (ip, port, target, targetPort) =>
+    `ipv4 2 udp 17 29 src=10.244.1.7 dst=${ip} sport=41000 dport=${port} [UNREPLIED] src=${target} dst=10.244.1.7 sport=${targetPort} dport=41000 mark=0 use=1\n`;
+  const named = (items, kind, name) => items.find((item) => item.kind === kind && item.metadata.name === name);
+  const emptyDns = (items) => {
+    for (const name of ['dns-a', 'dns-b']) named(items, 'EndpointSlice', name).endpoints = [];
+  };
+  /** The rules are left unread, since the sample's are those of one release and one state of the objects. */
+  const withFlow = (text, version, objects) => {
+    const unread = Object.keys(NO_RULES).map((name) => [name, null]);
+    return diagnoseSample({
+      edits: { ...Object.fromEntries(unread), ...metrics({ version }), 'conntrack.txt': text },
+      objects,
+    });
+  };
+
+  it.each([
+    [105657, flow('10.96.0.53', 53, '10.96.0.53', 53), undefined, '1.22.4', 'fixed in 1.23', '1.23.0'],
+    [130542, flow('10.96.0.53', 53, '10.244.1.53', 53), undefined, '1.33.4', 'fixed in 1.34', '1.34.0'],
+    [141371, flow('10.96.0.99', 53, '10.244.1.99', 53), undefined, '1.34.3', 'fixed in 1.38', '1.38.0'],
+    [139628, flow('10.96.0.53', 53, '10.244.1.53', 5353), emptyDns, '1.34.3', 'fixed in 1.37', '1.37.0'],
+    [139628, flow('198.18.0.11', 30053, '10.244.1.53', 5353), emptyDns, '1.37.0', 'no release is known', '1.31.4'],
+  ])('names #%i as the cause of its flows (%#)', async (issue, text, objects, flawed, remedy, sound) => {
+    const staleIn = ({ findings }) => findings.find(({ code }) => code === 'conntrack-stale-udp');
+    const report = await withFlow(text, flawed, objects);
+    const bug = soleFinding(report, 'proxy-known-bug', { severity: 'warning' });
+    expect(bug.summary).toContain(remedy);
+    expect(bug.evidence[0]).toContain(`/issues/${issue}`);
+    expect(staleIn(report).causedBy).toBe(bug.id);
+    const other = await withFlow(text, sound, objects);
+    expect(staleIn(other)).toBeDefined();
+    expect(ownCodes(other)).toEqual([]);
+  });
+
+  it("names none for a deleted Service's flows while its rules remain", async () => {
+    const objects = (items) => items.splice(items.indexOf(named(items, 'Service', 'dns')), 1);
+    const report = await diagnoseSample({ objects });
+    expect(report.findings.map(({ code }) => code)).toEqual(
+      expect.arrayContaining(['rules-left-over', 'conntrack-stale-udp']),
+    );
+    expect(ownCodes(report)).toEqual([]);
+  });
+
+  it('names the address that a terminating and a ready Pod share, when the rules have lost it', async () => {
+    const sharing = (items) => {
+      const copy = structuredClone(named(items, 'EndpointSlice', 'dns-a'));
+      copy.metadata.name = 'dns-old';
+      copy.endpoints[0].conditions = { ready: false, serving: false, terminating: true };
+      items.push(copy);
+    };
+    const lost = { 'iptables-nft-save.txt': replace(/.*shop\/dns:dns\S* -> 10.244.1.53.*\n/g, '') };
+    const report = await diagnoseSample({ edits: lost, objects: sharing });
+    const bug = soleFinding(report, 'proxy-known-bug', { services: ['shop/dns'] });
+    expect(bug.evidence[0]).toContain('/issues/135266');
+    expectToHeadRules(report, bug);
+    expect(ownCodes(await diagnoseSample({ objects: sharing }))).toEqual([]);
+    expect(ownCodes(await diagnoseSample({ edits: lost }))).toEqual([]);
+    const fixed = await diagnoseSample({ edits: lost, objects: sharing }, { overrides: { version: '1.36.0' } });
+    expect(ownCodes(fixed)).toEqual([]);
   });
 
   it('names the lost update for one stale Service under a working kube-proxy', async () => {

@@ -59,6 +59,15 @@ describe('with /configz and metrics removed', () => {
   });
 });
 
+it('takes hints that a silent kube-proxy ignores for a missed change, not for a gate that is off', async () => {
+  const objects = (items) => {
+    for (const [name, zone] of Object.entries({ 'dns-a': 'zone-1', 'dns-b': 'zone-2' }))
+      items.find(({ metadata }) => metadata.name === name).endpoints[0].hints = { forZones: [{ name: zone }] };
+  };
+  const { alarms } = await examine(sample({ edits: { 'configz.json': null, 'metrics.txt': '' }, objects }));
+  expect(alarms).toMatchObject([{ code: 'rules-wrong-backend', services: ['shop/dns'] }]);
+});
+
 describe('a planted fault is not taken for a setting', () => {
   it.each([
     [

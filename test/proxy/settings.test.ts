@@ -96,6 +96,9 @@ describe('strictARP', () => {
 
 describe('host', () => {
   const BRIDGE = 'net.bridge.bridge-nf-call-iptables';
+  const readyWeb = (items) => {
+    items.find(({ metadata }) => metadata.name === 'web-v6').endpoints[0].conditions = { ready: true };
+  };
 
   it('needs IPv6 forwarding where a Service uses it', async () => {
     const edits = sysctl('net.ipv6.conf.all.forwarding', 0);
@@ -113,6 +116,21 @@ describe('host', () => {
   });
 
   it.each([
+    ['br-pods', '10.244.1.1/24'],
+    ['cni0', '10.244.1.1/16'],
+  ])('finds the pods of %s %s by their endpoints', async (device, cidr) => {
+    const report = await diagnoseSample({ edits: { ...sysctl(BRIDGE, 0), ...address(device, cidr) } });
+    soleFinding(report, 'host-bridge-netfilter-off', { services: ['shop/cart', 'shop/dns'] });
+  });
+
+  it('reports a missing br_netfilter once for both families', async () => {
+    const lines = '7: cni0    inet 10.244.1.1/24 scope global cni0\n7: cni0    inet6 fd00:244:1::1/64 scope global\n';
+    const edits = { ...sysctl(BRIDGE, null), 'ip-address.txt': (text) => text + lines };
+    soleFinding(await diagnoseSample({ edits, objects: readyWeb }), 'host-bridge-netfilter-off', { severity: 'error' });
+  });
+
+  it.each([
+    ['br-ex', '10.244.1.1/24'],
     ['veth1a2b', '10.244.1.1/32'],
     ['antrea-gw0', '10.244.1.1/24'],
     ['docker0', '172.17.0.1/16'],
@@ -137,6 +155,12 @@ describe('host', () => {
     it('is found by connections that keep opening to a removed server', async () => {
       const report = await diagnoseReadings(draining(0, '00:58', 'SYN_RECV'), draining(0, '00:59', 'SYN_RECV'));
       soleFinding(report, 'host-ipvs-connection-reuse', { services: ['shop/cart'], confirmed: true });
+    });
+
+    it('is a warning when the sysctl was not read', async () => {
+      soleFinding(await diagnoseSample(draining(null, '00:58', 'SYN_RECV')), 'host-ipvs-connection-reuse', {
+        severity: 'warning',
+      });
     });
 
     it('is quiet on draining, on an old attempt, and in mode 1', async () => {

@@ -14,6 +14,8 @@ export interface CatalogueEntry {
   heads?: string[];
   /** A `proxy-` or `host-` finding heads those of any Service on its nodes, unless this confines it to its own. */
   headsOwnServices?: boolean;
+  /** With `headsOwnServices`: a finding that names no Service is about deleted ones, and heads their stale flows. */
+  headsUnownedFlows?: boolean;
 }
 
 export type Catalogue = Record<string, CatalogueEntry>;

@@ -26,7 +26,7 @@ export const HOST_CODES = {
     title: 'IPVS sends new connections to removed servers',
     meaning:
       'With `net.ipv4.vs.conn_reuse_mode` at 0, a connection that reuses a source port goes to the same real server as before, even at weight 0. Under load a removed server never drains, and clients get "no route to host".',
-    severity: 'An error.',
+    severity: 'An error; a warning when the sysctl was not read.',
     causes: ['kube-proxy sets the mode to 0 on kernels before 5.9.'],
     fixes: [
       'Upgrade to Linux 5.9 or later.',

@@ -156,6 +156,7 @@ export const PROXY_CODES = {
     quiet: 'An affected release by itself, and effects that a stopped or failing kube-proxy explains.',
     heads: ['conntrack-stale-udp', ...STALE_RULE_CODES],
     headsOwnServices: true,
+    headsUnownedFlows: true,
   },
   'proxy-wrong-node-name': {
     title: 'kube-proxy has the wrong node name',

@@ -37,7 +37,9 @@ const servicesWithWrongRules = memoize(
   (context: NodeContext) =>
     new Set(
       wrongRules(context).flatMap(({ services }) =>
-        services.length > 0 ? services.map((key) => (context.cluster.services.get(key)?.service ? key : undefined)) : [undefined],
+        services.length > 0
+          ? services.map((key) => (context.cluster.services.get(key)?.service ? key : undefined))
+          : [undefined],
       ),
     ),
 );

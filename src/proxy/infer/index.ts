@@ -5,6 +5,7 @@ import { behaviourOf, GATES } from '../../routes/behaviour.ts';
 import type { NodeState } from '../../snapshot/types.ts';
 import type { ClusterView } from '../../snapshot/view.ts';
 import { type Settings, withDefaults, withoutUndefined } from '../config.ts';
+import { isSilent } from '../signs.ts';
 import type { ProxyMode, ProxyProfile } from '../types.ts';
 import { inferIpvs } from './ipvs.ts';
 import { inferMasquerading } from './masquerading.ts';
@@ -52,7 +53,8 @@ function withBestGates(evidence: Evidence, start: ProxyProfile): Fit {
   for (const { name, switches } of gates) {
     const on = !behaviourOf(start.release)[switches];
     const price = spent + GATE_COST;
-    if (best.cost <= price) continue;
+    // Rules that missed a change look just as if its feature were off, and a silent kube-proxy misses changes.
+    if (best.cost <= price || (!on && isSilent(evidence.state))) continue;
     const { config } = best.profile;
     const profile = { ...start, config: { ...config, featureGates: { ...config.featureGates, [name]: on } } };
     const cost = unexplained(evidence, profile) + price;
