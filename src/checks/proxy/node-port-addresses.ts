@@ -38,7 +38,10 @@ export const nodePortAddresses: Check<NodeContext> = {
     const { profile, state } = context;
     if (!profile.mode || profile.replacement || state.gaps.addresses) return { observations: [] };
     // Only iptables mode serves node ports on loopback.
-    const serves = (ip: string): boolean => profile.mode === 'iptables' || !isLoopback(ip);
+    const isServed = (ip: string): boolean => profile.mode === 'iptables' || !isLoopback(ip);
+    // Old IPVS releases also select Services' own addresses, which lead to no particular node.
+    const bound = new Set(state.rules.addresses.flatMap(({ ip, device }) => (device === 'kube-ipvs0' ? ip : [])));
+    const serves = (ip: string): boolean => isServed(ip) && !bound.has(ip);
     const unserved = expectationOf(context).families.filter(
       ({ nodePortIps }) => nodePortIps !== 'all' && !nodePortIps.some(serves),
     );

@@ -1,6 +1,7 @@
 // Fills in from a node's rules whatever no source states. Shapes are read directly. Traits that show only in which
 // endpoints are used are settled by asking the generator which candidate explains the rules best.
 import { expectationOf } from '../../expect/index.ts';
+import { isLinkLocalV6, isLoopback } from '../../net/address.ts';
 import { behaviourOf, GATES } from '../../routes/behaviour.ts';
 import type { NodeState } from '../../snapshot/types.ts';
 import type { ClusterView } from '../../snapshot/view.ts';
@@ -14,8 +15,9 @@ import { releasesThatFit } from './release.ts';
 
 /** Each trial generates and compares the whole node. */
 const MOST_SERVICES_TO_TRY = 500;
-/** A gate is taken to be set only when that explains all of some Service's rules. */
-const GATE_COST = 0.5;
+const MOST_ADDRESSES_TO_TRY = 4;
+/** A gate or an address is taken to be set only when that explains all of some Service's rules. */
+const SETTING_COST = 0.5;
 
 interface Evidence {
   cluster: ClusterView;
@@ -52,7 +54,7 @@ function withBestGates(evidence: Evidence, start: ProxyProfile): Fit {
   const gates = start.configSource === 'inferred' ? GATES.filter(({ from, to }) => from <= minor && minor <= to) : [];
   for (const { name, switches } of gates) {
     const on = !behaviourOf(start.release)[switches];
-    const price = spent + GATE_COST;
+    const price = spent + SETTING_COST;
     // Rules that missed a change look just as if its feature were off, and a silent kube-proxy misses changes.
     if (best.cost <= price || (!on && isSilent(evidence.state))) continue;
     const { config } = best.profile;
@@ -61,6 +63,20 @@ function withBestGates(evidence: Evidence, start: ProxyProfile): Fit {
     if (cost < best.cost) [best, spent] = [{ profile, cost }, price];
   }
   return best;
+}
+
+/** kube-proxy's own address shows only in whether a load balancer's source ranges admit the node. */
+function withBestBindAddress(evidence: Evidence, start: Fit): Fit {
+  const { profile } = start;
+  const hasRanges = evidence.cluster.objects.Service.some(({ spec }) => spec?.loadBalancerSourceRanges?.length);
+  if (profile.configSource !== 'inferred' || start.cost <= SETTING_COST || !hasRanges) return start;
+  const spent = start.cost - unexplained(evidence, profile) + SETTING_COST;
+  return evidence.state.rules.addresses
+    .filter(({ ip, device }) => device !== 'kube-ipvs0' && !isLoopback(ip) && !isLinkLocalV6(ip))
+    .slice(0, MOST_ADDRESSES_TO_TRY)
+    .map(({ ip }) => ({ ...profile, config: { ...profile.config, bindAddress: ip } }))
+    .map((bound) => ({ profile: bound, cost: unexplained(evidence, bound) + spent }))
+    .reduce((best, fit) => (fit.cost < best.cost ? fit : best), start);
 }
 
 /** `stated` holds what is known. Its release and configuration are replaced where their source is `inferred`. */
@@ -90,5 +106,5 @@ export function inferProfile(
     if (fit.cost < best.cost) best = fit;
     if (best.cost === 0) break;
   }
-  return best.profile;
+  return withBestBindAddress(evidence, best).profile;
 }

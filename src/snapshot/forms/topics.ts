@@ -173,6 +173,7 @@ function textAdder(field: 'metrics' | 'proxyLog' | 'previousProxyLog' | 'hostnam
   return (state, sections) => {
     const lines = sections.flatMap((section) => (section.form === 'log' ? section.lines.map(logLine) : section.lines));
     if (lines.length > 0) state[field] = field === 'hostname' ? lines[0] : `${lines.join('\n')}\n`;
+    else if (field === 'metrics') state.metrics ??= '';
     return gapIfEmpty(lines.length, sections);
   };
 }
