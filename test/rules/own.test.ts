@@ -138,3 +138,28 @@ describe('rules of a deleted Service', () => {
     expect((await check('shop/web')).all).toEqual([]);
   });
 });
+
+describe('virtual servers that no Service has', () => {
+  const withServer = (address) =>
+    sample(3, {
+      'ipvsadm-save': (old) => `${old}-A -t ${address} -s rr\n-a -t ${address} -r 198.18.0.1:6443 -m -w 1\n`,
+    });
+
+  it.each([
+    ['198.18.0.100:6443', 'info rules-differ'],
+    ['198.18.0.13:8443', 'info rules-differ'],
+    ['198.18.0.13:30099', 'error rules-left-over'],
+    ['10.96.0.99:80', 'error rules-left-over'],
+    ['192.0.2.53:80', 'error rules-left-over shop/dns'],
+  ])('%s gives %s', async (address, verdict) => {
+    expect((await checkRules(withServer(address))).all).toEqual([verdict]);
+  });
+
+  it('are noted when IPVS mode left them under another mode', async () => {
+    const source = sample(2, {
+      'ipvsadm-save': '-A -t 10.96.0.81:80 -s rr\n-a -t 10.96.0.81:80 -r 10.244.1.99:8080 -m -w 1\n',
+      'ip-address': (old) => `${old}3: kube-ipvs0    inet 10.96.0.81/32 scope global kube-ipvs0\n`,
+    });
+    expect((await checkRules(source)).all).toEqual(['info rules-two-sets']);
+  });
+});

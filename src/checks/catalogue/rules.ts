@@ -93,7 +93,7 @@ export const RULES_CODES = {
     severity: 'Always an error.',
     causes: OUT_OF_STEP,
     fixes: RESTART,
-    quiet: `${LAG} Chains that nothing jumps to. Virtual servers inside \`ipvs.excludeCIDRs\`.`,
+    quiet: `${LAG} Chains that nothing jumps to. Virtual servers inside \`ipvs.excludeCIDRs\`, or with an address and port that kube-proxy would not have used.`,
   },
   'rules-flushed': {
     title: "kube-proxy's rules were flushed or are not hooked in",

@@ -24,7 +24,7 @@ const ownersOf = memoize((services: Service[]): Map<string, Service> => {
 });
 
 /** Before ServiceCIDR objects the API does not tell the range, but it holds at least what spans all cluster IPs. */
-function serviceRanges({ objects }: ClusterView): Cidr[] {
+export function serviceRanges({ objects }: ClusterView): Cidr[] {
   const stated = objects.ServiceCIDR.flatMap(({ spec }) => spec?.cidrs ?? []).flatMap((text) => parseCidr(text) ?? []);
   if (stated.length > 0) return stated;
   return FAMILIES.flatMap((family) => {

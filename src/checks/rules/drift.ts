@@ -18,6 +18,7 @@ import {
   neighbourhoodOf,
 } from './clients.ts';
 import { type Effect, effectOn, isMild } from './effect.ts';
+import { isForeignServer } from './foreign-server.ts';
 import { likenessOf, singlesOut, WALKED_ONE_BY_ONE } from './likeness.ts';
 import type { Site } from './site.ts';
 
@@ -122,6 +123,7 @@ function leftOverDrifts(
     const [port] = own.flatMap(({ owners }) => owners);
     if (!(port && scope.includes(port.service, port)) && !scope.includesAddress(door.ip, door.port, door.protocol))
       return [];
+    if (own.every(({ tool }) => tool === 'ipvs') && !port && isForeignServer(site, door)) return [];
     const effect = worstEffect(site, undefined, [door], [() => clientsOf(site, door, undefined)]);
     // Where nothing is forwarded either way, how an unused address refuses does not matter.
     const matters = effect && (effect.kind !== 'not-refused' || effect.actual?.verdict === 'forward');

@@ -10,7 +10,7 @@ import { checkForeignRules } from './foreign.ts';
 import { duplicateHostPorts } from './host-ports.ts';
 import { driftObservations, idleObservations } from './own.ts';
 import { withoutReleaseDifferences } from './releases.ts';
-import { idleSecondSets, leftAfterReplacement } from './second-set.ts';
+import { idleSecondSets, idleVirtualServers, leftAfterReplacement } from './second-set.ts';
 import { siteOf } from './site.ts';
 
 function undecidedGap({ effect }: Drift): Gap {
@@ -45,7 +45,7 @@ function run(context: NodeContext): CheckResult {
       ...foreign.observations,
       ...unreadNote(site),
       ...(scope.everything ? duplicateHostPorts(site) : []),
-      ...(scope.everything && !hasSecondSet ? idleSecondSets(site) : []),
+      ...(scope.everything && !hasSecondSet ? [...idleSecondSets(site), ...idleVirtualServers(site)] : []),
     ],
     gap: site.expectation.gap ?? cutDump(site) ?? (undecided && undecidedGap(undecided)) ?? foreign.gap,
   };

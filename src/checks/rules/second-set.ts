@@ -1,4 +1,5 @@
 // Rules that a kube-proxy wrote and none maintains.
+import { formatSocket } from '../../net/socket.ts';
 import { describeLocation } from '../../walk/describe.ts';
 import { type Location, stepsOf } from '../../walk/types.ts';
 import type { Observation, Step } from '../types.ts';
@@ -41,6 +42,24 @@ export function idleSecondSets({ whole }: Site): Observation[] {
       next: cleanupSteps(location),
     };
   });
+}
+
+/** The same for IPVS mode's servers, which a packet never reaches once another mode has translated it. */
+export function idleVirtualServers({ expectation, rules }: Site): Observation[] {
+  const bound = new Set(rules.addresses.flatMap(({ ip, device }) => (device === 'kube-ipvs0' ? ip : [])));
+  const server = expectation.mode === 'ipvs' ? undefined : rules.virtualServers.find(({ ip }) => bound.has(ip));
+  if (!server) return [];
+  return [
+    {
+      code: 'rules-two-sets',
+      severity: 'info',
+      cause: 'ipvs',
+      services: [],
+      summary: 'A second set of kube-proxy rules is loaded, in ipvs, but takes no traffic of the Services checked',
+      evidence: [`virtual server ${formatSocket(server)} has its address on kube-ipvs0`],
+      next: [{ why: 'See the virtual servers that are left', changes: false, run: 'node', args: ['ipvsadm', '-Ln'] }],
+    },
+  ];
 }
 
 /** A replacement usually sees a packet before these rules do, so that they may or may not be in its way. */
