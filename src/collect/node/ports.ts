@@ -72,10 +72,10 @@ class Prober {
     this.forwardedPorts = ports;
     const started = Date.now();
     this.first = this.open(ports);
-    // Setting it up takes several round trips, so this allows for a slow link.
-    this.first
-      .then(() => (this.patienceMs = Math.max(SHORTEST_PATIENCE_MS, 1.5 * (Date.now() - started))))
-      .catch(() => {});
+    // Setting it up takes several round trips, which shows a slow link. Listing the listeners shows a slow node.
+    for (const step of [this.first, visit.listeners]) {
+      step.then(() => (this.patienceMs = Math.max(SHORTEST_PATIENCE_MS, 1.5 * (Date.now() - started)))).catch(() => {});
+    }
   }
 
   async ask(questions: Question[], listening: Map<number, boolean> | undefined): Promise<Answer[]> {
