@@ -110,7 +110,9 @@ describeCluster('diagnose, on two nodes with real pods', () => {
 
       const replay = await runProgram(['diagnose', '--from', `${folder}/saved.tar.gz`, '-o', 'json']);
       expect(replay.exitCode).toBe(1);
-      expect(comparable(replay.stdout)).toBe(comparable(JSON.stringify(live.report, null, 2)));
+      // A replay does not suggest capturing, and its commands name the archive.
+      const withoutCommands = (report) => ({ ...report, findings: report.findings.map(({ next, ...rest }) => rest) });
+      expect(withoutCommands(JSON.parse(replay.stdout))).toEqual(withoutCommands(live.report));
     });
     expectHealthy(await diagnose());
   });
