@@ -170,7 +170,7 @@ export function deleteFlows(targets: string[], flags: Flags, io: Io): Promise<Re
     const affected = new Map(plans.filter(({ flows }) => flows.length > 0).map((plan) => [plan.node, plan]));
     const total = plans.reduce((sum, { flows }) => sum + flows.length, 0);
     const what = `${counted(total, 'flow')} on ${counted(affected.size, 'node')}`;
-    if (total === 0) say(['No flow to delete was found.']);
+    if (total === 0) say(['No flow to delete was found in what could be read.']);
     else if (flags.dryRun) say([`Would delete ${what}. Nothing was changed.`]);
     else if (flags.yes || (await agrees(`Delete ${what}?`, io))) {
       const nodes = [...affected.keys()];

@@ -1,5 +1,6 @@
 import { Command, Option } from 'commander';
 import { DoctorError } from '../errors.ts';
+import type { Report } from '../report/types.ts';
 import { diagnose, needsNodes } from '../run/diagnose.ts';
 import { codeFilter } from '../run/filter.ts';
 import { addBaselineFlags, type BaselineFlags, openBaselines } from './baseline.ts';
@@ -13,25 +14,16 @@ import { addWatchFlags, type WatchFlags, watchFindings } from './watch.ts';
 type DiagnoseFlags = EvidenceFlags & ReportFlags & WatchFlags & BaselineFlags & SaveFlags & { save?: string };
 
 export const diagnoseCommand: Subcommand<DiagnoseFlags> = {
-  define: () =>
-    addEvidenceFlags(
-      addBaselineFlags(
-        addWatchFlags(
-          addReportFlags(
-            addSaveFlags(
-              new Command('diagnose')
-                .description('Run every check, and say what is wrong and why')
-                .argument(...TARGETS)
-                .addOption(
-                  new Option('--save <path>', 'also keep the evidence, in a new folder or a .tar.gz').conflicts(
-                    'watch',
-                  ),
-                ),
-            ),
-          ),
-        ),
-      ),
-    ),
+  define() {
+    const command = new Command('diagnose')
+      .description('Run every check, and say what is wrong and why')
+      .argument(...TARGETS)
+      .addOption(
+        new Option('--save <path>', 'also keep the evidence, in a new folder or a .tar.gz').conflicts('watch'),
+      );
+    for (const add of [addSaveFlags, addReportFlags, addWatchFlags, addBaselineFlags, addEvidenceFlags]) add(command);
+    return command;
+  },
   examples: [
     ['diagnose', 'Check every Service on every node'],
     ['diagnose kube-system/kube-dns --client shop/web-0', 'Check DNS from the node of a pod that complains'],
@@ -49,9 +41,13 @@ export const diagnoseCommand: Subcommand<DiagnoseFlags> = {
     if (flags.interval) throw new DoctorError('usage', '--interval needs --watch');
     const request = { targets, flags, io, apiOnly };
     const judging = judgingOptions(flags);
+    // A full disk must not cost a person the diagnosis. A script gets the error alone, as one document.
+    const showUnsaved = (report: Report): void => {
+      if (flags.output === 'text' || flags.output === 'wide') printReport(report, flags, io);
+    };
     const report = await (flags.save === undefined
       ? withEvidence(request, ({ source, options }) => diagnose(source, { ...options, ...judging }))
-      : diagnoseAndSave(request, flags.save, flags, judging));
+      : diagnoseAndSave(request, flags.save, flags, judging, showUnsaved));
     return printReport(await baselines.conclude(report), flags, io);
   },
 };

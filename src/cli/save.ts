@@ -4,9 +4,8 @@ import { plainText } from '../report/terminal.ts';
 import type { Report } from '../report/types.ts';
 import { diagnose } from '../run/diagnose.ts';
 import type { RunOptions } from '../run/types.ts';
-import type { Source } from '../snapshot/types.ts';
 import { listed, sortedUnique } from '../util.ts';
-import { type EvidenceRequest, withEvidence } from './evidence.ts';
+import { type Evidence, type EvidenceRequest, withEvidence } from './evidence.ts';
 
 export interface SaveFlags {
   force?: boolean;
@@ -44,6 +43,7 @@ export async function diagnoseAndSave(
   path: string,
   flags: SaveFlags,
   judging: RunOptions = {},
+  onUnsaved?: (report: Report) => void,
 ): Promise<Report> {
   const { force = false, redact } = flags;
   const { checkDestination } = await import('../snapshot/capture/destination.ts');
@@ -51,12 +51,16 @@ export async function diagnoseAndSave(
   // Before any pod is started.
   checkDestination(path, force);
   const redactor = redact ? (await import('../redact/index.ts')).redactorOf : undefined;
-  const record = async (source: Source, options: RunOptions): Promise<Report> => {
+  const record = async ({ source, stopProgress }: Evidence, options: RunOptions): Promise<Report> => {
     const capture = await startCapture(source, path, { force, redact: redactor });
     try {
       const report = await diagnose(capture.source, options);
       request.io.signal.throwIfAborted();
-      await capture.commit();
+      await capture.commit().catch((error: unknown) => {
+        stopProgress();
+        onUnsaved?.(report);
+        throw error;
+      });
       return report;
     } finally {
       await capture.discard();
@@ -64,7 +68,7 @@ export async function diagnoseAndSave(
   };
   const { report, options } = await withEvidence(request, async (evidence) => {
     const options = { ...evidence.options, ...judging };
-    return { report: await record(evidence.source, options), options };
+    return { report: await record(evidence, options), options };
   });
   const changed = redact ? await changedByRedaction(path, report, options) : [];
   if (changed.length > 0) {

@@ -1,10 +1,11 @@
 import { existsSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { execa } from 'execa';
 import { describe, expect, it } from 'vitest';
 import { startCapture } from '../../src/snapshot/capture/index.ts';
 import { loadEvidence } from '../../src/snapshot/load/index.ts';
 import { parseReading } from '../../src/snapshot/reading.ts';
-import { fixture, runJson } from '../support/cli.ts';
+import { fixture, PROGRAM, runJson } from '../support/cli.ts';
 import { filesIn, folderWith, form, reportOf, verdictOf } from './support.ts';
 
 const FROZEN = fixture('samples/frozen');
@@ -176,4 +177,15 @@ describe('format version 1', () => {
   it('does not merge two captures', async () => {
     await expect(loadEvidence([VERSION_1, edited('manifest.json', String)])).rejects.toThrow('two captures');
   });
+});
+
+it('still prints the report when the capture cannot be written', async () => {
+  const path = join(folderWith({}), 'out.tar.gz');
+  // The limit on file size stands for a full disk: objects alone need no scratch space, so it bites at the end.
+  const script = 'ulimit -f 1; exec "$0" diagnose --from "$1" --save "$2"';
+  const args = ['-c', script, PROGRAM, `${FROZEN}/cluster`, path];
+  const { exitCode, stdout, stderr } = await execa('bash', args, { reject: false });
+  expect([exitCode, existsSync(path)]).toEqual([2, false]);
+  expect(stdout).toContain('shop/cart has no usable endpoint');
+  expect(stderr).toContain(`Cannot write ${path}`);
 });
