@@ -48,18 +48,14 @@ export function expectationOf({ cluster, state, profile }: ExpectationContext): 
 }
 
 /**
- * The rules for the newest state of some ports, with no comparison and no allowance for lag. `portable` leaves out
+ * The rules for the newest state of some ports, with no comparison and no allowance for lag. It leaves out
  * nfacct counters, which load only where kube-proxy has made them.
  */
-export function expectedRules(
-  context: ExpectationContext,
-  wanted: (port: ProxiedPort) => boolean,
-  portable = false,
-): Ruleset {
+export function expectedRules(context: ExpectationContext, wanted: (port: ProxiedPort) => boolean): Ruleset {
   const rulesets = sitesOf(context, backendsInUse(context.state.rules)[0]).map((site) => {
     const settings = settingsOf(site);
     const routes = site.ports.filter(wanted).map((port) => routeOf(port, settings));
-    return RENDERERS[site.mode](routes, portable ? { ...settings, nfacct: false } : settings);
+    return RENDERERS[site.mode](routes, { ...settings, nfacct: false });
   });
   return mergeRulesets(rulesets);
 }
