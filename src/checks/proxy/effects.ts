@@ -30,7 +30,7 @@ export function logSteps({ profile: { pod } }: NodeContext, ...flags: string[]):
   return [{ why: "Read kube-proxy's log", changes: false, run: 'kubectl', args }];
 }
 
-export const CAPTURE_STEP: Step = {
+const CAPTURE_STEP: Step = {
   why: 'Keep the evidence, which a restart destroys',
   changes: false,
   run: 'plugin',
@@ -61,6 +61,13 @@ export function restartSteps({ profile: { pod }, cluster, state }: NodeContext, 
   if (pod || nodeArgs === undefined) return [];
   const unit = K3S_UNITS[nodeArgs.startsWith('["server"') ? 'server' : 'agent'];
   return [{ why, changes: true, run: 'node', args: ['systemctl', 'restart', unit] }];
+}
+
+/** Where it is not known how to restart kube-proxy, the user is told to, and shown what that would repair. */
+export function unstickSteps(context: NodeContext): Step[] {
+  const restart = restartSteps(context, "Restart this node's kube-proxy");
+  const byHand = { ...DIFF_STEP, why: 'See which rules are behind, then restart kube-proxy on the node' };
+  return [CAPTURE_STEP, ...(restart.length > 0 ? restart : [byHand])];
 }
 
 /** Opens whatever holds kube-proxy's settings, when that is in the API. */

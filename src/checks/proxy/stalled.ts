@@ -5,14 +5,13 @@ import { answers, hangs } from '../../proxy/signs.ts';
 import { MOST_SYNC_ALLOWANCE_MS, proxyTimings } from '../../proxy/timing.ts';
 import type { NodeContext, Observation } from '../types.ts';
 import { backlogsOf, unhealthyAnswer } from './backlog.ts';
-import { CAPTURE_STEP, DIFF_STEP, harmOf, podText, restartSteps, secondsText, wrongRules } from './effects.ts';
+import { DIFF_STEP, harmOf, podText, secondsText, unstickSteps, wrongRules } from './effects.ts';
 
 /** The first syncs write everything, and say little about the rest. */
 const SYNCS_OF_A_HABIT = 10;
 
 function hung(context: NodeContext, cause: string, summary: string, evidence: string[]): Observation {
-  const next = [CAPTURE_STEP, ...restartSteps(context, "Restart this node's kube-proxy")];
-  return { code: 'proxy-hung', ...harmOf(context), cause, summary, evidence, next };
+  return { code: 'proxy-hung', ...harmOf(context), cause, summary, evidence, next: unstickSteps(context) };
 }
 
 export function unresponsive(context: NodeContext): Observation | undefined {

@@ -6,7 +6,7 @@ import { servicePortsOf } from '../../routes/ports.ts';
 import type { NodeState } from '../../snapshot/types.ts';
 import type { ServiceState } from '../../snapshot/view.ts';
 import type { NodeContext, Observation, Step } from '../types.ts';
-import { CAPTURE_STEP, DIFF_STEP, harmOf, logSteps, restartSteps } from './effects.ts';
+import { DIFF_STEP, harmOf, logSteps, restartSteps, unstickSteps } from './effects.ts';
 
 /** Between the control plane's clock and the node's. */
 const CLOCK_SKEW_MS = 1000;
@@ -120,6 +120,6 @@ export function deadWatch(context: NodeContext): Observation | undefined {
     cause: 'dead watch',
     summary: 'kube-proxy looks healthy, but no longer hears of changes from the API server',
     evidence: [unheard],
-    next: [CAPTURE_STEP, ...restartSteps(context, "Restart this node's kube-proxy")],
+    next: unstickSteps(context),
   };
 }
