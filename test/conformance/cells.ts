@@ -59,7 +59,8 @@ function settings({ mode, version }: Cell, node: number) {
       ['127.0.0.0/8', '192.168.77.0/24', '::1/128', 'fd00:77::/64'],
       ['0.0.0.0/0'],
       ['0.0.0.0/0', '::/0'],
-      ['172.31.0.0/16', '10.96.0.0/31', 'fd00:70::/28'],
+      // When no address is selected, 1.22 leaves out the endpoints of every port that has a node port.
+      minor > 22 ? ['172.31.0.0/16', '10.96.0.0/31', 'fd00:70::/28'] : [],
       minor >= 31 ? ['primary'] : [],
     ),
     scheduler: fc.constantFrom('', 'rr', 'wrr', 'lc', 'sh', minor >= 27 ? 'mh' : 'lc'),
