@@ -97,7 +97,10 @@ function pressInCell(state: UiState, tab: Tab, key: Key, { pageRows, lastScroll 
   const turn = name === 'tab' ? (key.shift ? -1 : 1) : Math.sign(columnsMoved(name));
   const next = TABS[Number(name) - 1] ?? TABS.at((TABS.indexOf(tab) + turn) % TABS.length);
   if (next !== tab) return { ...state, tab: next, scroll: 0 };
-  return { ...state, scroll: clamp(Math.min(state.scroll, lastScroll) + rowsMoved(name, pageRows), lastScroll) };
+  const moved = rowsMoved(name, pageRows);
+  // The end stays in view when a resize or a refresh moves it.
+  if (moved === Infinity) return { ...state, scroll: moved };
+  return { ...state, scroll: clamp(Math.min(state.scroll, lastScroll) + moved, lastScroll) };
 }
 
 function pressInGrid(state: UiState, key: Key, { grid, pageRows }: Surface): UiState | 'quit' {
