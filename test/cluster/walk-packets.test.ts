@@ -39,35 +39,36 @@ describeCluster('real packets go where trace says', () => {
       expect(Math.min(tally.forward, tally.masquerade, tally.reject + tally.drop)).toBeGreaterThan(0);
     });
 
-    it.runIf(mode === 'ipvs')('and faults in IPVS state are found', async () => {
-      const dump = (await lab.on(n, 'ipvsadm', ['-Sn'])).stdout;
-      const plain = services.flatMap(({ doors: [door], affinity, objects: [{ metadata }] }) => {
-        const server = `-${door.protocol[0].toLowerCase()} ${door.ip}:${door.port}`;
-        const real = new RegExp(`^-a ${server} -r (\\S+)`, 'm').exec(dump)?.[1];
-        return real && !affinity ? [{ ...door, server, real, name: `default/${metadata.name}` }] : [];
-      });
-      const [weightless, unbound, unmarked, rescheduled] = plain;
-      const member = `KUBE-CLUSTER-IP ${unmarked.ip},${unmarked.protocol.toLowerCase()}:${unmarked.port}`;
-      await lab.sh(
-        n,
-        `ipvsadm -e ${weightless.server} -r ${weightless.real} -m -w 0
+    if (mode === 'ipvs')
+      it('and faults in IPVS state are found', async () => {
+        const dump = (await lab.on(n, 'ipvsadm', ['-Sn'])).stdout;
+        const plain = services.flatMap(({ doors: [door], affinity, objects: [{ metadata }] }) => {
+          const server = `-${door.protocol[0].toLowerCase()} ${door.ip}:${door.port}`;
+          const real = new RegExp(`^-a ${server} -r (\\S+)`, 'm').exec(dump)?.[1];
+          return real && !affinity ? [{ ...door, server, real, name: `default/${metadata.name}` }] : [];
+        });
+        const [weightless, unbound, unmarked, rescheduled] = plain;
+        const member = `KUBE-CLUSTER-IP ${unmarked.ip},${unmarked.protocol.toLowerCase()}:${unmarked.port}`;
+        await lab.sh(
+          n,
+          `ipvsadm -e ${weightless.server} -r ${weightless.real} -m -w 0
         ip address del ${unbound.ip}/32 dev kube-ipvs0
         ipset del ${member}
         ipvsadm -E ${rescheduled.server} -s lc`,
-      );
-      const { all, findings } = await checkRules(await saved(lab, n));
-      expect(all).toEqual([
-        `error rules-ipvs-zero-weight ${weightless.name}`,
-        `error rules-missing ${[unbound.name, unmarked.name].sort()}`,
-        `info rules-ipvs-scheduler ${rescheduled.name}`,
-      ]);
-      const fix = findings.find(({ code }) => code === 'rules-ipvs-zero-weight').next.find(({ changes }) => changes);
-      await lab.sh(
-        n,
-        `${fix.command}; ip address add ${unbound.ip}/32 dev kube-ipvs0; ipset add ${member}; ipvsadm -E ${rescheduled.server} -s rr`,
-      );
-      expect((await checkRules(await saved(lab, n))).all).toEqual([]);
-    });
+        );
+        const { all, findings } = await checkRules(await saved(lab, n));
+        expect(all).toEqual([
+          `error rules-ipvs-zero-weight ${weightless.name}`,
+          `error rules-missing ${[unbound.name, unmarked.name].sort()}`,
+          `info rules-ipvs-scheduler ${rescheduled.name}`,
+        ]);
+        const fix = findings.find(({ code }) => code === 'rules-ipvs-zero-weight').next.find(({ changes }) => changes);
+        await lab.sh(
+          n,
+          `${fix.command}; ip address add ${unbound.ip}/32 dev kube-ipvs0; ipset add ${member}; ipvsadm -E ${rescheduled.server} -s rr`,
+        );
+        expect((await checkRules(await saved(lab, n))).all).toEqual([]);
+      });
 
     it("under others' random rules too", async () => {
       const doors = services.flatMap((service) => service.doors);

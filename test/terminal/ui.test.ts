@@ -54,7 +54,8 @@ describe.skipIf(lacks('tmux'))('the installed executable, in tmux', () => {
     await terminal.keys('4');
     await terminal.shows(/→ forward 50%/);
     await terminal.keys('Escape');
-    await terminal.shows('SERVICE');
+    // A key that follows Escape at once is read as Alt with that key, and the trace has KUBE-SERVICES in it.
+    await terminal.shows(/^ +SERVICE +API/m);
     await terminal.keys('q');
     await expectRestored(terminal, 0);
   });
