@@ -6,7 +6,7 @@ const ENDPOINTS_EACH = 10;
 
 function onControlHost(lab: Lab, argv: string[]): Job {
   const env = { KUBECONFIG: lab.kubeconfig, PATH: `${BIN}:${process.env.PATH}` };
-  return { argv: ['nsenter', `--net=/run/netns/${lab.name}-cp`, ...argv], env };
+  return { argv: ['nsenter', `--net=/run/netns/${lab.netns('cp')}`, ...argv], env };
 }
 
 async function withLab<Result>(use: (lab: Lab) => Promise<Result>): Promise<Result> {
