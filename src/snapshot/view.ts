@@ -136,8 +136,10 @@ export function viewOf(record: ClusterRecord, span: { from?: number; to?: number
   };
 }
 
+const setOf = memoize((keys: string[]) => new Set(keys));
+
 /** Whether the record would hold this Service if it existed. */
 export function coversService({ only }: Pick<ClusterView, 'only'>, key: string): boolean {
-  if (only?.services) return only.services.includes(key);
+  if (only?.services) return setOf(only.services).has(key);
   return only?.namespaces?.includes(key.slice(0, key.indexOf('/'))) ?? true;
 }

@@ -105,7 +105,15 @@ describe("kubectl's output", () => {
     );
     const report = await reportOf([folderWith({ shop }), `${FROZEN}/nodes`]);
     expect(verdictOf(report)).toEqual(verdictOf(await reportOf([FROZEN])));
-    expect(report.notes.join()).toContain('only namespace shop');
+    expect(report.notes.join()).toContain('only shop/cart, shop/dns and shop/web');
+  });
+
+  it('does not take Services that a list of names left out for deleted ones', async () => {
+    const named = json(
+      listOf(list.items.filter(({ kind, metadata }) => kind === 'Node' || /^web/.test(metadata.name))),
+    );
+    const report = await reportOf([folderWith({ named }), `${FROZEN}/nodes`]);
+    expect(report.findings).toEqual([]);
   });
 
   it('does not take one page of a list for all of it, but takes an empty list by its name', async () => {

@@ -159,7 +159,8 @@ function coveredPart(
     sortedUnique(objects.map(({ metadata }) => metadata.namespace ?? ''));
   if (services.length === 0) return undefined;
   if (!services.some((service) => objectKey(service) === API_SERVICE) || (!wereListed && services.length === 1)) {
-    return wereListed ? { namespaces: namespacesOf(services) } : { services: services.map(objectKey) };
+    // Names and selectors give a list too, so it need not be the whole of its namespaces.
+    return { services: services.map(objectKey).sort() };
   }
   const ofSlices = namespacesOf(slices);
   const lacksOthers = ofSlices.length === 1 && !slices.some((slice) => serviceKeyOfSlice(slice) === API_SERVICE);
