@@ -263,6 +263,28 @@ describeCluster('the API objects', () => {
     await eventually(async () => (await lab.send(2, `${clusterIP}:80`)).server === 'good');
   });
 
+  it('finds hints that starve a zone, and not those that are even', async () => {
+    const hinted = (path, zones) => [
+      service(path),
+      endpointSlice(
+        path,
+        zones.map((zone, at) => ({
+          address: `10.244.${zone}.${210 + at}`,
+          hints: { forZones: [{ name: `zone-${zone}` }] },
+        })),
+      ),
+    ];
+    await lab.apply([
+      namespace('hints'),
+      ...hinted('hints/starved', [1, 2, 2, 2, 2, 2]),
+      ...hinted('hints/even', [1, 1, 2, 2]),
+    ]);
+    const { report } = await lab.pluginJson(['endpoints', '-n', 'hints']);
+    expect(codesOf(report, 'hints/starved')).toEqual(['warning endpoints-zone-starved']);
+    expect(codesOf(report, 'hints/even')).toEqual([]);
+    await lab.delete([service('hints/starved'), service('hints/even')]);
+  });
+
   it('finds health check ports that are closed, wrong or left open', async () => {
     const balancer = (name, healthCheckNodePort, spec = {}) =>
       withIngress(

@@ -9,6 +9,7 @@ import {
   service,
   udpClientCommand,
 } from '../harness/index.ts';
+import { runJson } from '../support/cli.ts';
 import { blamed, errorsOf, expectHealthy } from '../support/findings.ts';
 
 const NODE_PORT = 30053;
@@ -60,5 +61,24 @@ describeCluster('diagnose, through a debug pod on a kernel with IPVS', () => {
     expect(errorsOf(report, 'conntrack-ipvs-pinned')).toMatchObject([
       { services: ['default/dns'], nodes: ['node-1'], summary: expect.stringContaining(`${backend}:5353`) },
     ]);
+  });
+
+  // The limit belongs to the whole kernel, so only a virtual machine's may be changed.
+  it('finds a conntrack table that is nearly full, until the suggested fix', { timeout: SLOW }, async () => {
+    const findings = async () => {
+      const folder = await lab.scratch();
+      await lab.snapshot(folder, [1]);
+      return (await runJson(['conntrack', '--from', folder, '--only', 'conntrack-table-full'])).report.findings;
+    };
+    await lab.on(1, 'bash', [
+      '-ec',
+      `sysctl -qw net.netfilter.nf_conntrack_udp_timeout=600
+      for port in {1..500}; do echo >/dev/udp/${nodeAddress(2)}/$port; done
+      sysctl -qw net.netfilter.nf_conntrack_max=$(($(sysctl -n net.netfilter.nf_conntrack_count) * 10 / 9))`,
+    ]);
+    const [finding] = await findings();
+    expect(finding).toMatchObject({ severity: 'warning', nodes: ['node-1'] });
+    await lab.sh(1, finding.next[0].command);
+    expect(await findings()).toEqual([]);
   });
 });

@@ -1,5 +1,5 @@
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
-import { rm, writeFile } from 'node:fs/promises';
+import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { writeFile } from 'node:fs/promises';
 import type { KubeObject } from './api.ts';
 import { GO_SETTINGS } from './control-plane.ts';
 import { type Backend, CONTROL_VERSION, installRelease, pathWithBackend } from './install.ts';
@@ -76,10 +76,11 @@ export async function checkServiceLimit(lab: Lab, added: KubeObject[], proxies: 
 
 export async function recordProxy(lab: Lab, n: number, settings: ProxySettings): Promise<void> {
   await checkServiceLimit(lab, [], [settings]);
-  await writeFile(settingsFile(lab, n), JSON.stringify(settings));
+  // In one step, as is the removal: proxies start side by side, and each reads the others' files.
+  writeFileSync(settingsFile(lab, n), JSON.stringify(settings));
 }
 
-export const forgetProxy = (lab: Lab, n: number): Promise<void> => rm(settingsFile(lab, n), { force: true });
+export const forgetProxy = async (lab: Lab, n: number): Promise<void> => rmSync(settingsFile(lab, n), { force: true });
 
 /** Runs kube-proxy as a plain process, as k3s does, in place of any before it. */
 export async function startProxy(lab: Lab, n: number, options: ProxyOptions): Promise<void> {
