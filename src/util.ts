@@ -42,3 +42,6 @@ export function listed(items: readonly string[], most = 3): string {
   if (items.length > most) return `${items.slice(0, most).join(', ')} and ${items.length - most} more`;
   return items.length > 1 ? `${items.slice(0, -1).join(', ')} and ${items.at(-1)}` : items.join('');
 }
+
+/** For repeated look-ups in a list that does not change. */
+export const setOf = memoize((items: string[]) => new Set(items));

@@ -4,7 +4,7 @@ import { readFile, realpath, rename, rm, stat, writeFile } from 'node:fs/promise
 import { CATALOGUE } from '../checks/catalogue/index.ts';
 import { SEVERITIES } from '../checks/types.ts';
 import { DoctorError, messageOf } from '../errors.ts';
-import { compareText, groupBy, listed, memoize, unique } from '../util.ts';
+import { compareText, groupBy, listed, setOf, unique } from '../util.ts';
 import { BASELINE_FORMAT, type Baseline, type BaselineEntry } from './baseline-format.ts';
 import { renderData } from './data.ts';
 import type { Finding, Report } from './types.ts';
@@ -50,8 +50,6 @@ function endOf({ expires }: BaselineEntry): number {
   if (expires === undefined) return Number.POSITIVE_INFINITY;
   return Date.parse(expires) + (expires.includes('T') ? 0 : DAY_MS);
 }
-
-const setOf = memoize((names: string[]) => new Set(names));
 
 /** A finding with no Services, or no nodes, is looked up by `undefined`. */
 function holds(patterns: string[], name: string | undefined): boolean {

@@ -1,5 +1,5 @@
 // The API's objects during a span of time, rebuilt from a record. Live runs and replays share this, so they agree.
-import { groupBy, memoize, pushTo, unique } from '../util.ts';
+import { groupBy, memoize, pushTo, setOf, unique } from '../util.ts';
 import {
   type EndpointSlice,
   type Node,
@@ -135,8 +135,6 @@ export function viewOf(record: ClusterRecord, span: { from?: number; to?: number
     serverVersion,
   };
 }
-
-const setOf = memoize((keys: string[]) => new Set(keys));
 
 /** Whether the record would hold this Service if it existed. */
 export function coversService({ only }: Pick<ClusterView, 'only'>, key: string): boolean {

@@ -2,6 +2,7 @@
 import { expectationOf } from '../../expect/index.ts';
 import type { Expectation, ExpectationContext } from '../../expect/types.ts';
 import type { IptablesChain, IptablesRules, Ruleset } from '../../kernel/types.ts';
+import { IPVS_DEVICE } from '../../modes/ipvs/index.ts';
 import { type Cidr, canonicalIp, familyOf, parseCidr } from '../../net/address.ts';
 import { memoize } from '../../util.ts';
 import { addressOf, type HostFacts } from '../../walk/host.ts';
@@ -23,8 +24,6 @@ export interface Site {
   /** Everything that the node has. Where the order is not known, others' rules come first. */
   whole: Network;
 }
-
-const IPVS_DEVICE = 'kube-ipvs0';
 
 function editChain(
   rules: Ruleset,
