@@ -10,8 +10,6 @@ import {
   service,
 } from '../harness/index.ts';
 import { type Cell, sampleOptions } from './cells.ts';
-import { LOG_SYNCS, untilIdle } from './idle.ts';
-import { prefillSets } from './prefill.ts';
 import { NAMESPACES, objectsOf, sampleIdentities, sampleShapes, type World } from './services.ts';
 
 export interface Batch {
@@ -20,8 +18,6 @@ export interface Batch {
   cells: Cell[];
   /** The hosts to run them on, as many at once as there are. */
   nodes: number[];
-  /** For IPVS: fills the ipsets beforehand, and waits by kube-proxy's log. */
-  quick?: boolean;
   /** Where to save the evidence of some cells. Its `nodes/` are in the order of the cells. */
   save(cells: Cell[], stage: 'created' | 'changed', nodes: number[]): Promise<void>;
 }
@@ -54,7 +50,7 @@ export async function clearRules(lab: Lab, n: number): Promise<void> {
 export async function replaceProxy(lab: Lab, n: number, options: ProxyOptions): Promise<void> {
   await lab.stopProxy(n);
   await clearRules(lab, n);
-  await lab.startProxy(n, { ...options, flags: options.mode === 'ipvs' ? [LOG_SYNCS] : [], wait: false });
+  await lab.startProxy(n, { ...options, wait: false });
 }
 
 /** So many endpoints that iptables mode leaves out comments. Unready ones count, and cost no rules. */
@@ -68,7 +64,7 @@ function crowd(): KubeObject[] {
 
 const keyOf = ({ kind, metadata }: KubeObject): string => `${kind} ${metadata.namespace}/${metadata.name}`;
 
-export async function runBatch(lab: Lab, { seed, size, cells, nodes, quick, save }: Batch): Promise<void> {
+export async function runBatch(lab: Lab, { seed, size, cells, nodes, save }: Batch): Promise<void> {
   const world: World = { nodes, singleStack: seed % 5 === 4 };
   const identities = sampleIdentities(world, seed, size);
   const current = sampleShapes(world, seed, size).map((shape, index) => objectsOf(identities[index], shape));
@@ -78,22 +74,13 @@ export async function runBatch(lab: Lab, { seed, size, cells, nodes, quick, save
   for (let first = 0; first < cells.length; first += nodes.length) {
     const wave = cells.slice(first, first + nodes.length);
     const hosts = nodes.slice(0, wave.length);
-    const settle = async (cause: () => Promise<unknown>, restarts: boolean): Promise<void> => {
-      if (quick) return untilIdle(lab, hosts, cause, restarts);
-      await cause();
-      await lab.waitForSync(hosts);
-    };
-    if (quick) {
-      const objects = await lab.kubectl(['get', 'nodes,services,endpointslices', '-A', '-o', 'json']);
-      await Promise.all(wave.map(({ version }, at) => prefillSets(lab, hosts[at], version, objects)));
-    }
     const start = (cell: Cell, at: number) => replaceProxy(lab, hosts[at], sampleOptions(cell, hosts[at], seed));
-    await settle(() => Promise.all(wave.map(start)), true);
+    await Promise.all(wave.map(start));
+    await lab.waitForSync(hosts);
     await save(wave, 'created', hosts);
 
     // A share of the Services is deleted, and three times as many take a new shape.
-    const period = cells[0].vm ? 40 : 12;
-    const turn = (index: number): number => (index + first * 3) % period;
+    const turn = (index: number): number => (index + first * 3) % 12;
     const reshaped = sampleShapes(world, seed * 100 + first + 1, size).map((shape, index) =>
       turn(index) > 3 ? current[index] : objectsOf(identities[index], shape),
     );
@@ -106,7 +93,8 @@ export async function runBatch(lab: Lab, { seed, size, cells, nodes, quick, save
     await lab.delete([...current.flat().filter((object) => !kept.has(keyOf(object))), ...leaving]);
     await lab.apply(reshaped.filter((_, index) => turn(index) > 0 && turn(index) <= 3).flat());
     if (leaving.length > 0) crowded = [];
-    await settle(() => Promise.all(paused.map((n) => lab.thawProxy(n))), false);
+    await Promise.all(paused.map((n) => lab.thawProxy(n)));
+    await lab.waitForSync(hosts);
     await save(wave, 'changed', hosts);
 
     await Promise.all(hosts.map((n) => lab.stopProxy(n)));

@@ -1,6 +1,6 @@
 // `npm run conformance`: real kube-proxy programs random Services, and the generator must agree with every rule.
 import { existsSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { availableParallelism, tmpdir } from 'node:os';
 import { Command } from 'commander';
 import { type Lab, startLab } from '../harness/index.ts';
 import { addTestHost, runBatch } from './batch.ts';
@@ -9,7 +9,9 @@ import { faultsOf } from './judge.ts';
 import { saveApart } from './save.ts';
 
 const HOSTS = [1, 2, 3, 4, 5];
-const VMS = [6, 7, 8, 9, 10];
+/** Emulation takes a whole core for each. */
+const VMS = [6, 7, 8, 9, 10].slice(0, availableParallelism());
+const BATCH_SIZE = 100;
 const STAGES = ['created', 'changed'];
 
 const command = new Command('npm run conformance --')
@@ -20,7 +22,7 @@ const command = new Command('npm run conformance --')
     `${tmpdir()}/proxy-doctor-conformance`,
   )
   .option('--seed <number>', 'the seed of the first batch', Number, 1)
-  .option('--batches <number>', 'batches for each cell (default: 10, and 1 in a VM)', Number)
+  .option('--batches <number>', 'batches for each cell (default: 10, and 2 in a VM)', Number)
   .option('--judge-only', 'run nothing, and judge the evidence that is there')
   .parse();
 const flags = command.opts();
@@ -30,9 +32,7 @@ const cells = MATRIX.filter(
 if (cells.length === 0) command.error(`No such cell. There are: ${MATRIX.map(({ name }) => name).join(' ')}`);
 
 const seedsOf = ({ vm }: Cell): number[] =>
-  Array.from({ length: flags.batches ?? (vm ? 1 : 10) }, (_, at) => flags.seed + at);
-// In a VM a sync costs about the same whatever its size, so one large batch is the cheapest.
-const sizeOf = ({ vm }: Cell): number => (vm ? 200 : 100);
+  Array.from({ length: flags.batches ?? (vm ? 2 : 10) }, (_, at) => flags.seed + at);
 const folderOf = ({ name }: Cell, seed: number, stage: string): string => `${flags.dir}/${name}/${seed}-${stage}`;
 const isDone = (cell: Cell, seed: number): boolean => STAGES.every((stage) => existsSync(folderOf(cell, seed, stage)));
 
@@ -54,7 +54,7 @@ async function runMissing(lab: Lab, vm: boolean): Promise<void> {
         `${new Date().toLocaleTimeString('en-GB')} batch ${seed} ${stage}: ${saved.map(({ name }) => name).join(' ')}`,
       );
     };
-    await runBatch(lab, { seed, size: sizeOf(due[0]), cells: due, nodes, quick: vm, save });
+    await runBatch(lab, { seed, size: BATCH_SIZE, cells: due, nodes, save });
   }
 }
 
@@ -77,6 +77,6 @@ for (const cell of cells) {
     if (faults.length > 0) console.error([folder, ...faults.slice(0, 6)].join('\n  '));
     count += faults.length;
   }
-  console.log(`| ${cell.name} | ${seeds.length * sizeOf(cell)} | ${seeds.length * STAGES.length} | ${count} |`);
+  console.log(`| ${cell.name} | ${seeds.length * BATCH_SIZE} | ${seeds.length * STAGES.length} | ${count} |`);
   if (count > 0 || seeds.length < seedsOf(cell).length) process.exitCode = 1;
 }

@@ -4,7 +4,6 @@ import { CLUSTER_CIDR, type KubeObject, type Lab, startLab } from '../harness/in
 import { fixture } from '../support/cli.ts';
 import { addTestHost, replaceProxy } from './batch.ts';
 import { type Cell, EVERY_RELEASE, sampleOptions } from './cells.ts';
-import { untilIdle } from './idle.ts';
 import { saveApart } from './save.ts';
 import { SHOP } from './shop.ts';
 
@@ -36,8 +35,8 @@ async function record(lab: Lab, n: number, queue: Cell[]): Promise<void> {
     const { mode, version } = cell;
     const folder = fixture(`recordings/${cell.name}`);
     const options = version === '1.34.3' ? { mode, version, clusterCidr: CLUSTER_CIDR } : sampleOptions(cell, n, SEED);
-    const start = (): Promise<void> => replaceProxy(lab, n, options);
-    await (cell.vm ? untilIdle(lab, [n], start, true) : start().then(() => lab.waitForSync([n])));
+    await replaceProxy(lab, n, options);
+    await lab.waitForSync([n]);
     await saveApart(lab, [n], [folder]);
     await tidyObjects(folder);
     await tidyNode(lab, `${folder}/nodes/node-${n}`, cell);
@@ -57,7 +56,7 @@ try {
     cells.filter(({ vm }) => !vm),
   );
   const emulated = cells.filter(({ vm }) => vm).reverse();
-  await Promise.all([2, 3, 4, 5].map((n) => record(lab, n, emulated)));
+  await Promise.all([2, 3].map((n) => record(lab, n, emulated)));
 } finally {
   await lab.stop();
 }
