@@ -8,6 +8,10 @@ import type { Lab } from './lab.ts';
 import { connectNode } from './network.ts';
 
 const NINE_P = 'mount -t 9p -o trans=virtio,version=9p2000.L,msize=524288';
+/** Wide vector instructions are slow to emulate, and programs use them wherever they exist. */
+const CPU = 'qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+cx16';
+/** With programs at fixed addresses, QEMU reuses its translations and each starts several times faster. */
+const QUICK_KERNEL = 'norandmaps nokaslr mitigations=off init_on_alloc=0 audit=0 apparmor=0 lsm=capability';
 
 const initScript = (modules: string[]): string => `#!/bin/busybox sh
 ${modules.map((module) => `/bin/busybox insmod /${basename(module)}`).join('\n')}
@@ -52,11 +56,10 @@ export async function addVm(lab: Lab, n: number): Promise<void> {
   const settings = `LAB_HOST=node-${n} LAB_STATE=${lab.dir} LAB_MODULES=${guest}/lib/modules`;
   const mac = `52:54:00:00:00:${n.toString(16).padStart(2, '0')}`;
   const qemu = [
-    ['qemu-system-x86_64', '-accel', 'tcg', '-cpu', 'max', '-m', '2048', '-no-reboot'],
+    ['qemu-system-x86_64', '-accel', 'tcg', '-cpu', CPU, '-m', '2048', '-no-reboot'],
     ['-display', 'none', '-vga', 'none', '-monitor', 'none', '-serial', 'stdio', '-serial', `pipe:${dir}/serial`],
     ['-kernel', `${guest}/vmlinuz`, '-initrd', `${guest}/initrd.cpio`],
-    // With programs at fixed addresses, QEMU reuses its translations and each starts several times faster.
-    ['-append', `console=ttyS0 quiet panic=-1 mitigations=off norandmaps no_timer_check ${settings}`],
+    ['-append', `console=ttyS0 quiet panic=-1 no_timer_check ${QUICK_KERNEL} ${settings}`],
     ['-virtfs', 'local,path=/,mount_tag=root,security_model=none,readonly=on,multidevs=remap'],
     ['-virtfs', `local,path=${lab.dir},mount_tag=state,security_model=none`],
     ['-nic', `tap,ifname=node${n},script=no,downscript=no,model=virtio-net-pci,mac=${mac}`],
