@@ -12,6 +12,7 @@ import { attribute } from './attribute.ts';
 import { unreadParts } from './gaps.ts';
 import { type Fit, fitChanges } from './lag.ts';
 import { orderingOf } from './layout.ts';
+import { withoutOthersBlocks } from './listed.ts';
 import { Owners } from './owners.ts';
 import { sift } from './residue.ts';
 import { settingsOf } from './settings.ts';
@@ -55,7 +56,9 @@ function compare(site: Site, settings: NodeSettings, fits: Map<string, Fit>, rul
     new Map([...sectionsOf(ruleset, family)].filter(([, section]) => isRead(section)));
   const { routes, expected, actual } = rules;
   const owners = new Owners(routes, family);
-  const blocks = compareSections(whole(expected), whole(actual), orderingOf(mode));
+  const [wanted, present] = [whole(expected), whole(actual)];
+  const compared = cluster.only ? withoutOthersBlocks(present, wanted, site, owners) : present;
+  const blocks = compareSections(wanted, compared, orderingOf(mode));
   const differences = sift(attribute(blocks, owners, mode), { site, settings, expected, owners, fits });
   const comparison = { differences, gap: unread[0]?.gap };
   return node ? comparison : withoutHinted(comparison, site);

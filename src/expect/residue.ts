@@ -5,10 +5,10 @@ import type { Ruleset } from '../kernel/types.ts';
 import { RENDERERS } from '../modes/index.ts';
 import type { NodeSettings } from '../modes/types.ts';
 import { cidrContains } from '../net/address.ts';
-import { coversService } from '../snapshot/view.ts';
 import { changeOf } from './attribute.ts';
 import { type Fit, isInFlight, linesOf } from './lag.ts';
-import { holdsPortEntries, isBuiltIn, isDedicated } from './layout.ts';
+import { isBuiltIn } from './layout.ts';
+import { withinListed } from './listed.ts';
 import type { Owners } from './owners.ts';
 import type { Site } from './site.ts';
 import type { Difference, Residue } from './types.ts';
@@ -71,27 +71,13 @@ function residueOf(difference: Difference, around: Circumstances): Residue | und
   return isChanging(difference, around) ? 'in-flight' : undefined;
 }
 
-/** With only some Services listed, what the others call for cannot be told from leftovers. */
-function withinListed(difference: Difference, { cluster, mode }: Site): Difference[] {
-  const { owners, lines } = difference;
-  if (owners.length > 0) return owners.some(({ service }) => coversService(cluster, service)) ? [difference] : [];
-  if (isDedicated(difference)) return [];
-  const mayBeOthers = (text: string): boolean =>
-    holdsPortEntries(difference, mode)
-      ? difference.tool !== 'iptables' || text.includes(' -m ipvs ')
-      : / --match-set /.test(text);
-  const absent = new Set(lines.flatMap(({ sign, text }) => (sign === '-' ? text : [])));
-  const kept = lines.filter(({ sign, text }) => sign !== '+' || absent.has(text) || !mayBeOthers(text));
-  return kept.some(({ sign }) => sign !== ' ') ? [{ ...difference, lines: kept, change: changeOf(kept) }] : [];
-}
-
 export function sift(differences: Difference[], around: Circumstances): Difference[] {
-  const { site } = around;
+  const { site, owners } = around;
   // kube-proxy makes its canaries once, and only watches that of the mangle table.
   const judged = differences.filter(
     ({ name, lines }) => name !== 'KUBE-PROXY-CANARY' || lines.some(({ sign }) => sign === '+'),
   );
-  const listed = site.cluster.only ? judged.flatMap((difference) => withinListed(difference, site)) : judged;
+  const listed = site.cluster.only ? judged.flatMap((difference) => withinListed(difference, site, owners)) : judged;
   const split = listed.flatMap((difference) => (difference.tool === 'ipvs' ? splitDraining(difference) : difference));
   for (const difference of split) difference.residue = residueOf(difference, around);
   return split;

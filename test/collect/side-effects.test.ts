@@ -41,13 +41,15 @@ it.each([
   ['built in', '0 T nf_hook_slow\n0 T nft_do_chain\n'],
   ['perhaps built in, since symbols are hidden', ''],
 ])('reads nftables when it is %s', async (_, symbols) => {
-  expect((await read({ ...modular, '/proc/kallsyms': symbols })).programs).toContain('nft list tables');
+  expect((await read({ ...modular, '/proc/kallsyms': symbols })).programs).toContain('nft list chains');
 });
 
 it("lists kube-proxy's table first, skips what iptables-nft showed, and passes nft no name that is a command", async () => {
   const { programs, evidence } = await read({
     'iptables-nft-save': "# Table `filter' is incompatible, use 'nft' tool.\n*nat\nCOMMIT\n",
-    'nft list tables': 'table ip nat\ntable ip filter\ntable ip x; list ruleset\ntable ip kube-proxy\n',
+    'nft list chains': ['nat', 'filter', 'x; list ruleset', 'kube-proxy']
+      .map((name) => `table ip ${name} {\n\tchain table {\n\t}\n}\n`)
+      .join(''),
   });
   expect(programs.filter((line) => line.startsWith('nft list table '))).toEqual([
     'nft list table ip kube-proxy',

@@ -8,7 +8,7 @@ import { type Command, isMissing, type Outcome, succeeded, type Toolbox } from '
 const NOT_IN_KERNEL = /(Protocol|Address family|Operation) not supported|generation id: Invalid argument/;
 const IPTABLES_TABLES = ['filter', 'nat', 'mangle', 'raw', 'security'];
 /** nft reads its arguments as a script, so a name with any other character could be a command. */
-const PLAIN_TABLE = /^table (\w+) ([A-Za-z_.][\w./-]*)$/;
+const PLAIN_TABLE = /^table (\w+) ([A-Za-z_.][\w./-]*) \{$/;
 
 /** Without `-t`, which would create the table that it names. */
 function saveCommand(kind: EvidenceKind): Command {
@@ -50,14 +50,16 @@ function isMirrored(evidence: Evidence, family: string, name: string): boolean {
 
 /** Table by table, since an old nft can crash on a table that a newer one wrote. */
 async function readNftables(tools: Toolbox, evidence: Evidence): Promise<void> {
-  const list = { argv: ['nft', 'list', 'tables'] };
+  // It names every table too, where `list tables` in nft 1.0.6 first loads all their rules.
+  const list = { argv: ['nft', 'list', 'chains'] };
   const [names] = (await tools.run([list])) as [Outcome];
   if (said(names, NOT_IN_KERNEL)) return evidence.add('nftables', '');
   if (!succeeded(names)) return evidence.take('nftables', list, names);
-  const tables = names.stdout.split('\n').flatMap((line) => {
+  const tables = (names.stdout.match(/^table .*/gm) ?? []).flatMap((line) => {
     const [, family, name] = PLAIN_TABLE.exec(line) ?? [];
     if (family && name) return isMirrored(evidence, family, name) ? [] : [{ family, name }];
-    if (line) evidence.notes.push(`The nftables ${line} was not read, since its name cannot safely be passed to nft.`);
+    const table = line.replace(/ \{$/, '');
+    evidence.notes.push(`The nftables ${table} was not read, since its name cannot safely be passed to nft.`);
     return [];
   });
   tables.sort((left, right) => Number(right.name === 'kube-proxy') - Number(left.name === 'kube-proxy'));
