@@ -8,6 +8,7 @@ import type { RunOptions } from '../run/types.ts';
 import type { Source } from '../snapshot/types.ts';
 import type { EvidenceFlags } from './flags.ts';
 import type { Io } from './io.ts';
+import { collectGarbage } from './memory.ts';
 import { runOptionsOf } from './run-options.ts';
 
 export interface EvidenceRequest {
@@ -87,7 +88,8 @@ export async function withEvidence<Result>(
   try {
     const live = isSaved(flags) ? undefined : await openLive(request, progress?.listener);
     source = live ?? (await openSaved(flags));
-    const options = { ...(await runOptionsOf(targets, flags, live?.context)), onProgress: progress?.listener };
+    const asked = await runOptionsOf(targets, flags, live?.context);
+    const options = { ...asked, onProgress: progress?.listener, collectGarbage };
     // Pods start while the long lists are still arriving.
     if (live && !apiOnly) live.prepare(obviousNodes(await live.nodes(), options));
     return await use({ source, live, options, stopProgress });

@@ -1,5 +1,6 @@
 // The canonical diff. Equal text is the common case, so a rule is parsed only when it has no exact twin.
 import { diffArrays } from 'diff';
+import { isPortChain } from '../modes/names.ts';
 import type { Block, Section } from './sections.ts';
 import type { BlockDifference, DiffLine, Place } from './types.ts';
 
@@ -15,6 +16,7 @@ type Edit = [sign: DiffLine['sign'], rule: string];
 
 /** Past this many edits, finding the shortest diff costs more than it tells. */
 const MOST_EDITS = 400;
+const SHORT_LIST = 16;
 
 function sameText(expected: Rules, actual: Rules): boolean {
   if (expected.length !== actual.length) return false;
@@ -22,10 +24,24 @@ function sameText(expected: Rules, actual: Rules): boolean {
   return true;
 }
 
+/** A set costs more to make than a short list does to search. */
+function membership(rules: Rules): (rule: string) => boolean {
+  if (rules.length <= SHORT_LIST) return (rule) => rules.includes(rule);
+  const set = new Set(rules);
+  return (rule) => set.has(rule);
+}
+
 function keysOf(expected: Rules, actual: Rules, canonical: (rule: string) => string): [Rules, Rules] {
-  const [wanted, found] = [new Set(expected), new Set(actual)];
-  if (expected.every((rule) => found.has(rule)) || actual.every((rule) => wanted.has(rule))) return [expected, actual];
-  const keyOf = (rule: string): string => (wanted.has(rule) && found.has(rule) ? rule : canonical(rule));
+  const [isWanted, isFound] = [membership(expected), membership(actual)];
+  const [absent, unwanted] = [expected.filter((rule) => !isFound(rule)), actual.filter((rule) => !isWanted(rule))];
+  // No other spelling gives a jump to a port's chain a twin that does not name that chain.
+  const mayHaveTwin = (rule: string): boolean => {
+    const target = rule.slice(rule.lastIndexOf(' ') + 1);
+    return !isPortChain(target) || unwanted.some((other) => other.includes(target));
+  };
+  if (absent.length === 0 || unwanted.length === 0) return [expected, actual];
+  if (unwanted.length <= SHORT_LIST && !absent.some(mayHaveTwin)) return [expected, actual];
+  const keyOf = (rule: string): string => (isWanted(rule) && isFound(rule) ? rule : canonical(rule));
   return [expected.map(keyOf), actual.map(keyOf)];
 }
 

@@ -20,6 +20,7 @@ const IN_COMMENT = new RegExp(
   `comment "(?:[\\w ]+ (?:for|to) )?${SERVICE}(?::([a-z0-9-]+))?(?:"| (?:->|cluster|external|loadbalancer|has|health|traffic|will|LB) )`,
 );
 const IN_NFT_NAME = new RegExp(`-[A-Z2-7]{8}-${SERVICE}/(tcp|udp|sctp)/([a-z0-9-]*)`);
+const REFERENCE = /(?: -[jg] | --match-set |\b(?:goto|jump) "?|@)([^\s,"]+)/g;
 const SERVER_PROTOCOLS: Record<string, string> = { '-t': 'tcp', '-u': 'udp', '--sctp-service': 'sctp' };
 
 function destinationOf(ip: string | undefined, protocolName = '', port = ''): Destination | undefined {
@@ -89,8 +90,7 @@ export function cluesOf(place: Place, text: string): Clues {
 
 /** The chains and sets that a line leads to or consults. */
 export function referencesOf(text: string): string[] {
-  return Array.from(
-    text.matchAll(/(?: -[jg] | --match-set |\b(?:goto|jump) "?|@)([^\s,"]+)/g),
-    (match) => match[1] as string,
-  );
+  const names: string[] = [];
+  for (let match = REFERENCE.exec(text); match; match = REFERENCE.exec(text)) names.push(match[1] as string);
+  return names;
 }

@@ -64,6 +64,13 @@ export function cidrContains(cidr: Cidr | string, ip: string): boolean {
   return range.first <= value && value <= range.last;
 }
 
+/** `cidrContains` for many canonical addresses: most that are outside an IPv4 range start with other octets. */
+export function rangeTest(cidr: Cidr): (ip: string) => boolean {
+  const fixedOctets = cidr.family === 'IPv4' ? Math.min(3, cidr.prefix >> 3) : 0;
+  const start = numberToIp(cidr.first, cidr.family).split('.', fixedOctets).join('.');
+  return (ip) => ip.startsWith(start) && cidrContains(cidr, ip);
+}
+
 export function isLoopback(ip: string): boolean {
   return ip === '::1' || ip.startsWith('127.');
 }

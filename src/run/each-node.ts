@@ -4,6 +4,8 @@ import type { Run } from './open.ts';
 const MOST_AT_ONCE = 20;
 /** Dumps grow with the number of Services, so large clusters get fewer in memory at once. */
 const SERVICES_AT_ONCE = 30_000;
+/** Summed over nodes. Collecting more often saves little memory, and costs time. */
+const SERVICES_PER_COLLECTION = 4000;
 
 /** Visits the run's nodes in parallel. Results are in the order of `run.nodes`. */
 export function eachNode<Result>(run: Run, visit: (node: string) => Promise<Result>): Promise<Result[]> {
@@ -12,13 +14,19 @@ export function eachNode<Result>(run: Run, visit: (node: string) => Promise<Resu
   // Saved readings cost processor time only, which overlapping cannot save.
   const limit = pLimit(source.savedNodes ? 1 : Math.max(2, Math.min(MOST_AT_ONCE, fitting)));
   for (const node of nodes) options.onProgress?.(node, 'waiting');
+  let uncollected = 0;
   return limit.map(nodes, async (node) => {
+    if (uncollected >= SERVICES_PER_COLLECTION) {
+      options.collectGarbage?.();
+      uncollected = 0;
+    }
     try {
       return await visit(node);
     } catch (error) {
       limit.clearQueue();
       throw error;
     } finally {
+      uncollected += cluster.objects.Service.length;
       await source.release(node);
       options.onProgress?.(node, 'done');
     }

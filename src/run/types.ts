@@ -36,4 +36,6 @@ export interface RunOptions extends Selection {
   onProgress?: ProgressListener;
   /** Sees each reading after the checks have. The run itself keeps a node's findings, not its dump. */
   onReading?(context: NodeContext): void;
+  /** Called between nodes of a large cluster. */
+  collectGarbage?: () => void;
 }

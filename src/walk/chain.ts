@@ -36,12 +36,19 @@ function onlyValue({ matches }: Rule, field: 'daddr' | 'dport'): bigint | undefi
   return undefined;
 }
 
+/** As iptables-save starts a rule for one IPv4 address. Seeing that saves parsing most of a large node's rules. */
+const FOR_ONE_ADDRESS = /^-d (\d+\.\d+\.\d+\.\d+)\/32 -p /;
+
+function indexKey(chain: Chain, at: number): string {
+  const ip = FOR_ONE_ADDRESS.exec(chain.texts[at] as string)?.[1];
+  if (ip) return `${addressOf({ ip, port: 0 }).value}:`;
+  const rule = ruleAt(chain, at);
+  return `${onlyValue(rule, 'daddr') ?? ''}:${onlyValue(rule, 'dport') ?? ''}`;
+}
+
 const indexOf = memoize((chain: Chain): Map<string, number[]> => {
   const index = new Map<string, number[]>();
-  for (let at = 0; at < chain.texts.length; at++) {
-    const rule = ruleAt(chain, at);
-    pushTo(index, `${onlyValue(rule, 'daddr') ?? ''}:${onlyValue(rule, 'dport') ?? ''}`, at);
-  }
+  for (let at = 0; at < chain.texts.length; at++) pushTo(index, indexKey(chain, at), at);
   return index;
 });
 

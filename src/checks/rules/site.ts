@@ -3,9 +3,9 @@ import { expectationOf } from '../../expect/index.ts';
 import type { Expectation, ExpectationContext } from '../../expect/types.ts';
 import type { IptablesChain, IptablesRules, Ruleset } from '../../kernel/types.ts';
 import { IPVS_DEVICE } from '../../modes/ipvs/index.ts';
-import { type Cidr, canonicalIp, familyOf, parseCidr } from '../../net/address.ts';
+import { type Cidr, canonicalIp, parseCidr, rangeTest } from '../../net/address.ts';
 import { memoize } from '../../util.ts';
-import { addressOf, type HostFacts } from '../../walk/host.ts';
+import type { HostFacts } from '../../walk/host.ts';
 import { type Network, networkOf } from '../../walk/index.ts';
 
 export interface Site {
@@ -81,12 +81,8 @@ export const siteOf = memoize((context: ExpectationContext): Site => {
   const nodeIps = (node?.status?.addresses ?? [])
     .filter(({ type }) => type === 'InternalIP')
     .flatMap(({ address }) => canonicalIp(address) ?? []);
-  const isLocalPod = (ip: string): boolean => {
-    const [family, { value }] = [familyOf(ip), addressOf({ ip, port: 0 })];
-    return (
-      podIps.has(ip) || podCidrs.some((cidr) => cidr.family === family && cidr.first <= value && value <= cidr.last)
-    );
-  };
+  const inPodRanges = podCidrs.map(rangeTest);
+  const isLocalPod = (ip: string): boolean => podIps.has(ip) || inPodRanges.some((contains) => contains(ip));
 
   const wanted = expectation.expected.addresses;
   const wantedIps = new Set(wanted.map(({ ip }) => ip));
