@@ -19,6 +19,8 @@ export interface EvidenceRequest {
   apiOnly?: boolean;
   /** kube-proxy's ports and logs will not be needed. */
   kernelOnly?: boolean;
+  /** The dumps will be saved, and may be asked other questions. */
+  wholeDumps?: boolean;
   /** For `--watch` and `ui`, which show progress in their own way. */
   longLived?: boolean;
 }
@@ -63,6 +65,7 @@ async function openLive(request: EvidenceRequest, onProgress: RunOptions['onProg
     only,
     apiOnly,
     kernelOnly: request.kernelOnly,
+    wholeDumps: request.wholeDumps,
     client,
     longLived,
     via,

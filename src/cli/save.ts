@@ -66,7 +66,7 @@ export async function diagnoseAndSave(
       await capture.discard();
     }
   };
-  const { report, options } = await withEvidence(request, async (evidence) => {
+  const { report, options } = await withEvidence({ ...request, wholeDumps: true }, async (evidence) => {
     const options = { ...evidence.options, ...judging };
     return { report: await record(evidence, options), options };
   });

@@ -45,6 +45,8 @@ export interface LiveOptions extends NodeAccess {
   apiOnly?: boolean;
   /** Leave out kube-proxy's ports and logs, which a frozen kube-proxy makes slow to read. */
   kernelOnly?: boolean;
+  /** Read other Services' chains too, whatever `only` says. */
+  wholeDumps?: boolean;
   /** `--client`: `pod/NAME`, `NAME` or `NAMESPACE/NAME`. It is fetched whatever `only` says. */
   client?: string;
   /** For `--watch` and `ui`: every node keeps its pod, and old changes are folded into the record's lists. */

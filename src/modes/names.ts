@@ -54,7 +54,9 @@ export const nftablesNames = memoize(({ service, protocol, name }: ProxiedPort):
   return portNames(nftName(base), ({ ip, port }) => nftName(`${base}__${ip.replaceAll(':', '.')}/${port}`));
 });
 
-const PORT_CHAIN = /^KUBE-(SVC|SVL|EXT|XLB|FW|SEP)-[A-Z2-7]{16}$/;
+/** As an extended regular expression. The hash follows it. */
+export const PORT_CHAIN_PREFIX = 'KUBE-(SVC|SVL|EXT|XLB|FW|SEP)-';
+const PORT_CHAIN = new RegExp(`^${PORT_CHAIN_PREFIX}[A-Z2-7]{16}$`);
 
 const FIXED_CHAINS = new Set(
   [

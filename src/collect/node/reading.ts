@@ -1,4 +1,5 @@
 import { EVIDENCE_KINDS, type RawReading } from '../../snapshot/types.ts';
+import { viewOf } from '../../snapshot/view.ts';
 import { compareText } from '../../util.ts';
 import { gapOf, NodeFailure } from '../failure.ts';
 import { seconds, until, within } from '../time.ts';
@@ -30,12 +31,12 @@ async function readThrough(
 ): Promise<void> {
   const { clients, cluster, options } = services;
   const { node } = session;
-  const [{ only }, proxyPod] = await Promise.all([cluster.record, cluster.proxyPod(node)]);
+  const [record, proxyPod] = await Promise.all([cluster.record, cluster.proxyPod(node)]);
   const tools = new Toolbox(session, place, signal);
   const host = readHost(tools, evidence);
   const kernel = host.then(async (facts) => {
     await readAddresses(tools, evidence);
-    await readRules(tools, evidence, facts);
+    await readRules(tools, evidence, facts, record.only && !options.wholeDumps ? viewOf(record) : undefined);
     await readFlows(tools, evidence, facts);
   });
   if (options.kernelOnly) {
@@ -48,7 +49,7 @@ async function readThrough(
     cluster: cluster.view(),
     node,
     target: place.target,
-    seesAllServices: !only,
+    seesAllServices: !record.only,
     listeners,
     signal,
   };

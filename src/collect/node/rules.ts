@@ -1,8 +1,10 @@
 // Reads every store of rules, without making the kernel load a module or create a table.
 import type { EvidenceKind } from '../../snapshot/types.ts';
+import type { ClusterView } from '../../snapshot/view.ts';
 import type { CommandResult } from '../types.ts';
 import { cat, type Evidence, gapOfOutcome, isAbsent, said } from './evidence.ts';
 import type { HostFacts } from './host.ts';
+import { saveNarrowly } from './narrow.ts';
 import { type Command, isMissing, type Outcome, succeeded, type Toolbox } from './toolbox.ts';
 
 const NOT_IN_KERNEL = /(Protocol|Address family|Operation) not supported|generation id: Invalid argument/;
@@ -19,8 +21,18 @@ function saveCommand(kind: EvidenceKind): Command {
   return { argv: [`${kind}-save`], isWhole };
 }
 
-async function readBackend(tools: Toolbox, evidence: Evidence, backend: 'nft' | 'legacy'): Promise<void> {
-  const kinds = [`iptables-${backend}`, `ip6tables-${backend}`] as const;
+async function readBackend(
+  tools: Toolbox,
+  evidence: Evidence,
+  backend: 'nft' | 'legacy',
+  narrowTo: ClusterView | undefined,
+): Promise<void> {
+  const kinds: EvidenceKind[] = [];
+  for (const kind of [`iptables-${backend}`, `ip6tables-${backend}`] as const) {
+    const dump = narrowTo && (await saveNarrowly(tools, `${kind}-save`, narrowTo));
+    if (dump === undefined) kinds.push(kind);
+    else evidence.add(kind, dump);
+  }
   const commands = kinds.map(saveCommand);
   let outcomes = await tools.tryHere(commands);
   if (outcomes.some(isMissing) && backend === 'legacy') {
@@ -108,12 +120,18 @@ async function readIpsets(tools: Toolbox, evidence: Evidence, host: HostFacts): 
   else evidence.take('ipset', command, outcome);
 }
 
-export async function readRules(tools: Toolbox, evidence: Evidence, host: HostFacts): Promise<void> {
-  await readBackend(tools, evidence, 'legacy');
+/** With `narrowTo`, the iptables chains of Services that it does not list may be left out. */
+export async function readRules(
+  tools: Toolbox,
+  evidence: Evidence,
+  host: HostFacts,
+  narrowTo?: ClusterView,
+): Promise<void> {
+  await readBackend(tools, evidence, 'legacy', narrowTo);
   if (host.unloaded.has('nf_tables')) {
     for (const kind of ['iptables-nft', 'ip6tables-nft', 'nftables'] as const) evidence.add(kind, '');
   } else {
-    await readBackend(tools, evidence, 'nft');
+    await readBackend(tools, evidence, 'nft', narrowTo);
     await readNftables(tools, evidence);
   }
   await readIpvs(tools, evidence);
