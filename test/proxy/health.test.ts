@@ -82,6 +82,21 @@ describe('quiet', () => {
     expect(ownCodes(await diagnoseSample({ edits }))).toEqual([]);
   });
 
+  it.each([
+    ['with its sync running', []],
+    ['before its sync began', [`${SYNC}_endpoint_changes_pending 1`]],
+    ['with a failure long ago', FAILED_ONCE],
+  ])('on one reading of a change after an idle spell, %s', async (_case, more) => {
+    const reading = { edits: metrics({ queued: 0.01, synced: 1800, more }) };
+    for (const report of [await diagnoseSample(reading), await diagnoseReadings(reading)]) {
+      expect(report).toMatchObject({ status: 'healthy', findings: [] });
+      expect(report.coverage.find(({ check }) => check === 'proxy')).toMatchObject({
+        state: 'not-checked',
+        reasonCode: 'sync-pending',
+      });
+    }
+  });
+
   it('on wrong rules that a working kube-proxy did not cause', async () => {
     const edits = { ...metrics({ ...justHeard, more: FAILED_ONCE }), ...log(restoreError(70, 'exit status 4')) };
     const report = await diagnoseSample({ edits, objects: moveCart });
@@ -100,9 +115,26 @@ describe('quiet', () => {
 });
 
 describe('a kube-proxy that is behind', () => {
-  it('is hung when the queue is far ahead of the last sync', async () => {
+  it('is hung, with its rules still right, once a second reading shows the same change waiting', async () => {
+    const reading = { edits: metrics({ queued: 1, synced: 600 }) };
+    const report = await diagnoseReadings(reading, reading, reading);
+    soleFinding(report, 'proxy-hung', { severity: 'warning', services: [], confirmed: true });
+    expect(report.readings).toBe(2);
+  });
+
+  it("is hung in one reading when the other family's loop has run long after the change", async () => {
+    const withIpv6At = (ago) => {
+      const more = ['queued_timestamp', 'timestamp'].map(
+        (name) => `${SYNC}_last_${name}_seconds{ip_family="IPv6"} ${NOW - ago}`,
+      );
+      return diagnoseSample({ edits: metrics({ queued: 100, synced: 600, more }) });
+    };
+    soleFinding(await withIpv6At(10), 'proxy-hung', { severity: 'warning' });
+    expect(ownCodes(await withIpv6At(99.9))).toEqual([]);
+  });
+
+  it('is hung when the queue is far ahead of the last sync and rules are wrong', async () => {
     const edits = metrics({ queued: 1, synced: 600 });
-    soleFinding(await diagnoseSample({ edits }), 'proxy-hung', { severity: 'warning', services: [] });
     const report = await diagnoseSample({ sample: 'frozen', edits });
     const finding = soleFinding(report, 'proxy-hung', { severity: 'error', services: ['shop/cart', 'shop/dns'] });
     expectToHeadRules(report, finding);

@@ -21,11 +21,11 @@ function currentError({ state, profile }: NodeContext, progress: SyncProgress[])
 }
 
 function failsBehind(context: NodeContext, backlog: Backlog, error: LogEntry | undefined): boolean {
-  const { syncedMs, failures, lasted, backlogMs } = backlog;
+  const { syncedMs, failures, waited } = backlog;
   if (error && (timeOf(error, backlog.queuedMs) ?? Number.POSITIVE_INFINITY) > (syncedMs ?? 0)) return true;
   // The log dates the failures before the last success.
   if (failures === 0 || (error && syncedMs !== undefined)) return false;
-  return syncedMs === undefined || lasted || backlogMs > context.lagBudgetMs || wrongRules(context).length > 0;
+  return syncedMs === undefined || waited || wrongRules(context).length > 0;
 }
 
 /** Timestamps cannot clear it: one family's successes hide the other's failures, and IPVS carries on past errors. */

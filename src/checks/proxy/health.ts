@@ -1,6 +1,7 @@
 import { answers } from '../../proxy/signs.ts';
 import type { Gap } from '../../snapshot/types.ts';
 import type { Check, NodeContext, Observation } from '../types.ts';
+import { undecidedBacklog } from './backlog.ts';
 import { syncFailing } from './failing.ts';
 import { absent, crashLooping, replaced } from './presence.ts';
 import { behind, unresponsive } from './stalled.ts';
@@ -34,6 +35,8 @@ export const proxyHealth: Check<NodeContext> = {
       return { observations: notes, notApplicable: { reasonCode: 'proxy-replaced', reason } };
     }
     const diagnosis = firstDiagnosis(context);
-    return diagnosis ? { observations: [diagnosis, ...notes] } : { observations: notes, gap: gapOf(context) };
+    if (diagnosis) return { observations: [diagnosis, ...notes] };
+    const undecided = undecidedBacklog(context);
+    return { observations: notes, gap: undecided ?? gapOf(context), wantsAnotherReading: undecided !== undefined };
   },
 };

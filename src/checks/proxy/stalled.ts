@@ -49,7 +49,8 @@ function lagging(context: NodeContext, cause: string, summary: string, evidence:
 
 export function behind(context: NodeContext): Observation | undefined {
   const { state, profile, lagBudgetMs } = context;
-  const [backlog] = backlogsOf(context);
+  const backlogs = backlogsOf(context);
+  const backlog = backlogs.find(({ waited }) => waited) ?? backlogs[0];
   const complaint = unhealthyAnswer(context);
   const pending = pendingChanges(metricsOf(state)).map(({ line }) => line);
   const evidence = [...(backlog?.evidence ?? []), ...pending, ...(complaint ? [complaint] : [])];
@@ -67,10 +68,12 @@ export function behind(context: NodeContext): Observation | undefined {
   if (complaint) return hung(context, 'sync loop', stalled, evidence);
   if (!backlog) return undefined;
   // After an idle spell a change is picked up at once, but the last sync is old until this one ends.
+  if (!isWrong && !backlog.waited) return undefined;
   const isOverdue = backlog.backlogMs > lagBudgetMs && (isWrong || pending.length > 0);
   const isFarBehind = backlog.backlogMs > Math.max(lagBudgetMs, 2 * profile.config.syncPeriodMs);
-  const hasWaited = backlog.lasted && state.started !== undefined;
-  if (isOverdue || isFarBehind || (hasWaited && isWrong)) return hung(context, 'sync loop', stalled, evidence);
+  if (isOverdue || isFarBehind || (backlog.waited && isWrong)) {
+    return { ...hung(context, 'sync loop', stalled, evidence), settled: backlog.lasted && !isWrong };
+  }
   if (!isWrong) return undefined;
   return lagging(context, 'queued', 'kube-proxy has queued changes that it has not written yet', evidence);
 }
