@@ -3,16 +3,16 @@ import { AREAS, type Area, type Check, type NodeContext, type Observation } from
 import { proxyTimings } from '../proxy/timing.ts';
 import { reaches, statusOf } from '../report/status.ts';
 import type { Report } from '../report/types.ts';
-import { isVirtualNode } from '../snapshot/nodes.ts';
 import { objectKey } from '../snapshot/objects.ts';
 import type { Source } from '../snapshot/types.ts';
 import { viewOf } from '../snapshot/view.ts';
-import { counted, groupBy, listed, unique } from '../util.ts';
+import { groupBy, listed, unique } from '../util.ts';
 import { arrangeByCause } from './causes.ts';
 import { confirm, type Look, runChecks, type Verdict } from './confirm.ts';
 import { coverageOf, type Place } from './coverage.ts';
 import { eachNode } from './each-node.ts';
 import { codeFilter } from './filter.ts';
+import { departedNodes, leftOutNotes } from './left-out.ts';
 import { mergeSightings } from './merge.ts';
 import { asEarlier, type EarlierReading, openRun, type Run, readContext, readContextAgain } from './open.ts';
 import { type NodeProxy, summarizeProxies } from './proxies.ts';
@@ -76,24 +76,6 @@ function examineFleet({ options, cluster, scope }: Run, nodes: NodeVerdict[]): V
   return observations.map((observation) => ({ nodes: [], ...observation, confirmed: false }));
 }
 
-/** A node that was deleted during the run serves nobody. One that was asked for, or is the last, still gets an answer. */
-async function departedNodes({ source, options, cluster }: Run, nodes: string[]): Promise<string[]> {
-  if (options.nodes || options.client) return [];
-  const { changes } = await source.cluster();
-  const latest = new Map(changes.filter(({ kind }) => kind === 'Node').map(({ key, object }) => [key, object]));
-  const departed = nodes.filter((node) => cluster.nodes.has(node) && latest.has(node) && !latest.get(node));
-  return departed.length < nodes.length ? departed : [];
-}
-
-function leftOutNotes({ options, cluster }: Run, departed: string[]): string[] {
-  const virtual =
-    (options.nodes ?? options.client ?? options.nodeSelector) ? [] : cluster.objects.Node.filter(isVirtualNode);
-  return [
-    ...(virtual.length > 0 ? [`Left out, with no host to read: ${counted(virtual.length, 'virtual node')}.`] : []),
-    ...(departed.length > 0 ? [`Left out, since deleted during the run: ${listed(departed)}.`] : []),
-  ];
-}
-
 function notesOf({ source, scope, cluster }: Run, nodes: NodeVerdict[]): string[] {
   const byNote = groupBy(
     nodes.flatMap(({ node, notes }) => notes.map((note) => ({ node, note }))),
@@ -120,7 +102,7 @@ export async function diagnoseRun(run: Run): Promise<Report> {
     readsNodes ? eachNode(run, (node) => examineNode(run, node, matters)) : [],
     examineCluster(run, matters),
   ]);
-  const departed = readsNodes ? await departedNodes(run, run.nodes) : [];
+  const departed = readsNodes ? await departedNodes(run) : [];
   const nodes = examined.filter(({ node }) => !departed.includes(node));
 
   const sightings = [...api.sightings, ...nodes.flatMap((node) => node.sightings), ...examineFleet(run, nodes)];

@@ -7,6 +7,7 @@ import type { DiffEntry, DiffReport, NodeDiff } from '../report/diff.ts';
 import type { Gap } from '../snapshot/types.ts';
 import { compareText, sortedUnique } from '../util.ts';
 import { eachNode } from './each-node.ts';
+import { departedNodes, leftOutNotes } from './left-out.ts';
 import { asEarlier, type Run, readContext, readContextAgain } from './open.ts';
 
 /** Something new may turn up in the second reading, and then a third decides. */
@@ -73,7 +74,9 @@ async function diffNode(run: Run, node: string): Promise<NodeDiff> {
 }
 
 export async function diffNodes(run: Run): Promise<DiffReport> {
-  const nodes = await eachNode(run, (node) => diffNode(run, node));
+  const compared = await eachNode(run, (node) => diffNode(run, node));
+  const departed = await departedNodes(run);
+  const nodes = compared.filter(({ node }) => !departed.includes(node));
   const differs = nodes.some(({ differences }) => differences.some(({ residue }) => !residue));
   const unread = run.gap !== undefined || nodes.some(({ state }) => state === 'not-checked');
   const sample = run.sampledFrom ? [`These nodes are a sample of ${run.sampledFrom}; --all-nodes reads all.`] : [];
@@ -81,6 +84,6 @@ export async function diffNodes(run: Run): Promise<DiffReport> {
     schemaVersion: 1,
     status: differs ? 'problems' : unread ? 'incomplete' : 'healthy',
     nodes,
-    notes: [...run.source.notes, ...sample, ...(run.gap ? [run.gap.reason] : [])],
+    notes: [...run.source.notes, ...sample, ...(run.gap ? [run.gap.reason] : []), ...leftOutNotes(run, departed)],
   };
 }

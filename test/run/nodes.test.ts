@@ -1,7 +1,9 @@
 import { describe, expect, it } from 'vitest';
 import { joiningFailure, nodeFailure } from '../../src/collect/pods/failures.ts';
 import { diagnose } from '../../src/run/diagnose.ts';
+import { diffNodes } from '../../src/run/diff.ts';
 import { obviousNodes } from '../../src/run/nodes.ts';
+import { openRun } from '../../src/run/open.ts';
 import { clusterRecord } from '../support/objects.ts';
 
 const node = (name, labels = {}) => ({ metadata: { name, labels } });
@@ -11,9 +13,9 @@ const VIRTUAL = [
 ];
 
 /** No node can be read. Those in `leaving` are deleted while that is tried. */
-function liveRun(Node, options = {}, leaving = []) {
+function liveSource(Node, leaving) {
   const record = clusterRecord({ Node });
-  const source = {
+  return {
     notes: [],
     cluster: async () => record,
     nextLook: async () => 0,
@@ -23,8 +25,12 @@ function liveRun(Node, options = {}, leaving = []) {
       return { node: name, outputs: [], gaps: {}, notes: [] };
     },
   };
-  return diagnose(source, { areas: ['conntrack'], ...options });
 }
+
+const liveRun = (Node, options = {}, leaving = []) =>
+  diagnose(liveSource(Node, leaving), { areas: ['conntrack'], ...options });
+const liveDiff = async (Node, options = {}, leaving = []) =>
+  diffNodes(await openRun(liveSource(Node, leaving), options));
 
 describe('a virtual node', () => {
   it('is left out of the scope, with a note', async () => {
@@ -51,6 +57,14 @@ describe('a node that is deleted during the run', () => {
       coverage: [{ nodes: ['a'] }],
       notes: [expect.stringContaining('deleted during the run: b')],
     });
+  });
+
+  it('is left out of a diff too, unless it was named', async () => {
+    expect(await liveDiff([...both, ...VIRTUAL], {}, ['b'])).toMatchObject({
+      nodes: [{ node: 'a' }],
+      notes: [expect.stringContaining('2 virtual nodes'), expect.stringContaining('deleted during the run: b')],
+    });
+    expect((await liveDiff(both, { nodes: ['a', 'b'] }, ['b'])).nodes).toMatchObject([{ node: 'a' }, { node: 'b' }]);
   });
 
   it('stays when it was named, or no other is left', async () => {
