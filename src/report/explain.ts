@@ -1,18 +1,13 @@
 // The catalogue of finding codes, for the terminal and for the docs.
+import type { CatalogueEntry } from '../checks/catalogue/entry.ts';
 import { areaOf, CATALOGUE, FINDING_CODES, type FindingCode } from '../checks/catalogue/index.ts';
 import type { Area } from '../checks/types.ts';
 import { groupBy } from '../util.ts';
 import { paint, type Terminal, wrapText } from './terminal.ts';
 
-export interface Explanation {
+export interface Explanation extends Omit<CatalogueEntry, 'heads'> {
   code: FindingCode;
   area: Area;
-  title: string;
-  meaning: string;
-  severity: string;
-  causes: string[];
-  fixes: string[];
-  quiet?: string;
   /** The codes of the findings that it can cause. */
   effects: FindingCode[];
 }

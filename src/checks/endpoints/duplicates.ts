@@ -1,7 +1,15 @@
 import type { Backend } from '../../routes/types.ts';
 import { listed, unique } from '../../util.ts';
 import type { Check, ClusterContext, Observation, Step } from '../types.ts';
-import { checkedServices, firstLines, kubectlStep, portRefs, type ServiceHealth, slicesAreChanging } from './health.ts';
+import {
+  checkedServices,
+  firstLines,
+  kubectlStep,
+  portRefs,
+  type ServiceHealth,
+  sliceStep,
+  slicesAreChanging,
+} from './health.ts';
 
 /** Copies that name no Pod cannot be told apart, and count only when they differ in readiness. */
 function isContested({ copies }: Backend): boolean {
@@ -15,22 +23,12 @@ function copyLine({ address, targetRef, nodeName, ready, terminating }: Backend)
   return `${address}: ${state}${targetRef ? `, Pod ${targetRef.name}` : ''}${nodeName ? ` on ${nodeName}` : ''}`;
 }
 
-function stepFor({ service }: ServiceHealth, copies: Backend[]): Step {
-  const { name, namespace } = service.metadata;
+function stepFor(health: ServiceHealth, copies: Backend[]): Step {
+  const { namespace } = health.service.metadata;
   const old = copies.find(({ ready, targetRef }) => !ready && targetRef?.kind === 'Pod')?.targetRef;
   return old?.name
     ? kubectlStep('See what keeps the old Pod', false, old.namespace ?? namespace, 'describe', 'pod', old.name)
-    : kubectlStep(
-        'Read the slices',
-        false,
-        namespace,
-        'get',
-        'endpointslices',
-        '-l',
-        `kubernetes.io/service-name=${name}`,
-        '-o',
-        'yaml',
-      );
+    : sliceStep(health);
 }
 
 function observe(context: ClusterContext, health: ServiceHealth): Observation[] {

@@ -3,7 +3,13 @@
 import { FAMILIES, type Family } from '../../net/address.ts';
 import { endpointsOf, servicePortsOf } from '../../routes/ports.ts';
 import type { Backend } from '../../routes/types.ts';
-import type { EndpointSlice, Pod, Service, ServicePort } from '../../snapshot/objects.ts';
+import {
+  type EndpointSlice,
+  type Pod,
+  SERVICE_NAME_LABEL,
+  type Service,
+  type ServicePort,
+} from '../../snapshot/objects.ts';
 import type { ServiceState } from '../../snapshot/view.ts';
 import { listed, memoize, unique } from '../../util.ts';
 import type { ClusterContext, PortRef, Step } from '../types.ts';
@@ -139,6 +145,11 @@ export function subjectOf({ key, service, ports: all }: ServiceHealth, ports: Po
 
 export function kubectlStep(why: string, changes: boolean, namespace: string | undefined, ...args: string[]): Step {
   return { why, changes, run: 'kubectl', args: [...(namespace ? ['-n', namespace] : []), ...args] };
+}
+
+export function sliceStep({ service: { metadata } }: Pick<ServiceHealth, 'service'>, why = 'Read the slices'): Step {
+  const args = ['get', 'endpointslices', '-l', `${SERVICE_NAME_LABEL}=${metadata.name}`, '-o', 'yaml'];
+  return kubectlStep(why, false, metadata.namespace, ...args);
 }
 
 /** A patch of the Service. A merge patch replaces whole lists, so ports that share a number stay apart. */

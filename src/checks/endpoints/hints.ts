@@ -10,6 +10,7 @@ import {
   type PortHealth,
   portRefs,
   type ServiceHealth,
+  sliceStep,
   slicesAreChanging,
 } from './health.ts';
 
@@ -78,7 +79,6 @@ function starved({ cluster }: ClusterContext, { key, service }: ServiceHealth, r
   const used = new Set(zones.flatMap(({ hinted }) => (hinted.length > 0 ? hinted : ready)));
   const idle = zones.length > 0 ? ready.filter((backend) => !used.has(backend)) : [];
   if (short.length === 0 && idle.length === 0) return undefined;
-  const { name, namespace } = service.metadata;
   const [worst] = short;
   return {
     code: 'endpoints-zone-starved',
@@ -98,19 +98,7 @@ function starved({ cluster }: ClusterContext, { key, service }: ServiceHealth, r
         .slice(0, 3)
         .map(({ address, zoneHints }) => `${address} is hinted for ${zoneHints?.join(', ')}, which has no worker node`),
     ],
-    next: [
-      kubectlStep(
-        'Read the hints',
-        false,
-        namespace,
-        'get',
-        'endpointslices',
-        '-l',
-        `kubernetes.io/service-name=${name}`,
-        '-o',
-        'yaml',
-      ),
-    ],
+    next: [sliceStep({ service }, 'Read the hints')],
   };
 }
 

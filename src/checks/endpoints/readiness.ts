@@ -12,6 +12,7 @@ import {
   portRefs,
   portText,
   type ServiceHealth,
+  sliceStep,
   subjectOf,
   workloadOf,
 } from './health.ts';
@@ -31,11 +32,6 @@ function membersOf(cluster: ClusterView, health: ServiceHealth, ports: PortHealt
   const members = ports.flatMap((port) => ailingMembers(cluster, health, port));
   const alike = groupBy(members, ({ podName, address }) => podName ?? address?.replace(/:\d+$/, ''));
   return [...alike.values()].map(([first]) => first as Member);
-}
-
-function sliceStep({ service: { metadata } }: ServiceHealth): Step {
-  const args = ['get', 'endpointslices', '-l', `${SERVICE_NAME_LABEL}=${metadata.name}`, '-o', 'yaml'];
-  return kubectlStep('Read the slices', false, metadata.namespace, ...args);
 }
 
 function stepsFor(health: ServiceHealth, members: Member[]): Step[] {

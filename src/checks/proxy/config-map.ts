@@ -3,8 +3,9 @@ import { withDefaults } from '../../proxy/config.ts';
 import { type Declared, declaredSettings, editedSinceStart } from '../../proxy/declared.ts';
 import type { ProxyProfile } from '../../proxy/types.ts';
 import { objectKey } from '../../snapshot/objects.ts';
+import { restartSteps } from '../steps.ts';
 import type { Check, NodeContext } from '../types.ts';
-import { restartSteps, secondsText } from './effects.ts';
+import { secondsText } from './effects.ts';
 import { settingTexts } from './settings.ts';
 
 function differences({ settings }: Declared, { mode, config }: ProxyProfile): string[] {

@@ -1,10 +1,10 @@
 // What the other checks saw that a faulty kube-proxy would explain.
 import { METRICS_PORT } from '../../proxy/config.ts';
-import { proxyContainerStatus } from '../../proxy/pod.ts';
 import { portOfBindAddress } from '../../proxy/ports.ts';
 import { objectKey } from '../../snapshot/objects.ts';
 import { sortedUnique } from '../../util.ts';
 import { STALE_RULE_CODES } from '../catalogue/proxy.ts';
+import { DIFF_STEP, restartSteps } from '../steps.ts';
 import type { NodeContext, Observation, Severity, Step } from '../types.ts';
 
 export function wrongRules({ seen }: NodeContext): Observation[] {
@@ -38,34 +38,9 @@ const CAPTURE_STEP: Step = {
   nodes: 'each',
 };
 
-export const DIFF_STEP: Step = {
-  why: 'See which rules are behind',
-  changes: false,
-  run: 'plugin',
-  args: ['diff'],
-  nodes: 'first',
-};
-
-const K3S_UNITS = { server: 'k3s', agent: 'k3s-agent' };
-
-/** Empty when it is not known how this node's kube-proxy is run. */
-export function restartSteps({ profile: { pod }, cluster, state }: NodeContext, why: string): Step[] {
-  if (pod?.metadata.ownerReferences?.some(({ kind }) => kind === 'DaemonSet')) {
-    const args = ['-n', pod.metadata.namespace ?? '', 'delete', 'pod', pod.metadata.name];
-    return [{ why, changes: true, run: 'kubectl', args }];
-  }
-  // Deleting a static pod's mirror restarts nothing.
-  const containerId = (pod && proxyContainerStatus(pod))?.containerID?.replace(/^\w+:\/\//, '');
-  if (containerId) return [{ why, changes: true, run: 'node', args: ['crictl', 'stop', containerId] }];
-  const nodeArgs = cluster.nodes.get(state.node)?.metadata.annotations?.['k3s.io/node-args'];
-  if (pod || nodeArgs === undefined) return [];
-  const unit = K3S_UNITS[nodeArgs.startsWith('["server"') ? 'server' : 'agent'];
-  return [{ why, changes: true, run: 'node', args: ['systemctl', 'restart', unit] }];
-}
-
 /** Where it is not known how to restart kube-proxy, the user is told to, and shown what that would repair. */
 export function unstickSteps(context: NodeContext): Step[] {
-  const restart = restartSteps(context, "Restart this node's kube-proxy");
+  const restart = restartSteps(context);
   const byHand = { ...DIFF_STEP, why: 'See which rules are behind, then restart kube-proxy on the node' };
   return [CAPTURE_STEP, ...(restart.length > 0 ? restart : [byHand])];
 }

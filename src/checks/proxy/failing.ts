@@ -3,10 +3,11 @@ import { type LogEntry, logOf, quoted, syncErrors, timeOf } from '../../proxy/lo
 import { metricsOf } from '../../proxy/metrics.ts';
 import { type SyncProgress, syncProgress } from '../../proxy/progress.ts';
 import { sortedUnique } from '../../util.ts';
+import { DIFF_STEP } from '../steps.ts';
 import type { NodeContext, Observation } from '../types.ts';
 import { type Backlog, backlogsOf, earlierProgress } from './backlog.ts';
 import { findCulprit } from './culprit.ts';
-import { DIFF_STEP, harmOf, logSteps, wrongRules } from './effects.ts';
+import { harmOf, logSteps, wrongRules } from './effects.ts';
 
 /** The last error, if kube-proxy would have retried and logged again by now were it older. */
 function currentError({ state, profile }: NodeContext, progress: SyncProgress[]): LogEntry | undefined {

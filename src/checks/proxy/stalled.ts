@@ -3,9 +3,10 @@ import { metricsOf, SYNC, total } from '../../proxy/metrics.ts';
 import { pendingChanges } from '../../proxy/progress.ts';
 import { answers, hangs } from '../../proxy/signs.ts';
 import { MOST_SYNC_ALLOWANCE_MS, proxyTimings } from '../../proxy/timing.ts';
+import { DIFF_STEP } from '../steps.ts';
 import type { NodeContext, Observation } from '../types.ts';
 import { backlogsOf, unhealthyAnswer } from './backlog.ts';
-import { DIFF_STEP, harmOf, podText, secondsText, unstickSteps, wrongRules } from './effects.ts';
+import { harmOf, podText, secondsText, unstickSteps, wrongRules } from './effects.ts';
 
 /** The first syncs write everything, and say little about the rest. */
 const SYNCS_OF_A_HABIT = 10;

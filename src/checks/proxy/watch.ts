@@ -5,8 +5,9 @@ import { clockText, syncProgress } from '../../proxy/progress.ts';
 import { servicePortsOf } from '../../routes/ports.ts';
 import type { NodeState } from '../../snapshot/types.ts';
 import type { ServiceState } from '../../snapshot/view.ts';
+import { DIFF_STEP, restartSteps } from '../steps.ts';
 import type { NodeContext, Observation, Step } from '../types.ts';
-import { DIFF_STEP, harmOf, logSteps, restartSteps, unstickSteps } from './effects.ts';
+import { harmOf, logSteps, unstickSteps } from './effects.ts';
 
 /** Between the control plane's clock and the node's. */
 const CLOCK_SKEW_MS = 1000;

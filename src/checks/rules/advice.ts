@@ -1,5 +1,5 @@
 // Evidence lines and next steps.
-import type { Difference, ExpectationContext } from '../../expect/types.ts';
+import type { Difference } from '../../expect/types.ts';
 import { tokenizeIptablesRule } from '../../kernel/iptables/rule.ts';
 import type { PortId } from '../../routes/types.ts';
 import { counted } from '../../util.ts';
@@ -50,22 +50,6 @@ export function traceStep(door: Door, { sender }: Client): Step {
   const source = sender.ip === undefined ? [] : ['--source', sender.ip];
   const args = ['trace', describeDoor(door), ...source];
   return { why: 'Follow one such packet through the rules', changes: false, run: 'plugin', args, nodes: 'first' };
-}
-
-export const DIFF_STEP: Step = {
-  why: 'See every rule that differs',
-  changes: false,
-  run: 'plugin',
-  args: ['diff'],
-  nodes: 'each',
-};
-
-/** A kube-proxy that starts rewrites all its rules. */
-export function restartSteps({ profile: { pod } }: ExpectationContext): Step[] {
-  // Deleting a static pod's mirror restarts nothing.
-  if (!pod || pod.metadata.ownerReferences?.some(({ kind }) => kind === 'Node')) return [];
-  const args = ['-n', pod.metadata.namespace ?? 'kube-system', 'delete', 'pod', pod.metadata.name];
-  return [{ why: 'Restart kube-proxy on this node', changes: true, run: 'kubectl', args }];
 }
 
 export function iptablesCommand({ store, family, table }: Location): string[] {

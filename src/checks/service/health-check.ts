@@ -6,6 +6,7 @@ import { coversService, type ServiceState } from '../../snapshot/view.ts';
 import { counted } from '../../util.ts';
 import { oneLine } from '../endpoints/events.ts';
 import { kubectlStep, portRefs } from '../endpoints/health.ts';
+import { restartSteps } from '../steps.ts';
 import type { Check, NodeContext, Observation, Step } from '../types.ts';
 import { statesWithLocalPolicy } from './local-policy.ts';
 
@@ -108,22 +109,12 @@ function proxySteps({ profile: { pod } }: NodeContext): Step[] {
 }
 
 function leftOpen(context: NodeContext, { port, result }: PortProbe): Observation[] {
-  const { cluster, scope, profile } = context;
+  const { cluster, scope } = context;
   const key = typeof result === 'object' ? parseAnswer(result)?.service : undefined;
   if (typeof result !== 'object' || !key || !coversService(cluster, key)) return [];
   if (!scope.includes(key) && !scope.targets.some(({ nodePort }) => nodePort === port)) return [];
   const current = cluster.services.get(key);
   if ([current, ...(cluster.earlier.get(key) ?? [])].some((state) => state && portOf(state) === port)) return [];
-  const restart =
-    profile.pod &&
-    kubectlStep(
-      'Restart kube-proxy on this node',
-      true,
-      profile.pod.metadata.namespace,
-      'delete',
-      'pod',
-      profile.pod.metadata.name,
-    );
   return [
     {
       code: 'service-health-check-left-open',
@@ -132,7 +123,7 @@ function leftOpen(context: NodeContext, { port, result }: PortProbe): Observatio
       services: [key],
       summary: `Port ${port} still answers health checks for ${key}, which ${current?.service ? 'no longer has that port' : 'was deleted'}`,
       evidence: [answerLine(port, result)],
-      next: [holderStep(port), ...(restart ? [restart] : [])],
+      next: [holderStep(port), ...restartSteps(context)],
     },
   ];
 }
