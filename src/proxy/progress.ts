@@ -18,9 +18,12 @@ export interface SyncProgress {
 
 const FAILURE_COUNTERS = [`${SYNC}_iptables_restore_failures_total`, `${SYNC}_nftables_sync_failures_total`];
 
+/** A time in seconds that is below this has lost its exponent, in a file that was cut. */
+const EARLIEST_MS = 1e12;
+
 function instant(sample: Sample | undefined): number | undefined {
   const ms = (sample?.value ?? 0) * 1000;
-  return ms > 0 && !Number.isNaN(new Date(ms).getTime()) ? ms : undefined;
+  return ms >= EARLIEST_MS && !Number.isNaN(new Date(ms).getTime()) ? ms : undefined;
 }
 
 export const clockText = (ms: number): string => new Date(ms).toISOString();
@@ -31,7 +34,10 @@ export function syncProgress(metrics: Metrics): SyncProgress[] {
     const queuedMs = instant(queued);
     if (queuedMs === undefined) return [];
     const family = queued.labels.ip_family as Family | undefined;
-    const syncedMs = instant(sampleFor(metrics, `${SYNC}_last_timestamp_seconds`, family));
+    const lastSync = sampleFor(metrics, `${SYNC}_last_timestamp_seconds`, family);
+    const syncedMs = instant(lastSync);
+    // The start time is printed later, so without it the last sync may have been cut off.
+    if (syncedMs === undefined && lastSync?.value !== 0 && startedMs === undefined) return [];
     const counters = FAILURE_COUNTERS.flatMap((name) => sampleFor(metrics, name, family) ?? []);
     const failures = counters.reduce((sum, { value }) => sum + value, 0);
     const partial = sampleFor(metrics, `${SYNC}_iptables_partial_restore_failures_total`, family)?.value ?? 0;

@@ -14,6 +14,39 @@ const nat = save.slice(save.lastIndexOf('# Generated'));
 const grep = (text, pattern) => text.replace(/^.*\n/gm, (line) => (pattern.test(line) ? line : ''));
 const head = (text, count) => `${text.split('\n').slice(0, count).join('\n')}\n`;
 
+describe('a file that a failed command left empty or broken', () => {
+  const counting = (count) => ({ 'sysctl.txt': `net.netfilter.nf_conntrack_count = ${count}\n` });
+
+  it('is no empty conntrack table when the kernel counts flows', () => {
+    expect(stateOf({ 'conntrack.txt': '', ...counting(20) }).gaps.conntrack).toEqual({
+      reasonCode: 'truncated',
+      reason: expect.stringMatching(/^conntrack.txt:1: the file is empty, although .* is 20/),
+    });
+    expect(stateOf({ 'conntrack.txt': '', ...counting(1) }).gaps.conntrack).toBeUndefined();
+    expect(stateOf({ 'conntrack-udp.txt': '', ...counting(20) }).gaps.conntrack).toBeUndefined();
+    expect(stateOf({ f: '$ conntrack -L -p udp\n$\n', ...counting(20) }).gaps.conntrack).toBeUndefined();
+  });
+
+  it('is no empty IPVS connection table, which has a heading', () => {
+    const gapOf = (text) => stateOf({ 'ipvsadm-connections.txt': text }).gaps['ipvs-connections'];
+    expect(gapOf('').reason).toBe('ipvsadm-connections.txt is empty.');
+    expect(gapOf(head(sample('healthy/nodes/node-3/ipvsadm-connections.txt'), 2))).toBeUndefined();
+  });
+
+  it('is named when it is /configz', () => {
+    const { notes } = stateOf({ f: sample('healthy/nodes/node-1/configz.json').slice(0, 800) });
+    expect(notes).toEqual([expect.stringMatching(/configz is ignored. f:1: the JSON ends early/)]);
+  });
+
+  it('is seen wherever a line of `ip -o address` breaks off', () => {
+    const text = sample('healthy/nodes/node-3/ip-address.txt').trimEnd();
+    expect(stateOf({ f: text }).gaps.addresses).toBeUndefined();
+    for (let end = text.lastIndexOf('\n') + 3; end < text.length; end++) {
+      expect(stateOf({ f: text.slice(0, end) }).gaps.addresses?.reason, text.slice(end - 30, end)).toMatch(/^f:11: /);
+    }
+  });
+});
+
 describe('a dump that is not whole', () => {
   it.each([
     ['iptables-nft', 'truncated', /^f:100: table nat ends without COMMIT/, head(save, 100)],
@@ -79,6 +112,7 @@ describe('a dump that is not whole', () => {
     ['conntrack', 'filtered', /left out here/, `${form('host/conntrack-id')}\n[...]\n`],
     ['conntrack', 'truncated', /seems cut/, form('host/conntrack-extended').slice(0, -30)],
     ['conntrack', 'truncated', /not whole/, head(form('host/conntrack-xml'), 4)],
+    ['sysctls', 'filtered', /narrowed by "grep forward"/, '$ sysctl -a | grep forward\nnet.ipv4.ip_forward = 1\n'],
     ['conntrack', 'tool-missing', /^f:2: .*command not found/, '$ conntrack -L\nbash: conntrack: command not found\n'],
   ])('%s: %s, %s', (kind, reasonCode, reason, text) => {
     expect(stateOf({ f: text }).gaps[kind]).toEqual({ reasonCode, reason: expect.stringMatching(reason) });

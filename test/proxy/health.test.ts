@@ -97,6 +97,16 @@ describe('quiet', () => {
     }
   });
 
+  it('on metrics that are cut before or within the time of the last sync', async () => {
+    const whole = `${FAILED_ONCE}\n${readFixture('samples/healthy/nodes/node-1/metrics.txt')}`;
+    const line = whole.indexOf(`${SYNC}_last_timestamp_seconds`);
+    for (const end of [line, whole.indexOf('e+09', line)]) {
+      const edits = { 'metrics.txt': whole.slice(0, end) };
+      expect(ownCodes(await diagnoseSample({ edits }))).toEqual([]);
+      expect(ownCodes(await diagnoseSample({ edits, objects: moveCart }))).toEqual([]);
+    }
+  });
+
   it('on wrong rules that a working kube-proxy did not cause', async () => {
     const edits = { ...metrics({ ...justHeard, more: FAILED_ONCE }), ...log(restoreError(70, 'exit status 4')) };
     const report = await diagnoseSample({ edits, objects: moveCart });

@@ -11,7 +11,7 @@ import {
 } from '../../kernel/host/parse.ts';
 import { parseIpsetList, parseIpsetSave } from '../../kernel/ipset/parse.ts';
 import { parseIpvsConnections, parseIpvsSave, parseIpvsTable } from '../../kernel/ipvs/parse.ts';
-import type { Flaw, Parsed } from '../../kernel/parsed.ts';
+import type { Flaw, Lines, Parsed } from '../../kernel/parsed.ts';
 import type { InterfaceAddress, IpSet, VirtualServer } from '../../kernel/types.ts';
 import { canonicalIp } from '../../net/address.ts';
 import { formatSocket } from '../../net/socket.ts';
@@ -90,6 +90,20 @@ const addIpsets: Adder = (state, sections) => {
   return best.gap;
 };
 
+const FLOW_COUNT = 'net.netfilter.nf_conntrack_count';
+/** A few flows may begin between the dump and the count. */
+const FLOWS_OF_A_MOMENT = 10;
+
+/** `conntrack -L > FILE` leaves an empty file when it fails, too. */
+function missingFlows({ sysctls }: NodeState, sections: Section[]): Gap | undefined {
+  const count = Number(sysctls.get(FLOW_COUNT));
+  const isBlank = ({ form, trusted, command, file }: Section): boolean =>
+    form === 'empty' && !trusted && !command && !/udp[^\\/]*$/i.test(file);
+  if (!(count >= FLOWS_OF_A_MOMENT) || !sections.every(isBlank)) return undefined;
+  const cause = `the file is empty, although ${FLOW_COUNT} is ${count}`;
+  return gapOf(sections[0] as Section, { line: 0, code: 'truncated', cause });
+}
+
 const addFlows: Adder = (state, sections) => {
   const pieces = sections.map((section) =>
     pieceOf(section, (section.form === 'conntrack-xml' ? parseConntrackXml : parseConntrack)(section.lines)),
@@ -101,7 +115,7 @@ const addFlows: Adder = (state, sections) => {
   );
   // One way of reading the table may fail where another works.
   const ran = pieces.filter(({ section }) => section.form !== 'failed');
-  return firstGap(ran.some(({ value }) => value.length > 0) ? ran : pieces);
+  return firstGap(ran.some(({ value }) => value.length > 0) ? ran : pieces) ?? missingFlows(state, sections);
 };
 
 const addIpvsConnections: Adder = (state, sections) => {
@@ -110,13 +124,28 @@ const addIpvsConnections: Adder = (state, sections) => {
     pieces,
     (each) => `${each.protocol} ${formatSocket(each.client)} ${formatSocket(each.virtual)}`,
   );
-  return firstGap(pieces);
+  // Even a table with no rows has a heading.
+  const printed = sections.filter(({ form, trusted }) => trusted || form !== 'empty');
+  return firstGap(pieces) ?? gapIfEmpty(printed.length, sections);
 };
+
+/** Where addresses come with their lifetimes, the last one has them too. */
+function cutAddress(lines: Lines): Flaw | undefined {
+  const last = lines.findLastIndex((text) => /(^|\s)inet6? /.test(text));
+  const hasLifetime = (text: string): boolean => /preferred_lft (forever|\d+sec)/.test(text);
+  if (!lines.some(hasLifetime)) return undefined;
+  const endsWell = lines.slice(last).some(hasLifetime) && !/^\d+:( [^\s:]*( +\w*)?)?$/.test(lines.at(-1) ?? '');
+  const cause = 'the last line breaks off, so the output seems cut';
+  return endsWell ? undefined : { line: lines.length - 1, code: 'truncated', cause };
+}
 
 function parseAddresses(section: Section): Parsed<InterfaceAddress[]> {
   if (section.form === 'fib-trie') return { value: parseFibTrie(section.lines) };
   if (section.form === 'if-inet6') return { value: parseIfInet6(section.lines) };
-  if (section.form !== 'json') return parseIpAddress(section.lines);
+  if (section.form !== 'json') {
+    const { value, flaw } = parseIpAddress(section.lines);
+    return { value, flaw: flaw ?? cutAddress(section.lines) };
+  }
   const { value, flaw } = parseJson(section.lines);
   const addresses = recordsIn(value).flatMap((link) =>
     recordsIn(link.addr_info).flatMap(({ local, prefixlen }) => {
@@ -143,7 +172,9 @@ const addSysctls: Adder = (state, sections) => {
       state.sysctls.set(name, String(value));
     }
   }
-  return gapIfEmpty(state.sysctls.size, sections);
+  // What a filtered listing lacks may well exist.
+  const gaps = sections.map((section) => pieceOf(section, { value: undefined }).gap);
+  return gapIfEmpty(state.sysctls.size, sections) ?? (gaps.every(Boolean) ? gaps[0] : undefined);
 };
 
 function isProbe(value: Record<string, unknown>): value is Record<string, unknown> & PortProbe {
@@ -183,13 +214,14 @@ export const ADDERS: Record<Exclude<Topic, 'iptables'>, Adder> = {
   ipvs: addIpvs,
   'ipvs-connections': addIpvsConnections,
   ipset: addIpsets,
+  // Before the flows, which are held against the kernel's count.
+  sysctls: addSysctls,
   conntrack: addFlows,
   'conntrack-stats': (state, sections) => {
     state.conntrackStats = new Map(sections.flatMap(({ lines }) => [...parseConntrackStats(lines)]));
     return gapIfEmpty(state.conntrackStats.size, sections);
   },
   addresses: addAddresses,
-  sysctls: addSysctls,
   modules: (state, sections) => {
     const pieces = sections.map((section) => pieceOf(section, { value: [...parseModules(section.lines)] }));
     state.modules = new Set(merged(pieces, String));
@@ -207,7 +239,10 @@ export const ADDERS: Record<Exclude<Topic, 'iptables'>, Adder> = {
       .map((section) => pieceOf(section, parseJson(section.lines)));
     const whole = pieces.find(({ value }) => value);
     if (whole) state.configz = `${whole.section.lines.join('\n')}\n`;
-    return whole ? undefined : (firstGap(pieces) ?? gapIfEmpty(0, sections));
+    const broken = whole ? undefined : firstGap(pieces);
+    // No check lists this gap, since the settings are then found elsewhere or inferred.
+    if (broken) state.notes.push(`kube-proxy's /configz is ignored. ${broken.reason}`);
+    return whole ? undefined : (broken ?? gapIfEmpty(0, sections));
   },
   metrics: textAdder('metrics'),
   healthz: probeAdder('healthz'),
