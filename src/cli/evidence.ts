@@ -5,6 +5,7 @@ import { plainText } from '../report/terminal.ts';
 import { obviousNodes } from '../run/nodes.ts';
 import { parseTarget } from '../run/target.ts';
 import type { RunOptions } from '../run/types.ts';
+import type { SavedSource } from '../snapshot/load/index.ts';
 import type { Source } from '../snapshot/types.ts';
 import type { EvidenceFlags } from './flags.ts';
 import type { Io } from './io.ts';
@@ -26,6 +27,8 @@ export interface Evidence {
   source: Source;
   /** The same source, when it is a cluster. */
   live: LiveSource | undefined;
+  /** The kubeconfig context that leads to this cluster, unless flags sent the run to another. */
+  context: string | undefined;
   options: RunOptions;
   /** Call it before writing to the terminal from inside `use`. */
   stopProgress(): void;
@@ -35,7 +38,7 @@ export function isSaved(flags: EvidenceFlags): boolean {
   return Boolean(flags.from || flags.demo);
 }
 
-export async function openSaved({ from = [], demo, node }: EvidenceFlags): Promise<Source> {
+export async function openSaved({ from = [], demo, node }: EvidenceFlags): Promise<SavedSource> {
   const { loadEvidence, sourceFromFiles } = await import('../snapshot/load/index.ts');
   if (demo) return sourceFromFiles((await import('../demo/index.ts')).DEMO_FILES);
   return loadEvidence(from, { node: node?.length === 1 ? node[0] : undefined });
@@ -83,14 +86,15 @@ export async function withEvidence<Result>(
   const { targets, flags, io, apiOnly, longLived } = request;
   const progress = isSaved(flags) || flags.quiet || apiOnly || longLived ? undefined : showProgress(io);
   const stopProgress = (): void => progress?.stop();
-  let source: Source | undefined;
+  let source: SavedSource | undefined;
   try {
     const live = isSaved(flags) ? undefined : await openLive(request, progress?.listener);
     source = live ?? (await openSaved(flags));
-    const options = { ...(await runOptionsOf(targets, flags, live?.context)), onProgress: progress?.listener };
+    const options = { ...(await runOptionsOf(targets, flags, source.context)), onProgress: progress?.listener };
+    const context = flags.server || flags.cluster ? undefined : (flags.context ?? source.context);
     // Pods start while the long lists are still arriving.
     if (live && !apiOnly) live.prepare(obviousNodes(await live.nodes(), options));
-    return await use({ source, live, options, stopProgress });
+    return await use({ source, live, context, options, stopProgress });
   } finally {
     stopProgress();
     await source?.close();

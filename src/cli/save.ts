@@ -51,8 +51,8 @@ export async function diagnoseAndSave(
   // Before any pod is started.
   checkDestination(path, force);
   const redactor = redact ? (await import('../redact/index.ts')).redactorOf : undefined;
-  const record = async ({ source, stopProgress }: Evidence, options: RunOptions): Promise<Report> => {
-    const capture = await startCapture(source, path, { force, redact: redactor });
+  const record = async ({ source, context, stopProgress }: Evidence, options: RunOptions): Promise<Report> => {
+    const capture = await startCapture(source, path, { force, context, redact: redactor });
     try {
       const report = await diagnose(capture.source, options);
       request.io.signal.throwIfAborted();

@@ -49,6 +49,7 @@ const containerStatuses: Shape = [
 export const KEPT_FIELDS: Record<ObjectKind, Shape> = {
   Service: {
     'metadata!': metadata,
+    addressesToMirror: ['string'],
     'spec!': {
       type: 'string',
       clusterIP: 'string',

@@ -41,6 +41,8 @@ export interface ServicePort {
 
 export interface Service {
   metadata: Metadata;
+  /** Not a field of the API's: the ready addresses of its Endpoints object, when that was saved too. */
+  addressesToMirror?: string[];
   spec: {
     type?: string;
     clusterIP?: string;

@@ -38,6 +38,20 @@ export const ENDPOINTS_CODES = {
     ],
     fixes: ['Start the workload, or write an EndpointSlice with the label.'],
   },
+  'endpoints-not-mirrored': {
+    title: 'An Endpoints object with no slice',
+    meaning:
+      'The Service has no selector, and its Endpoints object lists ready addresses that no EndpointSlice has. ' +
+      'kube-proxy reads only slices, so it rejects every connection. This needs the output of ' +
+      '`kubectl get endpoints -A -o json` among the saved files; without it the Service gets `endpoints-none`.',
+    severity: 'An error.',
+    causes: [
+      'The mirroring controller is not running, or missed the object.',
+      'The mirrored slice was deleted, and not written again.',
+    ],
+    fixes: ['Write an EndpointSlice with the `kubernetes.io/service-name` label, or recreate the Endpoints object.'],
+    quiet: 'Endpoints objects that turn mirroring off, and those that disagree with slices that do have addresses.',
+  },
   'endpoints-family-missing': {
     title: 'No endpoints in one address family',
     meaning:
@@ -65,8 +79,8 @@ export const ENDPOINTS_CODES = {
       'kube-proxy uses every slice that carries the name of the Service, whoever wrote it. This one no longer follows ' +
       'any Pod, so its share of the traffic goes to old addresses.',
     severity:
-      'An error when it lists a ready address whose Pod is gone. A warning while its addresses may still work. A ' +
-      'note when its Service no longer exists.',
+      'An error when it lists a ready address whose Pod is gone. A warning while its addresses may still work, or ' +
+      'when the Pods were not read. A note when its Service no longer exists.',
     causes: [
       'The Service gained or lost its selector, and the earlier slice stayed.',
       'The slice was restored from a backup, or copied by hand.',

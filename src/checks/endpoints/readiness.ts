@@ -74,6 +74,30 @@ function someUnready(cluster: ClusterView, health: ServiceHealth, ports: PortHea
   };
 }
 
+function notMirrored(health: ServiceHealth): Seen | undefined {
+  const { key, service } = health;
+  const addresses = unique(service.addressesToMirror ?? []);
+  if (addresses.length === 0 || selectorOf(service)) return undefined;
+  const { name, namespace } = service.metadata;
+  return {
+    code: 'endpoints-not-mirrored',
+    severity: 'error',
+    cause: key,
+    summary: `The Endpoints object of ${key} has ${counted(addresses.length, 'ready address', 'ready addresses')}, but no slice has any`,
+    evidence: [`Endpoints ${name} lists ${listed(addresses)}`, emptinessOf(health)],
+    next: [
+      kubectlStep("Look for the mirroring controller's events", false, namespace, 'describe', 'endpoints', name),
+      sliceStep(health),
+    ],
+  };
+}
+
+function emptinessOf({ slices, service }: ServiceHealth): string {
+  return slices.length > 0
+    ? `empty EndpointSlices: ${listed(slices.map(({ metadata }) => metadata.name))}`
+    : `no EndpointSlice has the label ${SERVICE_NAME_LABEL}=${service.metadata.name}`;
+}
+
 function noEndpoints(health: ServiceHealth): Seen {
   const selector = selectorOf(health.service);
   const { namespace } = health.service.metadata;
@@ -83,9 +107,7 @@ function noEndpoints(health: ServiceHealth): Seen {
     cause: workloadOf(health),
     summary: `${health.key} has no endpoints`,
     evidence: [
-      health.slices.length > 0
-        ? `empty EndpointSlices: ${listed(health.slices.map(({ metadata }) => metadata.name))}`
-        : `no EndpointSlice has the label ${SERVICE_NAME_LABEL}=${health.service.metadata.name}`,
+      emptinessOf(health),
       selector
         ? `the selector is ${formatSelector(selector)}; the Pods of the namespace are not in the evidence`
         : 'the Service has no selector, so no controller adds Pods to it',
@@ -152,7 +174,7 @@ function observe(context: ClusterContext, health: ServiceHealth, ports: PortHeal
     case 'unready':
       return noneUsable(context.cluster, health, ports);
     case 'no-endpoints':
-      return noEndpoints(health);
+      return notMirrored(health) ?? noEndpoints(health);
     case 'port-mismatch':
       return portMismatch(health, ports);
     case 'family-missing':

@@ -88,6 +88,20 @@ function whyAbandoned({ service }: ServiceHealth, slice: EndpointSlice): string 
   return hasSelector ? undefined : 'it was written for a selector that the Service no longer has';
 }
 
+/** With no Pods to look at, the controller's own slices still show which Pods the selector matches. */
+function whyStray(cluster: ClusterView, health: ServiceHealth, slice: EndpointSlice): string | undefined {
+  if (health.pods || !selectorOf(health.service)) return undefined;
+  const selected = new Set(health.slices.filter(isControlled).flatMap(({ endpoints }) => (endpoints ?? []).map(ipOf)));
+  const isUnmanaged = !slice.metadata.labels?.[MANAGED_BY_LABEL];
+  const names = (slice.endpoints ?? [])
+    .filter((each) => takesTraffic(each) && each.targetRef?.kind === 'Pod' && !selected.has(ipOf(each)))
+    .filter(({ nodeName = '' }) => isUnmanaged || isOwnNode(cluster, nodeName))
+    .flatMap(({ targetRef }) => targetRef?.name ?? []);
+  return names.length > 0
+    ? `it names ${listed(names)}, which the controller does not list for the selector; the Pods were not read`
+    : undefined;
+}
+
 function deleteStep({ metadata }: EndpointSlice): Step {
   return kubectlStep('Delete the slice', true, metadata.namespace, 'delete', 'endpointslice', metadata.name);
 }
@@ -95,11 +109,15 @@ function deleteStep({ metadata }: EndpointSlice): Step {
 interface Orphan {
   slice: EndpointSlice;
   abandoned: string | undefined;
+  stray: string | undefined;
   dead: string[];
   ready: number;
 }
 
-function repairStep({ service }: ServiceHealth, { slice, abandoned, dead, ready }: Orphan): Step {
+function repairStep({ service }: ServiceHealth, { slice, abandoned, stray, dead, ready }: Orphan): Step {
+  // Its Pods may be alive, and the only ones that serve.
+  if (stray && !abandoned)
+    return kubectlStep('See whether its Pods exist', false, slice.metadata.namespace, 'get', 'pods', '-o', 'wide');
   if (abandoned && dead.length > 0) return deleteStep(slice);
   const { namespace, labels } = slice.metadata;
   // Without a selector, the addresses that still work would be lost with the slice.
@@ -120,11 +138,12 @@ function orphaned({ cluster }: ClusterContext, health: ServiceHealth, slices: En
       (slice): Orphan => ({
         slice,
         abandoned: whyAbandoned(health, slice),
+        stray: whyStray(cluster, health, slice),
         dead: deadLines(cluster, health, slice),
         ready: (slice.endpoints ?? []).filter(takesTraffic).length,
       }),
     )
-    .filter(({ abandoned, dead, ready }) => dead.length > 0 || (abandoned && ready > 0));
+    .filter(({ abandoned, stray, dead, ready }) => dead.length > 0 || stray || (abandoned && ready > 0));
   if (orphans.length === 0) return [];
   const dead = unique(orphans.flatMap((orphan) => orphan.dead));
   const names = listed(orphans.map(({ slice }) => slice.metadata.name));
@@ -141,8 +160,8 @@ function orphaned({ cluster }: ClusterContext, health: ServiceHealth, slices: En
           : `${health.key} uses ${names}, which nothing keeps up to date`,
       evidence: [
         ...firstLines(dead, String),
-        ...firstLines(orphans, ({ slice: { metadata }, abandoned }) => {
-          const why = abandoned ?? `it is managed by ${metadata.labels?.[MANAGED_BY_LABEL] ?? 'nobody'}`;
+        ...firstLines(orphans, ({ slice: { metadata }, abandoned, stray }) => {
+          const why = abandoned ?? stray ?? `it is managed by ${metadata.labels?.[MANAGED_BY_LABEL] ?? 'nobody'}`;
           return `EndpointSlice ${metadata.name}: ${why}`;
         }),
       ],

@@ -1,6 +1,6 @@
 // A selector that matches nothing, with the Pods that come nearest to it.
 import { distance } from 'fastest-levenshtein';
-import type { Labels, Pod } from '../../snapshot/objects.ts';
+import type { EndpointSlice, Labels, Pod } from '../../snapshot/objects.ts';
 import type { ClusterView } from '../../snapshot/view.ts';
 import { compareText, counted, groupBy, listed, unique } from '../../util.ts';
 import {
@@ -126,6 +126,9 @@ function observe(context: ClusterContext, health: ServiceHealth, search: boolean
   };
 }
 
+const namesPods = ({ endpoints }: EndpointSlice): boolean =>
+  (endpoints ?? []).some(({ targetRef }) => targetRef?.kind === 'Pod');
+
 export const selectorCheck: Check<ClusterContext> = {
   area: 'service',
   run(context) {
@@ -138,7 +141,9 @@ export const selectorCheck: Check<ClusterContext> = {
         searched += podsIn(context.cluster, health.service.metadata.namespace).length;
         return observe(context, health, search);
       });
-    const needsPods = checkedServices(context).some(({ service }) => selectorOf(service));
+    const needsPods = checkedServices(context).some(
+      ({ service, slices }) => selectorOf(service) || slices.some(namesPods),
+    );
     return { observations, gap: gaps.Service ?? gaps.EndpointSlice ?? (needsPods ? gaps.Pod : undefined) };
   },
 };

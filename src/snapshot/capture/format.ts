@@ -26,6 +26,8 @@ export interface Manifest {
   toolVersion: string;
   redacted: boolean;
   defaultNamespace?: string | undefined;
+  /** The kubeconfig context of the run, so that a replay's commands reach the same cluster. */
+  context?: string | undefined;
   notes: string[];
   cluster: Omit<ClusterRecord, 'listed' | 'changes'>;
   /** The times at which the run looked at the API's objects. */
@@ -42,6 +44,7 @@ export const MANIFEST_FIELDS: Shape = {
   toolVersion: 'string',
   redacted: 'boolean',
   defaultNamespace: 'string',
+  context: 'string',
   'notes!': ['string'],
   'cluster!': {
     listedAt: 'number',

@@ -29,6 +29,7 @@ export interface Redactor {
 
 export interface CaptureOptions {
   force?: boolean | undefined;
+  context?: string | undefined;
   redact?: ((record: ClusterRecord) => Redactor) | undefined;
 }
 
@@ -76,6 +77,7 @@ function* readingFiles(raw: RawReading, manifest: Manifest): Files {
 
 function* captureFiles(
   source: Source,
+  context: string | undefined,
   original: ClusterRecord,
   looks: number[],
   held: HeldReading[],
@@ -88,6 +90,7 @@ function* captureFiles(
     toolVersion: VERSION,
     redacted: redactor !== undefined,
     defaultNamespace: defaultNamespace && (redactor?.name(defaultNamespace) ?? defaultNamespace),
+    context: redactor ? undefined : context,
     notes: [],
     cluster: { ...cluster, gaps: safeGaps(cluster.gaps) },
     looks,
@@ -113,7 +116,7 @@ function* captureFiles(
 export async function startCapture(
   source: Source,
   path: string,
-  { force = false, redact }: CaptureOptions = {},
+  { force = false, context, redact }: CaptureOptions = {},
 ): Promise<Capture> {
   checkDestination(path, force);
   const scratch = new Scratch();
@@ -146,7 +149,7 @@ export async function startCapture(
     async commit() {
       const record = await source.cluster();
       try {
-        await writeCapture(path, force, captureFiles(source, record, looks, held, redact?.(record)));
+        await writeCapture(path, force, captureFiles(source, context, record, looks, held, redact?.(record)));
       } finally {
         scratch.close();
       }

@@ -5,6 +5,7 @@ import type { ReadEntry } from 'tar';
 import { DoctorError, messageOf } from '../../errors.ts';
 import type { Scratch } from '../scratch.ts';
 import { type EvidenceFile, type Input, type Limits, mebibytes, overLimit } from './files.ts';
+import { nodeOfFolder } from './node-folders.ts';
 
 export interface Unpacking {
   scratch: Scratch;
@@ -12,6 +13,8 @@ export interface Unpacking {
   /** Members that are links or devices. */
   links: string[];
   notes: string[];
+  /** NAME of each member that is a folder `nodes/NAME`. */
+  nodeFolders: string[];
 }
 
 type Chunks = AsyncIterable<Uint8Array>;
@@ -70,7 +73,7 @@ class Unpacker {
   }
 
   async #zipMembers(archive: EvidenceFile): Promise<EvidenceFile[]> {
-    const { scratch, links, limits } = this.#unpacking;
+    const { scratch, links, limits, nodeFolders } = this.#unpacking;
     if (archive.size > limits.fileBytes) throw overLimit(archive.name, `is over ${mebibytes(limits.fileBytes)}`);
     const { default: yauzl } = await import('yauzl');
     const zip = await yauzl.fromBufferPromise(archive.read());
@@ -79,6 +82,7 @@ class Unpacker {
       const member = this.#member(archive, entry.fileName);
       const isLink = ((entry.externalFileAttributes >>> 16) & 0o170000) === 0o120000;
       if (isLink) links.push(member.name);
+      if (entry.fileName.endsWith('/')) nodeFolders.push(...nodeOfFolder(member.parts));
       if (isLink || entry.fileName.endsWith('/')) continue;
       // The library fails a member that is larger than it says.
       this.#countBytes(entry.uncompressedSize);
@@ -93,7 +97,7 @@ class Unpacker {
     archive: EvidenceFile,
     members: EvidenceFile[],
   ): Promise<{ write(chunk: Buffer): void; end(): void }> {
-    const { scratch, links } = this.#unpacking;
+    const { scratch, links, nodeFolders } = this.#unpacking;
     const { Parser } = await import('tar');
     const parser = new Parser({ strict: true });
     let ended = false;
@@ -103,7 +107,8 @@ class Unpacker {
     parser.on('entry', (entry: ReadEntry) => {
       const member = this.#member(archive, entry.path);
       if (!entry.type.endsWith('File')) {
-        if (entry.type !== 'Directory') links.push(member.name);
+        if (entry.type === 'Directory') nodeFolders.push(...nodeOfFolder(member.parts));
+        else links.push(member.name);
         entry.resume();
         return;
       }

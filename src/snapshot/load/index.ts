@@ -5,6 +5,7 @@ import type { ClusterRecord, RawReading, Source } from '../types.ts';
 import { unpack } from './archive.ts';
 import { readInput } from './disk.ts';
 import { type EvidenceFile, fileOfBytes, type Input, LIMITS, type Limits, outputOf } from './files.ts';
+import { nodeFoldersAt } from './node-folders.ts';
 import { ObjectCollector } from './objects.ts';
 import { type Replay, replaysIn } from './replay.ts';
 import { FileSorter } from './sort.ts';
@@ -15,6 +16,11 @@ export interface LoadOptions {
   /** What the path `-` reads. */
   stdin?: AsyncIterable<Buffer>;
   limits?: Partial<Limits>;
+}
+
+export interface SavedSource extends Source {
+  /** The kubeconfig context that a capture was taken through. */
+  context?: string | undefined;
 }
 
 function readingOfFiles(node: string, files: EvidenceFile[], limits: Limits): RawReading {
@@ -40,7 +46,13 @@ function sortInputs(inputs: Input[], sorter: FileSorter, objects: ObjectCollecto
   return replay;
 }
 
-function sourceOf(inputs: Input[], node: string | undefined, limits: Limits, notes: string[]): Source {
+function sourceOf(
+  inputs: Input[],
+  node: string | undefined,
+  limits: Limits,
+  notes: string[],
+  nodeFolders: string[] = [],
+): SavedSource {
   const objects = new ObjectCollector();
   const sorter = new FileSorter(objects, limits);
   const replay = sortInputs(inputs, sorter, objects, limits);
@@ -66,10 +78,14 @@ function sourceOf(inputs: Input[], node: string | undefined, limits: Limits, not
       readings.map((reading) => () => (replay as Replay).read(reading)),
     );
   }
+  // Bundles have folders of this name for other things, so only a Node's counts.
+  const known = new Set(record.listed.Node.map(({ metadata }) => metadata.name));
+  const folders = nodeFolders.filter((name) => known.has(name));
   const looks = [...(replay?.manifest.looks ?? [])];
   return {
     defaultNamespace: replay?.manifest.defaultNamespace,
-    savedNodes: sortedUnique(unread.keys()),
+    savedNodes: sortedUnique([...unread.keys(), ...folders]),
+    context: replay?.manifest.context,
     notes,
     cluster: async () => record,
     nextLook: async () => looks.shift(),
@@ -80,19 +96,21 @@ function sourceOf(inputs: Input[], node: string | undefined, limits: Limits, not
 }
 
 /** Merges folders, archives and single files into one source. A node's files are read only when it is asked for. */
-export async function loadEvidence(paths: readonly string[], options: LoadOptions = {}): Promise<Source> {
+export async function loadEvidence(paths: readonly string[], options: LoadOptions = {}): Promise<SavedSource> {
   const limits = { ...LIMITS, ...options.limits };
   const scratch = new Scratch();
   const links: string[] = [];
   const notes: string[] = [];
+  const nodeFolders: string[] = [];
   try {
     const inputs: Input[] = [];
     for (const path of new Set(paths)) {
       const input = await readInput(path, () => options.stdin ?? process.stdin, limits, links);
-      inputs.push(await unpack(input, { scratch, limits, links, notes }));
+      inputs.push(await unpack(input, { scratch, limits, links, notes, nodeFolders }));
+      if (path !== '-') nodeFolders.push(...nodeFoldersAt(path));
     }
     if (links.length > 0) notes.push(`Links and special files are not followed: ${listed(links)}.`);
-    return { ...sourceOf(inputs, options.node, limits, notes), close: async () => scratch.close() };
+    return { ...sourceOf(inputs, options.node, limits, notes, nodeFolders), close: async () => scratch.close() };
   } catch (error) {
     scratch.close();
     throw error;

@@ -16,6 +16,7 @@ import { isRecord } from '../shape.ts';
 import { slimObject } from '../slim.ts';
 import type { ClusterObjects, ClusterRecord, Gap } from '../types.ts';
 import { documentsOf } from './documents.ts';
+import { addressesToMirror } from './endpoints.ts';
 
 const RESOURCES: Record<ObjectKind, [plural: string, names: RegExp]> = {
   Service: ['services', /\b(services|svcs?)\b/],
@@ -32,7 +33,9 @@ const isKind = (kind: unknown): kind is ObjectKind => OBJECT_KINDS.includes(kind
 /** Other API groups reuse these kinds' names, as Knative does with Service. */
 const OWN_GROUPS = /^(v1|discovery\.k8s\.io\/v1|networking\.k8s\.io\/\w+)$/;
 
-const WANTED = new RegExp(`\\b(kind["']?: *["']?(${OBJECT_KINDS.join('|')}|\\w*List)\\b|(items|serverVersion)["']?:)`);
+const WANTED = new RegExp(
+  `\\b(kind["']?: *["']?(${OBJECT_KINDS.join('|')}|Endpoints|\\w*List)\\b|(items|serverVersion)["']?:)`,
+);
 
 const letters = (text: unknown): string =>
   String(text)
@@ -54,6 +57,9 @@ export class ObjectCollector {
   readonly #gaps: ClusterRecord['gaps'] = {};
   #serverVersion: string | undefined;
   #servicesWereListed = false;
+  #slicesCameWithServices = false;
+  /** The ready addresses of Endpoints objects that ask to be mirrored, by `namespace/name`. */
+  readonly #mirrored = new Map<string, string[]>();
 
   /** Returns whether the section held anything of use. */
   addSection(section: Section): boolean {
@@ -74,16 +80,19 @@ export class ObjectCollector {
       this.#serverVersion = String(list.serverVersion.gitVersion);
       return true;
     }
+    if (list.kind === 'Endpoints') return this.#addEndpoints(list, file);
     if (!('items' in list)) return this.#addObject(list, list.kind, file);
     const items: unknown[] = Array.isArray(list.items) ? list.items : [];
     const itemKind = String(list.kind).replace(/List$/, '');
     const words = (command ?? file.split(/[\\/]/).at(-1) ?? '').toLowerCase().replace(/[^a-z]+/g, ' ');
     const named = items.length === 0 || command ? OBJECT_KINDS.filter((kind) => RESOURCES[kind][1].test(words)) : [];
     const kinds = new Set(isKind(itemKind) ? [itemKind] : named);
+    let hasEndpoints = false;
     for (const item of items) {
       if (!isRecord(item)) continue;
       const kind = item.kind ?? itemKind;
       if ('items' in item) this.add(item, file);
+      else if (kind === 'Endpoints') hasEndpoints = this.#addEndpoints(item, file);
       else if (this.#addObject(item, kind, file)) kinds.add(kind as ObjectKind);
     }
     for (const kind of kinds) {
@@ -93,7 +102,8 @@ export class ObjectCollector {
       this.#gaps[kind] = { reasonCode: 'truncated', reason };
     }
     this.#servicesWereListed ||= kinds.has('Service');
-    return kinds.size > 0;
+    this.#slicesCameWithServices ||= kinds.has('Service') && kinds.has('EndpointSlice');
+    return kinds.size > 0 || hasEndpoints;
   }
 
   #ofKind(kind: ObjectKind): Map<string, ObjectTypes[ObjectKind]> {
@@ -122,7 +132,20 @@ export class ObjectCollector {
     return true;
   }
 
+  #addEndpoints(raw: Record<string, unknown>, file: string): true {
+    try {
+      this.#mirrored.set(...addressesToMirror(raw));
+    } catch (error) {
+      throw new DoctorError('bad-input', `${file}: Endpoints: ${messageOf(error)}`);
+    }
+    return true;
+  }
+
   objects(): ClusterObjects {
+    for (const [key, addresses] of this.#mirrored) {
+      const service = this.#objects.get('Service')?.get(key) as Service | undefined;
+      if (service && addresses.length > 0) service.addressesToMirror = addresses;
+    }
     const entries = OBJECT_KINDS.map((kind) => [kind, [...(this.#objects.get(kind)?.values() ?? [])]]);
     return Object.fromEntries(entries) as ClusterObjects;
   }
@@ -135,7 +158,8 @@ export class ObjectCollector {
       const reason = `The evidence holds no ${kind}s. Add the output of \`kubectl get ${RESOURCES[kind][0]} -A -o json\`.`;
       if (!this.#objects.has(kind)) gaps[kind] = { reasonCode: 'not-collected', reason };
     }
-    const only = coveredPart(objects, this.#servicesWereListed);
+    const only =
+      ownerOfAllSlices(objects, this.#slicesCameWithServices) ?? coveredPart(objects, this.#servicesWereListed);
     if (only) {
       const part = only.services ? listed(only.services) : `namespace ${listed(only.namespaces ?? [])}`;
       notes.push(
@@ -150,6 +174,19 @@ export class ObjectCollector {
 
 /** Every cluster has this Service and a slice for it, so a list without it is not the whole cluster's. */
 const API_SERVICE = 'default/kubernetes';
+
+/** Slices are often saved for one Service, by its label. That must not read as other Services without endpoints. */
+function ownerOfAllSlices(
+  { Service: services, EndpointSlice: slices }: ClusterObjects,
+  cameWithServices: boolean,
+): ClusterRecord['only'] {
+  const owners = new Set(slices.map(serviceKeyOfSlice));
+  const [owner] = owners;
+  const keys = services.map(objectKey);
+  if (owners.size !== 1 || !owner || owner === API_SERVICE || !keys.includes(owner)) return undefined;
+  // One command that gave both kinds would have given the API's slice with its Service.
+  return cameWithServices && !keys.includes(API_SERVICE) ? undefined : { services: [owner] };
+}
 
 function coveredPart(
   { Service: services, EndpointSlice: slices }: ClusterObjects,
