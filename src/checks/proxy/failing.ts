@@ -3,10 +3,11 @@ import { type LogEntry, logOf, quoted, syncErrors, timeOf } from '../../proxy/lo
 import { metricsOf } from '../../proxy/metrics.ts';
 import { type SyncProgress, syncProgress } from '../../proxy/progress.ts';
 import { sortedUnique } from '../../util.ts';
+import { DIFF_STEP } from '../steps.ts';
 import type { NodeContext, Observation } from '../types.ts';
 import { type Backlog, backlogsOf, earlierProgress } from './backlog.ts';
 import { findCulprit } from './culprit.ts';
-import { DIFF_STEP, harmOf, logSteps, wrongRules } from './effects.ts';
+import { harmOf, logSteps, wrongRules } from './effects.ts';
 
 /** The last error, if kube-proxy would have retried and logged again by now were it older. */
 function currentError({ state, profile }: NodeContext, progress: SyncProgress[]): LogEntry | undefined {
@@ -21,11 +22,11 @@ function currentError({ state, profile }: NodeContext, progress: SyncProgress[])
 }
 
 function failsBehind(context: NodeContext, backlog: Backlog, error: LogEntry | undefined): boolean {
-  const { syncedMs, failures, lasted, backlogMs } = backlog;
+  const { syncedMs, failures, waited } = backlog;
   if (error && (timeOf(error, backlog.queuedMs) ?? Number.POSITIVE_INFINITY) > (syncedMs ?? 0)) return true;
   // The log dates the failures before the last success.
   if (failures === 0 || (error && syncedMs !== undefined)) return false;
-  return syncedMs === undefined || lasted || backlogMs > context.lagBudgetMs || wrongRules(context).length > 0;
+  return syncedMs === undefined || waited || wrongRules(context).length > 0;
 }
 
 /** Timestamps cannot clear it: one family's successes hide the other's failures, and IPVS carries on past errors. */
