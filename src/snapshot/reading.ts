@@ -1,7 +1,7 @@
 import { counted, groupBy } from '../util.ts';
 import type { Topic } from './forms/hint.ts';
 import { addIptables } from './forms/iptables.ts';
-import { dropIptablesMirrors } from './forms/nftables.ts';
+import { dropIptablesMirrors, missingRuleset } from './forms/nftables.ts';
 import type { Section } from './forms/section.ts';
 import { splitOutput } from './forms/split.ts';
 import { ADDERS } from './forms/topics.ts';
@@ -104,6 +104,8 @@ export function parseReading(raw: RawReading): NodeState {
   // In this order, each can be held against the one before.
   add('nftables');
   addIptables(state, byTopic.get('iptables') ?? []);
+  const lost = missingRuleset(state, byTopic.get('nftables') ?? []);
+  if (lost) state.gaps.nftables = lost;
   dropIptablesMirrors(state);
   for (const topic of Object.keys(ADDERS) as (keyof typeof ADDERS)[]) if (topic !== 'nftables') add(topic);
   Object.assign(state.gaps, raw.gaps);

@@ -33,6 +33,14 @@ describe('a file that a failed command left empty or broken', () => {
     expect(gapOf(head(sample('healthy/nodes/node-3/ipvsadm-connections.txt'), 2))).toBeUndefined();
   });
 
+  it('is no empty nftables ruleset when iptables keeps rules there', () => {
+    expect(stateOf({ 'nft-list-ruleset.txt': '', save }).gaps.nftables).toEqual({
+      reasonCode: 'truncated',
+      reason: expect.stringMatching(/^nft-list-ruleset.txt:1: the file is empty, although/),
+    });
+    expect(stateOf({ 'nft-list-ruleset.txt': '', 'iptables-nft-save.txt': '' }).gaps.nftables).toBeUndefined();
+  });
+
   it('is named when it is /configz', () => {
     const { notes } = stateOf({ f: sample('healthy/nodes/node-1/configz.json').slice(0, 800) });
     expect(notes).toEqual([expect.stringMatching(/configz is ignored. f:1: the JSON ends early/)]);

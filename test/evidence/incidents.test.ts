@@ -38,6 +38,14 @@ it('checks one Service alone when only its slices were saved', async () => {
   ]);
 });
 
+it('only warns of a second rule set that is the same as the first, source ranges included', async () => {
+  const copy = readFileSync(fixture('samples/healthy/nodes/node-1/iptables-nft-save.txt'), 'utf8');
+  const edits = { 'iptables-legacy-save.txt': copy.replaceAll(/-nft| \(nf_tables\)/g, '') };
+  expect(verdictOf(await diagnoseSample({ edits })).findings).toEqual([
+    'warning rules-two-sets default/kubernetes,shop/cart,shop/dns,shop/web node-1',
+  ]);
+});
+
 describe('an Endpoints object', () => {
   const endpoints = (labels = {}) => ({
     apiVersion: 'v1',

@@ -154,7 +154,11 @@ export function clientsOf(site: Site, door: Door, route: Route | undefined): Cli
     return cidr && ip && !site.own.host.isLocal(ip) ? [clientIn(site, cidr, text, ip)] : [];
   });
   const stranger = STRANGERS[familyOf(door.ip)].find((ip) => !ranges.some((range) => cidrContains(range, ip)));
-  const refused = stranger ? [{ name: 'outside the source ranges', sender: { ...outside.sender, ip: stranger } }] : [];
+  // Another copy of the same firewall must not take it for an address within the ranges.
+  const all = outside.sender.standsFor;
+  const standsFor = all && { ...all, except: [...all.except, ...ranges.flatMap((text) => parseCidr(text) ?? [])] };
+  const sender = { ...outside.sender, ip: stranger, standsFor };
+  const refused = stranger ? [{ name: 'outside the source ranges', sender }] : [];
   return [...admitted, ...refused, pod, NODE_CLIENT];
 }
 

@@ -72,6 +72,18 @@ export function addNftables(state: NodeState, sections: Section[]): Gap | undefi
   });
 }
 
+/** `nft list ruleset > FILE` leaves an empty file when nft crashes, too. */
+export function missingRuleset({ rules }: NodeState, sections: Section[]): Gap | undefined {
+  const holdsRules = rules.iptables.some(
+    ({ backend, tables }) =>
+      backend === 'nft' &&
+      [...tables.values()].some(({ chains }) => [...chains.values()].some((chain) => chain.rules.length > 0)),
+  );
+  if (!holdsRules || !sections.every(({ form, trusted }) => form === 'empty' && !trusted)) return undefined;
+  const cause = 'the file is empty, although iptables keeps rules in nftables';
+  return sections[0] && gapOf(sections[0], { line: 0, code: 'truncated', cause });
+}
+
 const IPTABLES_TABLES = new Set(['filter', 'nat', 'mangle', 'raw', 'security']);
 
 /** nft prints such rules without their comments and most matches, so they are of no use here. */
