@@ -5,6 +5,8 @@ import { PROGRAM } from '../support/cli.ts';
 import { forEach, type Job, type Programs, type Row, sideBySide } from './measure.ts';
 
 const FLOWS = 100_000;
+const NO_CONNECTIONS =
+  'IPVS connection entries\npro expire state       source             virtual            destination\n';
 const DUMP = 'iptables-legacy-save.txt';
 
 const read = (path: string): string => readFileSync(path, 'utf8');
@@ -36,7 +38,7 @@ function rendered(from: string, mode: string): string {
       ipvs: 'ipvsadm-save.txt',
       ipset: 'ipset-save.txt',
     };
-    const texts = new Map<string, string>(mode === 'ipvs' ? [['ipvsadm-connections.txt', '']] : []);
+    const texts = new Map<string, string>(mode === 'ipvs' ? [['ipvsadm-connections.txt', NO_CONNECTIONS]] : []);
     for (const { name, lines } of parts) {
       const file = name === 'addresses' ? 'ip-address.txt' : (files[name] ?? 'nft-list-ruleset.txt');
       const text = name === 'addresses' ? asListedAddresses(lines) : withBuiltInChains(lines);

@@ -62,7 +62,9 @@ describeCluster('the runbooks', () => {
     // A flow that starts while the Service's rule is bypassed stays untranslated.
     await lab.waitForSync();
     await lab.sh(2, `iptables -t nat -I PREROUTING -d ${DNS} -j ACCEPT; conntrack -D -p udp`);
-    await eventually(async () => expect((await lab.sh(2, 'conntrack -L -p udp')).stdout).toContain('[UNREPLIED]'));
+    // A late answer to the deleted flow makes an unreplied entry too.
+    const flowsToDns = async () => (await lab.sh(2, `conntrack -L -p udp --orig-dst ${DNS}`)).stdout;
+    await eventually(async () => expect(await flowsToDns()).toContain('[UNREPLIED]'));
     await lab.sh(2, 'iptables -t nat -D PREROUTING 1');
     expect(await runbook.run('Confirm', 1)).toContain('conntrack-stale-udp');
     await runbook.run('Pinned flows', 0, { typed: 'y\n' });

@@ -114,7 +114,8 @@ describeCluster('stale UDP flows under a running kube-proxy', () => {
     await lab.sh(1, 'sysctl -qw net.netfilter.nf_conntrack_udp_timeout=120');
     await lab.send({ pod: client }, `${address}:53`, { protocol: 'udp', sourcePort: 40002 });
     await lab.send(1, `${backends.old}:5353`, { protocol: 'udp', sourcePort: 40001 });
-    const idOf = (flow) => /id=\d+/.exec(flow)[0];
+    // A new entry can get the id of the one that it replaces, so the backend's port is part of what names it.
+    const idOf = (flow) => flow.match(/\b(?:id|sport)=\d+/g).join(' ');
     const allIds = async () => [...(await flowsTo(address)), ...(await flowsTo(backends.old))].map(idOf);
     const staleId = idOf((await flowsTo(address)).find((flow) => flow.includes('sport=40001')));
     const before = await allIds();

@@ -2,17 +2,9 @@
 import { expect, it } from 'vitest';
 import { diagnose } from '../../src/run/diagnose.ts';
 import { sourceFromFiles } from '../../src/snapshot/load/index.ts';
-import { objectKey, serviceKeyOfSlice } from '../../src/snapshot/objects.ts';
+import { listingOnly } from '../support/objects.ts';
 import { mutationsOf } from './mutations.ts';
 import { edited, filesOf } from './recordings.ts';
-
-async function listingOnly(source, key) {
-  const record = await source.cluster();
-  const Service = record.listed.Service.filter((service) => objectKey(service) === key);
-  const EndpointSlice = record.listed.EndpointSlice.filter((slice) => serviceKeyOfSlice(slice) === key);
-  const narrowed = { ...record, listed: { ...record.listed, Service, EndpointSlice }, only: { services: [key] } };
-  return { ...source, cluster: async () => narrowed };
-}
 
 async function findingsBothWays(files, key) {
   const findingsOf = async (source) =>
