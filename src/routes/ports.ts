@@ -10,6 +10,11 @@ const OTHER_PROXY_LABEL = 'service.kubernetes.io/service-proxy-name';
 const HEADLESS_LABEL = 'service.kubernetes.io/headless';
 const DEFAULT_AFFINITY_SECONDS = 10_800;
 
+/** kube-proxy lists Services and slices with one selector, so either label hides either kind. */
+function isHidden({ metadata: { labels } }: Service | EndpointSlice): boolean {
+  return labels?.[OTHER_PROXY_LABEL] !== undefined || labels?.[HEADLESS_LABEL] !== undefined;
+}
+
 function addressesOf(texts: (string | undefined)[], family: Family): string[] {
   return texts.flatMap((text) => canonicalIp(text ?? '') ?? []).filter((ip) => familyOf(ip) === family);
 }
@@ -49,7 +54,7 @@ function mergeCopy(known: Backend, copy: Backend): Backend {
 export function endpointsOf(slices: EndpointSlice[], family: Family, name: string, protocol: Protocol): Backend[] {
   const byAddress = new Map<string, Backend>();
   for (const slice of slices) {
-    if (slice.addressType !== family || slice.metadata.labels?.[HEADLESS_LABEL] !== undefined) continue;
+    if (slice.addressType !== family || isHidden(slice)) continue;
     for (const port of slice.ports ?? []) {
       if (port.name !== name || (port.protocol ?? 'TCP') !== protocol || !port.port) continue;
       for (const endpoint of slice.endpoints ?? []) {
@@ -118,9 +123,7 @@ function portOf(state: ServiceState, service: Service, declared: ServicePort, cl
 /** Empty for a Service that is gone, headless, an ExternalName or another proxy's. */
 export const servicePortsOf = memoize((state: ServiceState): ProxiedPort[] => {
   const { service } = state;
-  if (!service || service.spec.type === 'ExternalName') return [];
-  const labels = service.metadata.labels ?? {};
-  if (labels[OTHER_PROXY_LABEL] !== undefined || labels[HEADLESS_LABEL] !== undefined) return [];
+  if (!service || service.spec.type === 'ExternalName' || isHidden(service)) return [];
   const clusterIps = service.spec.clusterIPs?.length ? service.spec.clusterIPs : [service.spec.clusterIP];
   return FAMILIES.flatMap((family) => {
     const [clusterIp] = addressesOf(clusterIps, family);
