@@ -1,5 +1,7 @@
 import type { NodeState } from '../snapshot/types.ts';
 import { memoize, pushTo } from '../util.ts';
+import { parseRelease } from './release.ts';
+import type { Release } from './types.ts';
 
 export interface Sample {
   labels: Record<string, string>;
@@ -43,4 +45,8 @@ export function meanOf(metrics: Metrics, histogram: string): number | undefined 
     .filter((count) => count.value > 0)
     .map((count) => (sampleFor(metrics, `${histogram}_sum`, count.labels.ip_family)?.value ?? 0) / count.value);
   return means.length > 0 ? Math.max(...means) : undefined;
+}
+
+export function releaseInMetrics(metrics: Metrics): Release | undefined {
+  return parseRelease(metrics.get('kubernetes_build_info')?.[0]?.labels.git_version ?? '');
 }

@@ -1,4 +1,5 @@
 import { DoctorError } from '../errors.ts';
+import { behaviourOf } from '../routes/behaviour.ts';
 import type { Pod } from '../snapshot/objects.ts';
 import type { NodeState } from '../snapshot/types.ts';
 import type { ClusterView } from '../snapshot/view.ts';
@@ -7,13 +8,15 @@ import { type Declared, declaredSettings, editedSinceStart, hostnameFlag } from 
 import { parseConfigDocument } from './document.ts';
 import { inferProfile } from './infer/index.ts';
 import { modeInMetrics, modesInRules } from './infer/mode.ts';
+import { EVERYTHING } from './infer/node-ports.ts';
+import { hasAlphaLayout } from './infer/release.ts';
 import { logOf, modeInLog, releaseInLog } from './log.ts';
-import { metricsOf } from './metrics.ts';
+import { metricsOf, releaseInMetrics } from './metrics.ts';
 import { findProxyPod, hasProxyPods, proxyContainer } from './pod.ts';
 import { DEFAULT_RELEASE, parseRelease, releaseOfImage } from './release.ts';
 import { findReplacement } from './replacement.ts';
 import { hangs, servesMetrics } from './signs.ts';
-import type { ConfigSource, ProxyMode, ProxyOverrides, ProxyProfile } from './types.ts';
+import type { ConfigSource, ProxyMode, ProxyOverrides, ProxyProfile, Release } from './types.ts';
 
 export interface ProfileInput {
   cluster: ClusterView;
@@ -69,8 +72,7 @@ function statedRelease(input: ProfileInput, pod: Pod | undefined): Pick<ProxyPro
       'Write it as 1.34 or 1.34.3.',
     );
   }
-  const built = state && metricsOf(state).get('kubernetes_build_info')?.[0]?.labels.git_version;
-  const fromMetrics = parseRelease(built ?? '');
+  const fromMetrics = state && releaseInMetrics(metricsOf(state));
   if (fromMetrics) return { release: fromMetrics, releaseSource: 'metrics' };
   const fromImage = releaseOfImage((pod && proxyContainer(pod)?.image) ?? '');
   if (fromImage) return { release: fromImage, releaseSource: 'image' };
@@ -79,6 +81,13 @@ function statedRelease(input: ProfileInput, pod: Pod | undefined): Pick<ProxyPro
   const neighbours = [cluster.nodes.get(nodeName)?.status?.nodeInfo?.kubeletVersion, cluster.serverVersion];
   const likeliest = neighbours.map((text) => parseRelease(text ?? '')).find(Boolean);
   return { release: likeliest ?? DEFAULT_RELEASE, releaseSource: 'inferred' };
+}
+
+/** The alpha of nftables mode serves node ports on every address unless told otherwise. */
+function withAlphaDefaults(settings: Settings, release: Release, state: NodeState | undefined): Settings {
+  const isAlpha = (state && hasAlphaLayout(state.rules)) ?? behaviourOf(release).alphaLayout;
+  if (!isAlpha || settings.nodePortAddresses?.length) return settings;
+  return { ...settings, nodePortAddresses: Object.values(EVERYTHING) };
 }
 
 function replacementOf({ cluster, state, nodeName }: ProfileInput, profile: ProxyProfile): string | undefined {
@@ -98,10 +107,12 @@ export function resolveProfile(input: ProfileInput): ProxyProfile {
   const told =
     overrides?.mode ?? settings.mode ?? (state && (modeInMetrics(metricsOf(state)) ?? modeInLog(logOf(state))));
   const mode = told ?? inRules[0] ?? (pod ? 'iptables' : undefined);
+  const { release, releaseSource } = statedRelease(input, pod);
   const stated: ProxyProfile = {
     mode,
-    ...statedRelease(input, pod),
-    config: withDefaults(settings, mode),
+    release,
+    releaseSource,
+    config: withDefaults(mode === 'nftables' ? withAlphaDefaults(settings, release, state) : settings, mode),
     configSource: source,
     pod,
     configMap: declaredSettings(cluster, nodeName)?.configMap,

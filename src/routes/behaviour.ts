@@ -47,8 +47,10 @@ const OLDEST = {
   bindsHostAddresses: true,
 
   // nftables
+  /** Other filter chains, no `cluster-ips`, and source ranges in shared sets. */
+  alphaLayout: true,
   /** With `nodePortAddresses` set for the other family alone, this one gets the node's address rather than all. */
-  primaryPerFamily: true,
+  primaryPerFamily: false,
   serviceCidrs: false,
   /** It watches a version of ServiceCIDR that the API server may not serve. */
   serviceCidrsUncertain: true,
@@ -82,7 +84,7 @@ const CHANGES: Change[] = [
     bindsHostAddresses: false,
   },
   { since: 29, nodeIps: 'both', externalLocalOnClusterIp: true, liberalTcpSkipsInvalidDrop: true, outputFilter: true },
-  { since: 30, ipMode: true },
+  { since: 30, ipMode: true, alphaLayout: false, primaryPerFamily: true },
   // 1.29.1 lacks it and 1.29.4 has it.
   { since: 30, backports: { 29: 2 }, filterAdmitsLocalExternalIps: true },
   { since: 31, hintsWithoutAnnotation: true, nfacct: true, primaryPerFamily: false },
@@ -120,4 +122,11 @@ export function behaviourOf({ minor, patch }: Release, featureGates: Record<stri
     behaviour[switches] = featureGates[name] ?? wholesale ?? behaviour[switches];
   }
   return behaviour;
+}
+
+/** kube-proxy does not start with a gate that it has not got yet, or with one turned off that it has locked on. */
+export function refusesGates({ minor }: Release, featureGates: Record<string, boolean>): boolean {
+  return GATES.some(({ name, from, to }) =>
+    minor < from ? name in featureGates : minor > to && featureGates[name] === false,
+  );
 }

@@ -53,6 +53,16 @@ describe('behaviour', () => {
   });
 });
 
+it('takes no endpoints from a slice that is labelled for another proxy', () => {
+  const slice = endpointSlice('ns1/svc1', ['10.244.1.9']);
+  const countWith = (labels) => {
+    const slices = [{ ...slice, metadata: { ...slice.metadata, labels } }];
+    const state = { key: 'ns1/svc1', service: service('ns1/svc1', { clusterIP: '10.96.0.9' }), slices };
+    return servicePortsOf(state as never)[0].endpoints.length;
+  };
+  expect([{}, { 'service.kubernetes.io/service-proxy-name': '' }].map(countWith)).toEqual([1, 0]);
+});
+
 describe('the reshaped nftables', () => {
   async function tableOf(version: string) {
     const { expected } = await expectationFor(filesOf('nftables-1.34.3'), { overrides: { version } });

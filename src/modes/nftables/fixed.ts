@@ -3,7 +3,8 @@ import { formatAddressSet } from '../../kernel/nftables/intervals.ts';
 import type { NftChain, NftSet } from '../../kernel/types.ts';
 import { isLoopback } from '../../net/address.ts';
 import type { NodeSettings } from '../types.ts';
-import type { Spelling } from './spelling.ts';
+import { alphaFilters, alphaSets } from './alpha.ts';
+import { PORT_KEY, type Spelling } from './spelling.ts';
 
 /** A name that starts with the chain's type, then its hook, its priority and where it jumps. */
 type BaseChain = [name: string, hook: string, priority: number, targets: string[]];
@@ -29,8 +30,6 @@ const FILTERS_AFTER_DNAT: BaseChain[] = [
   ['filter-forward', 'forward', 0, ['service-endpoints-check', 'cluster-ips-check']],
   ['filter-output', 'output', 0, ['service-endpoints-check', 'cluster-ips-check']],
 ];
-
-const PORT_KEY = 'meta l4proto . th dport';
 
 function baseChain([name, hook, priority, targets]: BaseChain): [string, NftChain] {
   const type = name.startsWith('nat') ? 'nat' : 'filter';
@@ -66,39 +65,53 @@ function clusterIpChecks({ serviceCidrs }: NodeSettings, { ip }: Spelling): stri
   return rules;
 }
 
+const lookUp = ({ ip }: Spelling, map: string): string => `${ip} daddr . ${PORT_KEY} vmap @${map}`;
+
+function filters(settings: NodeSettings, spelling: Spelling, toNode: string): [string, NftChain][] {
+  return [
+    ...(settings.behaviour.filtersAfterDnat ? FILTERS_AFTER_DNAT : FILTERS_BEFORE_DNAT).map(baseChain),
+    ['nodeport-endpoints-check', { rules: [`${toNode} ${PORT_KEY} vmap @no-endpoint-nodeports`] }],
+    ['service-endpoints-check', { rules: [lookUp(spelling, 'no-endpoint-services')] }],
+    ['firewall-check', { rules: [lookUp(spelling, 'firewall-ips')] }],
+    ['cluster-ips-check', { rules: clusterIpChecks(settings, spelling) }],
+  ];
+}
+
 export function fixedChains(settings: NodeSettings, spelling: Spelling): Map<string, NftChain> {
   const { ip } = spelling;
   const everywhere = settings.nodePortIps === 'all';
   const toNode = everywhere ? `${ip} daddr != ${ip === 'ip' ? '127.0.0.0/8' : '::1'}` : `${ip} daddr @nodeport-ips`;
-  const lookUp = (map: string): string => `${ip} daddr . ${PORT_KEY} vmap @${map}`;
-  const nodePorts = `${everywhere ? 'fib daddr type local ' : ''}${toNode} ${PORT_KEY} vmap @service-nodeports`;
-  const filters = settings.behaviour.filtersAfterDnat ? FILTERS_AFTER_DNAT : FILTERS_BEFORE_DNAT;
+  const toNodePort = `${everywhere ? 'fib daddr type local ' : ''}${toNode}`;
+  const dispatch = [lookUp(spelling, 'service-ips'), `${toNodePort} ${PORT_KEY} vmap @service-nodeports`];
   const chains = new Map<string, NftChain>([
-    ...[...filters, ...NAT].map(baseChain),
-    ['nodeport-endpoints-check', { rules: [`${toNode} ${PORT_KEY} vmap @no-endpoint-nodeports`] }],
-    ['service-endpoints-check', { rules: [lookUp('no-endpoint-services')] }],
-    ['firewall-check', { rules: [lookUp('firewall-ips')] }],
-    ['services', { rules: [...clusterIpMark(settings, spelling), lookUp('service-ips'), nodePorts] }],
+    ...(settings.behaviour.alphaLayout
+      ? alphaFilters(settings, spelling, toNodePort)
+      : filters(settings, spelling, toNode)),
+    ...NAT.map(baseChain),
+    ['services', { rules: [...clusterIpMark(settings, spelling), ...dispatch] }],
     ['masquerading', { rules: masquerading(settings, spelling) }],
-    ['cluster-ips-check', { rules: clusterIpChecks(settings, spelling) }],
     ['reject-chain', { comment: 'helper for @no-endpoint-services / @no-endpoint-nodeports', rules: ['reject'] }],
   ]);
   if (!settings.behaviour.inlineEndpoints) chains.set('mark-for-masquerade', { rules: [spelling.setMark] });
   return chains;
 }
 
-export function fixedSets({ nodePortIps, behaviour }: NodeSettings, { addressType }: Spelling): Map<string, NftSet> {
+export function fixedSets({ nodePortIps, behaviour }: NodeSettings, spelling: Spelling): Map<string, NftSet> {
+  const { addressType } = spelling;
   const port = 'inet_proto . inet_service';
   const frontend = `${addressType} . ${port}`;
   const set = (keyType: string, comment: string, members: string[] = []): NftSet => {
     return { keyType, comment, flags: [], elements: new Map(members.map((member) => [member, ''])) };
   };
   const map = (keyType: string, comment: string): NftSet => ({ ...set(keyType, comment), valueType: 'verdict' });
-  const sets = new Map([
+  const guards: [string, NftSet][] = [
     ['cluster-ips', set(addressType, 'Active ClusterIPs')],
+    ['firewall-ips', map(frontend, 'destinations that are subject to LoadBalancerSourceRanges')],
+  ];
+  const sets = new Map([
+    ...(behaviour.alphaLayout ? alphaSets(spelling) : guards),
     ['no-endpoint-services', map(frontend, 'vmap to drop or reject packets to services with no endpoints')],
     ['no-endpoint-nodeports', map(port, 'vmap to drop or reject packets to service nodeports with no endpoints')],
-    ['firewall-ips', map(frontend, 'destinations that are subject to LoadBalancerSourceRanges')],
     ['service-ips', map(frontend, 'ClusterIP, ExternalIP and LoadBalancer IP traffic')],
     ['service-nodeports', map(port, 'NodePort traffic')],
   ]);

@@ -5,6 +5,7 @@ import { policyBackends, reachableBackends } from '../../routes/route.ts';
 import type { Backend, Frontend, Route } from '../../routes/types.ts';
 import { nftablesNames } from '../names.ts';
 import type { NodeSettings } from '../types.ts';
+import { alphaFirewall } from './alpha.ts';
 import type { Spelling } from './spelling.ts';
 
 /** nft refuses a longer one. kube-proxy cuts it from 1.37, and before that fails every sync. */
@@ -28,8 +29,13 @@ function put({ table }: Work, name: string, key: string, value = '', comment?: s
   set.elementComments.set(key, comment);
 }
 
-function addFrontend(route: Route, { kind, ip, port }: Frontend, work: Work): void {
-  const key = `${ip ? `${ip} . ` : ''}${route.port.protocol.toLowerCase()} . ${port}`;
+function keyOf(route: Route, { ip, port }: Frontend): string {
+  return `${ip ? `${ip} . ` : ''}${route.port.protocol.toLowerCase()} . ${port}`;
+}
+
+function addFrontend(route: Route, frontend: Frontend, work: Work): void {
+  const { kind, ip } = frontend;
+  const key = keyOf(route, frontend);
   const internal = kind === 'cluster-ip';
   const served = policyBackends(route, internal ? 'internal' : 'external').length > 0;
   if (internal ? served : route.hasEndpoints) {
@@ -41,8 +47,17 @@ function addFrontend(route: Route, { kind, ip, port }: Frontend, work: Work): vo
     const verdict = route.hasEndpoints ? 'drop' : 'goto reject-chain';
     put(work, ip ? 'no-endpoint-services' : 'no-endpoint-nodeports', key, verdict, note);
   }
-  if (kind === 'load-balancer' && route.sourceRanges)
-    put(work, 'firewall-ips', key, `goto ${chainOf(route, 'firewall')}`);
+}
+
+function addFirewall(route: Route, work: Work): void {
+  const { sourceRanges, loadBalancerIps, admitsNode, frontends } = route;
+  if (!sourceRanges || loadBalancerIps.length === 0) return;
+  const name = chainOf(route, 'firewall');
+  for (const frontend of frontends) {
+    if (frontend.kind === 'load-balancer') put(work, 'firewall-ips', keyOf(route, frontend), `goto ${name}`);
+  }
+  const admitted = formatAddressSet([...sourceRanges, ...(admitsNode ? loadBalancerIps : [])]);
+  work.table.chains.set(name, { rules: [`${work.spelling.ip} saddr != ${admitted} drop`] });
 }
 
 function hasEndpointChains({ port }: Route, { behaviour }: NodeSettings): boolean {
@@ -114,7 +129,6 @@ function externalRules(route: Route, { settings, spelling: { mark, fromPods } }:
 
 export function addPort(route: Route, work: Work): void {
   const { chains } = work.table;
-  put(work, 'cluster-ips', route.port.clusterIp);
   for (const frontend of route.frontends) addFrontend(route, frontend, work);
   for (const backend of reachableBackends(route)) addEndpoint(route, backend, work);
   for (const local of [false, true]) {
@@ -127,8 +141,10 @@ export function addPort(route: Route, work: Work): void {
   }
   if (route.external && route.hasEndpoints)
     chains.set(chainOf(route, 'external'), { rules: externalRules(route, work) });
-  if (route.sourceRanges && route.loadBalancerIps.length > 0) {
-    const admitted = formatAddressSet([...route.sourceRanges, ...(route.admitsNode ? route.loadBalancerIps : [])]);
-    chains.set(chainOf(route, 'firewall'), { rules: [`${work.spelling.ip} saddr != ${admitted} drop`] });
+  if (work.settings.behaviour.alphaLayout) {
+    for (const [set, key, note] of alphaFirewall(route)) put(work, set, key, '', note);
+  } else {
+    put(work, 'cluster-ips', route.port.clusterIp);
+    addFirewall(route, work);
   }
 }

@@ -2,6 +2,8 @@
 import { formatAddressSet } from '../../kernel/nftables/intervals.ts';
 import type { NodeSettings } from '../types.ts';
 
+export const PORT_KEY = 'meta l4proto . th dport';
+
 export interface Spelling {
   ip: 'ip' | 'ip6';
   addressType: string;

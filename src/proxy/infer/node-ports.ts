@@ -5,12 +5,13 @@ import type { Node } from '../../snapshot/objects.ts';
 import { groupBy } from '../../util.ts';
 import type { Settings } from '../config.ts';
 import type { ProxyMode } from '../types.ts';
+import { hasAlphaLayout } from './release.ts';
 import { chainRules, proxyIptables, proxyTable } from './votes.ts';
 
 /** Undefined when the rules do not tell. */
 type Selected = string[] | 'all' | undefined;
 
-const EVERYTHING = { IPv4: '0.0.0.0/0', IPv6: '::/0' };
+export const EVERYTHING = { IPv4: '0.0.0.0/0', IPv6: '::/0' };
 
 function nodePortJumps(ruleset: Ruleset, family: Family): string[] {
   return chainRules(proxyIptables(ruleset, family), 'nat', 'KUBE-SERVICES').filter((rule) =>
@@ -57,9 +58,10 @@ function primaryIp(node: Node | undefined, family: Family): string | undefined {
 }
 
 export function inferNodePorts(ruleset: Ruleset, mode: ProxyMode, node: Node | undefined): Settings {
+  const isAlpha = mode === 'nftables' && hasAlphaLayout(ruleset);
   const choices = FAMILIES.map((family) => {
     const primary = primaryIp(node, family);
-    const usual = mode === 'nftables' ? [primary ?? []].flat() : 'all';
+    const usual = mode === 'nftables' && !isAlpha ? [primary ?? []].flat() : 'all';
     const known = hostIps(ruleset, family);
     const found = SELECTED[mode](ruleset, family);
     const real = Array.isArray(found) ? found.filter((ip) => known.length === 0 || known.includes(ip)) : found;
@@ -70,7 +72,8 @@ export function inferNodePorts(ruleset: Ruleset, mode: ProxyMode, node: Node | u
   });
   const skipsLoopback = nodePortJumps(ruleset, 'IPv4').some((rule) => rule.startsWith('! -d 127.'));
   return {
-    nodePortAddresses: choices.every(({ isUsual }) => isUsual) ? [] : choices.flatMap(({ ranges }) => ranges),
+    nodePortAddresses:
+      !isAlpha && choices.every(({ isUsual }) => isUsual) ? [] : choices.flatMap(({ ranges }) => ranges),
     localhostNodePorts: !(mode === 'iptables' && skipsLoopback),
   };
 }

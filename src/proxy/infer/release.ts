@@ -8,7 +8,7 @@ import { chainRules, hasChain, proxyIptables, proxyTable } from './votes.ts';
 /** A trait is left undefined where the rules do not show it. */
 type Clues = Partial<Record<keyof Behaviour, boolean>>;
 
-const OLDEST_MINOR: Record<ProxyMode, number> = { iptables: 22, ipvs: 22, nftables: 30 };
+const OLDEST_MINOR: Record<ProxyMode, number> = { iptables: 22, ipvs: 22, nftables: 29 };
 const NEWEST_MINOR = 37;
 /** Patch releases that changed the rules. */
 const BACKPORTS = [releaseOf(33, 6), DEFAULT_RELEASE];
@@ -37,12 +37,23 @@ function iptablesClues(ruleset: Ruleset, mode: ProxyMode): Clues {
       filterAdmitsLocalExternalIps: either(filter, /EXTERNAL-IP-LOCAL/, /REJECT/),
     };
   }
+  const firewalls = [...(rules?.tables.get('nat')?.chains ?? [])].filter(([name]) => name.startsWith('KUBE-FW-'));
   return {
     ...shared,
+    firewallNote: either(
+      firewalls.map(([, chain]) => chain.rules.at(-1) ?? ''),
+      /will be dropped by/,
+    ),
     xlbChains: either(chainRules(rules, 'nat', 'KUBE-NODEPORTS'), /KUBE-(XLB|SVC)-/, /KUBE-EXT-/),
     loopbackExclusions: either(chainRules(ipv6, 'nat', 'KUBE-SERVICES').slice(-1), /^! -d ::1/, /--dst-type LOCAL/),
     nfacct: either(forward, /nfacct/),
   };
+}
+
+/** Undefined when there is no table to tell by. */
+export function hasAlphaLayout(ruleset: Ruleset): boolean | undefined {
+  const table = proxyTable(ruleset, 'IPv4') ?? proxyTable(ruleset, 'IPv6');
+  return either([...(table?.sets.keys() ?? [])], /^firewall-allow$/, /^cluster-ips$/);
 }
 
 function nftablesClues(ruleset: Ruleset): Clues {
@@ -52,6 +63,7 @@ function nftablesClues(ruleset: Ruleset): Clues {
     .filter((name) => name.startsWith('service-'))
     .map((name) => table?.chains.get(name)?.rules[0] ?? '');
   return {
+    alphaLayout: hasAlphaLayout(ruleset),
     filtersAfterDnat: either(names, /^filter-.*-pre-dnat$/, /^filter-/),
     inlineEndpoints: table?.sets.has('hairpin-connections'),
     markMatchesPort: either(firstRules, / dport \d+ .*mark-for/, /mark-for/),
