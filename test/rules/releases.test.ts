@@ -1,46 +1,59 @@
 import { readdirSync } from 'node:fs';
 import { describe, expect, it } from 'vitest';
 import { sourceFromFiles } from '../../src/snapshot/load/index.ts';
+import { edited, filesOf, withObjects, without } from '../generator/recordings.ts';
 import { fixture } from '../support/cli.ts';
 import { checkRules } from './evidence.ts';
-import { filesOf } from './samples.ts';
 
-/** Their `nodePortAddresses` takes in a cluster IP. Whether IPVS mode answers on it really depends on the release. */
-const NODE_PORTS_ON_CLUSTER_IP = ['ipvs-1.24.3', 'ipvs-1.29.4', 'ipvs-1.30.3'];
-const RECORDINGS = readdirSync(fixture('recordings')).filter(
-  (name) => /-1\./.test(name) && !NODE_PORTS_ON_CLUSTER_IP.includes(name),
-);
+const RECORDINGS = readdirSync(fixture('recordings')).filter((name) => /-1\./.test(name));
 /** One release of each shape of rules, and one that does not exist. */
-const WRONG = { iptables: [22, 27, 45], ipvs: [22, 27, 45], nftables: [31, 34, 45] };
-/** Releases really differ on the `ipMode` of the first, and on which feature gates can turn off the second's hints. */
-const RELEASE_BOUND = /shop\/(remote|zonal)/;
+const WRONG = { iptables: [22, 25, 27, 33, 45], ipvs: [22, 25, 27, 33, 45], nftables: [29, 31, 34, 45] };
+
+async function check(files, minor) {
+  const version = `1.${minor}.0`;
+  const { alarms, coverage } = await checkRules(sourceFromFiles(files), { overrides: { version } });
+  return { version, coverage, alarms };
+}
 
 describe.each(RECORDINGS)('a wrong --proxy-version on %s', (name) => {
-  const [node] = readdirSync(fixture(`recordings/${name}/nodes`));
-  const files = filesOf(fixture(`recordings/${name}`), node);
-  const versions = WRONG[name.split('-')[0]].map((minor) => `1.${minor}.0`);
-  const check = async (given, version) => {
-    const { findings, coverage } = await checkRules(sourceFromFiles(given), { overrides: { version } });
-    const errors = findings.filter(({ severity }) => severity !== 'info');
-    const found = errors.flatMap(({ code, services }) =>
-      (services.length > 0 ? services : ['']).map((service) => `${code} ${service}`),
-    );
-    return { version, coverage, found: found.filter((text) => !RELEASE_BOUND.test(text)) };
-  };
+  // The metrics would give the true release away.
+  const files = without(filesOf(name), /metrics/);
+  const minors = WRONG[name.split('-')[0]];
 
-  it('raises no alarm where behaviour is the same', async () => {
+  it('raises no alarm', async () => {
     const results = [];
-    for (const version of versions) results.push(await check(files, version));
-    expect(results.filter(({ coverage, found }) => coverage !== 'checked' || found.length > 0)).toEqual([]);
+    for (const minor of minors) results.push(await check(files, minor));
+    expect(results.filter(({ coverage, alarms }) => coverage !== 'checked' || alarms.length > 0)).toEqual([]);
   });
 
   it('still finds a backend that is gone', async () => {
-    const moved = {
-      ...files,
-      'cluster/objects.json': files['cluster/objects.json'].replace('10.244.3.11', '10.244.3.19'),
-    };
-    for (const version of [versions[0], versions.at(-1)]) {
-      expect((await check(moved, version)).found).toEqual(['rules-wrong-backend shop/cart']);
+    const moved = edited(files, /objects/, (text) => text.replace('10.244.3.11', '10.244.3.19'));
+    for (const minor of [minors[0], minors.at(-1)]) {
+      expect((await check(moved, minor)).alarms).toEqual(['error rules-wrong-backend shop/cart']);
     }
+  });
+});
+
+it('lets another release explain traffic to a backend that is ready but not serving', async () => {
+  const files = withObjects(without(filesOf('iptables-1.24.3'), /metrics/), (items) => {
+    const { endpoints } = items.find(({ metadata }) => metadata.name === 'zonal-ipv4');
+    for (const { conditions } of endpoints) conditions.serving = false;
+    return items;
+  });
+  expect(await check(files, 45)).toMatchObject({ alarms: [], coverage: 'checked' });
+});
+
+// Their rules have one shape. But 1.24 fills a Local server that has no local backend with the cluster's, and uses
+// terminating backends for a cluster IP too.
+describe.each([
+  ['ipvs-1.23.6', 24, 'error rules-missing shop/leaving,shop/remote,shop/web'],
+  ['ipvs-1.24.3', 23, 'error rules-not-refused shop/web'],
+])('%s taken for 1.%i', (name, minor, alarm) => {
+  it('is reported for the Services on which the two really differ', async () => {
+    expect((await check(without(filesOf(name), /metrics/), minor)).alarms).toEqual([alarm]);
+  });
+
+  it('raises no alarm when its metrics name the true release', async () => {
+    expect(await check(filesOf(name), minor)).toMatchObject({ alarms: [], coverage: 'checked' });
   });
 });

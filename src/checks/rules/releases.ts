@@ -1,8 +1,10 @@
 // Where the release is a guess, what another likely release would do is no fault.
-import { rulesetOf } from '../../kernel/ruleset.ts';
+import { expectedRules } from '../../expect/index.ts';
 import { releasesThatFit } from '../../proxy/infer/release.ts';
+import { metricsOf, releaseInMetrics } from '../../proxy/metrics.ts';
 import { releaseOf } from '../../proxy/release.ts';
 import type { Release } from '../../proxy/types.ts';
+import { refusesGates } from '../../routes/behaviour.ts';
 import type { Route } from '../../routes/types.ts';
 import { type Drift, effectOnRoute, portKey } from './drift.ts';
 import { type Site, siteOf } from './site.ts';
@@ -16,20 +18,24 @@ const UNPROVEN = [
 const SAMPLE = 40;
 
 function likelyReleases({ context: { profile, state }, expectation }: Site): Release[] {
-  const { release, releaseSource } = profile;
+  const { release, releaseSource, config } = profile;
   const neighbours = UNPROVEN.find(({ from, to }) => from <= release.minor && release.minor <= to)?.like ?? [];
   const fitting: Release[] = releaseSource === 'metrics' ? [] : releasesThatFit(state.rules, expectation.mode, release);
-  const isDoubted = releaseSource === 'inferred' || !fitting.includes(release);
-  return [...(isDoubted ? fitting : []), ...neighbours.map((minor) => releaseOf(minor))].filter(
+  const isDoubted =
+    releaseSource === 'inferred' || !fitting.includes(release) || refusesGates(release, config.featureGates);
+  const running = releaseInMetrics(metricsOf(state));
+  const overridden = running && running.minor !== release.minor ? [running] : [];
+  return [...overridden, ...(isDoubted ? fitting : []), ...neighbours.map((minor) => releaseOf(minor))].filter(
     ({ text }) => text !== release.text,
   );
 }
 
-/** No release sends traffic to an address that is not a serving endpoint. */
+/** No release sends traffic to an address that is neither ready nor serving. */
 function mayBeByDesign({ route, effect: { kind, actual } }: Drift): boolean {
   if (!route || kind === 'undecided') return false;
   return (
-    kind !== 'wrong-backend' || route.endpoints.some(({ address, serving }) => serving && address === actual?.backend)
+    kind !== 'wrong-backend' ||
+    route.endpoints.some(({ address, ready, serving }) => (ready || serving) && address === actual?.backend)
   );
 }
 
@@ -40,16 +46,26 @@ function servedDespiteIpMode({ expectation }: Site, drifts: Drift[]): Drift[] {
   return drifts.filter(({ route, effect }) => !route && proxied.has(effect.door.ip));
 }
 
+/** In IPVS mode `nodePortAddresses` can select a Service's address, and then every node port depends on that Service. */
+function lendersOf({ expectation: { families, routes } }: Site): string[] {
+  const selected = new Set(families.flatMap(({ nodePortIps }) => (nodePortIps === 'all' ? [] : nodePortIps)));
+  return routes
+    .filter(({ frontends }) => frontends.some(({ ip }) => ip && selected.has(ip)))
+    .map(({ port }) => port.service);
+}
+
 function explainedBy(site: Site, release: Release, drifts: Drift[]): Drift[] {
   const { cluster, state, profile } = site.context;
-  const keys = new Set(drifts.map(({ port }) => port?.service));
+  const keys = new Set([...drifts.map(({ port }) => port?.service), ...lendersOf(site)]);
   const services = new Map([...cluster.services].filter(([key]) => keys.has(key)));
-  // Only the expected rules are wanted, so the node's own are left out of the comparison.
-  const { expected, expectation } = siteOf({
+  const context = {
     cluster: { ...cluster, services, earlier: new Map() },
-    state: { ...state, rules: rulesetOf({ addresses: state.rules.addresses }) },
+    state,
     profile: { ...profile, mode: site.expectation.mode, release },
-  });
+  };
+  // Comparing all the node's rules again would be slow. These stand in, and show the same families and addresses.
+  const rules = { ...expectedRules(context, () => true), addresses: state.rules.addresses };
+  const { expected, expectation } = siteOf({ ...context, state: { ...state, rules } });
   const routes = new Map(expectation.routes.map((route) => [portKey(route.port), route]));
   const other = { ...site, expected };
   return drifts.filter(({ route, differences }) => {
