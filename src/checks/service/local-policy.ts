@@ -1,4 +1,5 @@
 // A node drops traffic under a Local policy when only other nodes have endpoints.
+import { behaviourOf } from '../../routes/behaviour.ts';
 import { servicePortsOf } from '../../routes/ports.ts';
 import type { ProxiedPort } from '../../routes/types.ts';
 import type { Service } from '../../snapshot/objects.ts';
@@ -82,9 +83,12 @@ export const localPolicyCheck: Check<NodeContext> = {
     const { services, gaps } = context.cluster;
     const gap = gaps.Service ?? gaps.EndpointSlice;
     if (gap) return { observations: [], gap };
+    const { release, config } = context.profile;
+    const { internalTrafficPolicy } = behaviourOf(release, config.featureGates);
+    const heeded = POLICIES.filter((policy) => internalTrafficPolicy || policy !== 'internalTrafficPolicy');
     return {
       observations: statesWithLocalPolicy(services).flatMap((state) =>
-        POLICIES.flatMap((policy) => observe(context, state, policy)),
+        heeded.flatMap((policy) => observe(context, state, policy)),
       ),
     };
   },
