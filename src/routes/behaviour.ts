@@ -98,15 +98,15 @@ const CHANGES: Change[] = [
 
 type Switch = { [Key in keyof Behaviour]: Behaviour[Key] extends boolean ? Key : never }[keyof Behaviour];
 
-/** Each gate, what it switches, and the first and last minor in which it can be set. */
-export const GATES: { name: string; switches: Switch; from: number; to: number }[] = [
-  { name: 'ServiceInternalTrafficPolicy', switches: 'internalTrafficPolicy', from: 22, to: 25 },
-  { name: 'ProxyTerminatingEndpoints', switches: 'terminatingFallback', from: 22, to: 27 },
-  { name: 'TopologyAwareHints', switches: 'zoneHints', from: 22, to: 32 },
-  { name: 'LoadBalancerIPMode', switches: 'ipMode', from: 29, to: 31 },
-  { name: 'ServiceTrafficDistribution', switches: 'hintsWithoutAnnotation', from: 30, to: 32 },
-  { name: 'MultiCIDRServiceAllocator', switches: 'serviceCidrs', from: 30, to: 33 },
-  { name: 'PreferSameTrafficDistribution', switches: 'nodeHints', from: 33, to: 34 },
+/** Each gate, what it switches, the first and last minor in which it can be set, and the first in which it is beta. */
+export const GATES: { name: string; switches: Switch; from: number; beta: number; to: number }[] = [
+  { name: 'ServiceInternalTrafficPolicy', switches: 'internalTrafficPolicy', from: 22, beta: 22, to: 25 },
+  { name: 'ProxyTerminatingEndpoints', switches: 'terminatingFallback', from: 22, beta: 26, to: 27 },
+  { name: 'TopologyAwareHints', switches: 'zoneHints', from: 22, beta: 23, to: 32 },
+  { name: 'LoadBalancerIPMode', switches: 'ipMode', from: 29, beta: 30, to: 31 },
+  { name: 'ServiceTrafficDistribution', switches: 'hintsWithoutAnnotation', from: 30, beta: 31, to: 32 },
+  { name: 'MultiCIDRServiceAllocator', switches: 'serviceCidrs', from: 30, beta: 31, to: 33 },
+  { name: 'PreferSameTrafficDistribution', switches: 'nodeHints', from: 33, beta: 34, to: 34 },
 ];
 
 /** A release newer than the table behaves as its newest does. */
@@ -115,10 +115,9 @@ export function behaviourOf({ minor, patch }: Release, featureGates: Record<stri
   for (const { since, backports, ...change } of CHANGES) {
     if (minor >= since || patch >= (backports?.[minor] ?? Number.POSITIVE_INFINITY)) Object.assign(behaviour, change);
   }
-  for (const { name, switches, from, to } of GATES) {
+  for (const { name, switches, from, beta, to } of GATES) {
     if (minor < from || minor > to) continue;
-    // A gate that is off by default is alpha or beta, and one that is on is beta.
-    const wholesale = behaviour[switches] ? featureGates.AllBeta : featureGates.AllAlpha;
+    const wholesale = minor >= beta ? featureGates.AllBeta : featureGates.AllAlpha;
     behaviour[switches] = featureGates[name] ?? wholesale ?? behaviour[switches];
   }
   return behaviour;

@@ -47,6 +47,11 @@ describe('behaviour', () => {
     expect(behaviour('1.55.1-eks.2')).toEqual(behaviour('1.37.0'));
   });
 
+  it('switches a gate that is beta but off by AllBeta, not by AllAlpha', () => {
+    const hints = [{}, { AllAlpha: true }, { AllBeta: true }].map((gates) => behaviour('1.23.6', gates).zoneHints);
+    expect(hints).toEqual([false, false, true]);
+  });
+
   it('heeds a gate only while it can be set', () => {
     const off = { ProxyTerminatingEndpoints: false };
     expect(['1.27.1', '1.28.1'].map((version) => behaviour(version, off).terminatingFallback)).toEqual([false, true]);
