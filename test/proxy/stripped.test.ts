@@ -2,7 +2,7 @@ import { readdirSync } from 'node:fs';
 import { expect, it } from 'vitest';
 import { diagnose } from '../../src/run/diagnose.ts';
 import { sourceFromFiles } from '../../src/snapshot/load/index.ts';
-import { changedLines, expectationFor, faults, filesOf, without } from '../generator/recordings.ts';
+import { changedLines, contextOf, edited, expectationFor, faults, filesOf, without } from '../generator/recordings.ts';
 import { fixture } from '../support/cli.ts';
 
 const RECORDINGS = readdirSync(fixture('recordings')).filter((name) => /-1\./.test(name));
@@ -27,6 +27,17 @@ it.each(RECORDINGS)('%s gets the same verdict without /configz, metrics or both'
   for (const missing of [/configz/, /configz|metrics/]) {
     expect(await examine(without(files, missing))).toMatchObject(isFaulty ? { status: 'problems' } : told);
   }
+});
+
+it('infers a bind address in nftables mode without moving the node ports to it', async () => {
+  // This kube-proxy is bound to 192.168.77.1. It would write the same for node ports on the Node's own addresses.
+  const files = edited(without(filesOf('nftables-1.32.2'), /configz/), /nft-list/, (text) =>
+    text
+      .replace(/(set nodeport-ips \{\s+type ipv4_addr)/, '$1\n\t\telements = { 198.18.0.11 }')
+      .replace('elements = { fd00:77::1 }', 'elements = { fd00:18::11 }'),
+  );
+  expect((await contextOf(files)).profile.config.bindAddress).toBe('192.168.77.1');
+  expect(await examine(files)).toMatchObject({ status: 'healthy', lines: [] });
 });
 
 it('does not warn of an internal Local policy that a feature gate turns off', async () => {

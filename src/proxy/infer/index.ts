@@ -7,10 +7,10 @@ import type { NodeState } from '../../snapshot/types.ts';
 import type { ClusterView } from '../../snapshot/view.ts';
 import { type Settings, withDefaults, withoutUndefined } from '../config.ts';
 import { isSilent } from '../signs.ts';
-import type { ProxyMode, ProxyProfile } from '../types.ts';
+import type { ProxyConfig, ProxyMode, ProxyProfile } from '../types.ts';
 import { inferIpvs } from './ipvs.ts';
 import { inferMasquerading } from './masquerading.ts';
-import { inferNodePorts } from './node-ports.ts';
+import { inferNodePorts, rangesOf } from './node-ports.ts';
 import { releasesThatFit } from './release.ts';
 
 /** Each trial generates and compares the whole node. */
@@ -65,16 +65,27 @@ function withBestGates(evidence: Evidence, start: ProxyProfile): Fit {
   return best;
 }
 
+/** In nftables mode node ports follow the bind address by default. They are to stay where the rules have them. */
+function withNodePortsPinned(evidence: Evidence, profile: ProxyProfile): ProxyConfig {
+  const { mode, config } = profile;
+  if (mode !== 'nftables' || config.nodePortAddresses.length > 0) return config;
+  const nodePortAddresses = expectationOf({ ...evidence, profile }).families.flatMap(({ family, nodePortIps }) =>
+    rangesOf(nodePortIps, family),
+  );
+  return { ...config, nodePortAddresses };
+}
+
 /** kube-proxy's own address shows only in whether a load balancer's source ranges admit the node. */
 function withBestBindAddress(evidence: Evidence, start: Fit): Fit {
   const { profile } = start;
   const hasRanges = evidence.cluster.objects.Service.some(({ spec }) => spec?.loadBalancerSourceRanges?.length);
   if (profile.configSource !== 'inferred' || start.cost <= SETTING_COST || !hasRanges) return start;
   const spent = start.cost - unexplained(evidence, profile) + SETTING_COST;
+  const config = withNodePortsPinned(evidence, profile);
   return evidence.state.rules.addresses
     .filter(({ ip, device }) => device !== 'kube-ipvs0' && !isLoopback(ip) && !isLinkLocalV6(ip))
     .slice(0, MOST_ADDRESSES_TO_TRY)
-    .map(({ ip }) => ({ ...profile, config: { ...profile.config, bindAddress: ip } }))
+    .map(({ ip }) => ({ ...profile, config: { ...config, bindAddress: ip } }))
     .map((bound) => ({ profile: bound, cost: unexplained(evidence, bound) + spent }))
     .reduce((best, fit) => (fit.cost < best.cost ? fit : best), start);
 }

@@ -57,6 +57,10 @@ function primaryIp(node: Node | undefined, family: Family): string | undefined {
   return ['InternalIP', 'ExternalIP'].flatMap((kind) => addresses.filter(({ type }) => type === kind))[0]?.address;
 }
 
+export function rangesOf(selected: string[] | 'all', family: Family): string[] {
+  return selected === 'all' ? [EVERYTHING[family]] : selected.map((ip) => `${ip}/${family === 'IPv4' ? 32 : 128}`);
+}
+
 export function inferNodePorts(ruleset: Ruleset, mode: ProxyMode, node: Node | undefined): Settings {
   const isAlpha = mode === 'nftables' && hasAlphaLayout(ruleset);
   const choices = FAMILIES.map((family) => {
@@ -66,9 +70,7 @@ export function inferNodePorts(ruleset: Ruleset, mode: ProxyMode, node: Node | u
     const found = SELECTED[mode](ruleset, family);
     const real = Array.isArray(found) ? found.filter((ip) => known.length === 0 || known.includes(ip)) : found;
     const selected = real?.length ? real : usual;
-    const ranges =
-      selected === 'all' ? [EVERYTHING[family]] : selected.map((ip) => `${ip}/${family === 'IPv4' ? 32 : 128}`);
-    return { ranges, isUsual: String(selected) === String(usual) };
+    return { ranges: rangesOf(selected, family), isUsual: String(selected) === String(usual) };
   });
   const skipsLoopback = nodePortJumps(ruleset, 'IPv4').some((rule) => rule.startsWith('! -d 127.'));
   return {
