@@ -40,6 +40,15 @@ it('infers a bind address in nftables mode without moving the node ports to it',
   expect(await examine(files)).toMatchObject({ status: 'healthy', lines: [] });
 });
 
+it('infers a node port range that takes in both the node and a cluster IP in IPVS mode', async () => {
+  // Here node ports answer on 10.96.0.1. A wider range would add the node's address.
+  const alsoOnNode = (text: string): string =>
+    text.replace(/^.* 10\.96\.0\.1(?::|,sctp:)300.*\n/gm, (line) => line + line.replace('10.96.0.1', '198.18.0.12'));
+  const bare = without(filesOf('ipvs-1.30.3'), /configz/);
+  const files = edited(edited(bare, /ipvsadm-save/, alsoOnNode), /ipset/, alsoOnNode);
+  expect(await examine(files)).toMatchObject({ status: 'healthy', lines: [] });
+});
+
 it('does not warn of an internal Local policy that a feature gate turns off', async () => {
   expect((await examine(filesOf('ipvs-1.23.6'))).alarms).toEqual(['service-no-local-endpoint shop/agent']);
   expect((await examine(filesOf('ipvs-1.22.4'))).alarms).toEqual([]);

@@ -36,6 +36,16 @@ function selectedInNftables(ruleset: Ruleset, family: Family): Selected {
   return servesAll || (table && !set) ? 'all' : set && [...set.elements.keys()];
 }
 
+/** A range can take in Services' addresses too. Each then has a server for every port that `nodeIp` has one for. */
+function borrowedIps({ addresses, virtualServers }: Ruleset, nodeIp: string): string[] {
+  const keys = new Set(virtualServers.map(({ ip, protocol, port }) => `${ip} ${protocol} ${port}`));
+  const nodePorts = virtualServers.filter(({ ip }) => ip === nodeIp);
+  return addresses
+    .filter(({ ip, device }) => device === 'kube-ipvs0' && familyOf(ip) === familyOf(nodeIp))
+    .map(({ ip }) => ip)
+    .filter((ip) => nodePorts.every(({ protocol, port }) => keys.has(`${ip} ${protocol} ${port}`)));
+}
+
 /** An address counts when it has at least half as many virtual servers as the one with most. */
 function selectedInIpvs(ruleset: Ruleset, family: Family): Selected {
   const eligible = new Set(hostIps(ruleset, family).filter((ip) => !isLoopback(ip) && !isLinkLocalV6(ip)));
@@ -47,7 +57,8 @@ function selectedInIpvs(ruleset: Ruleset, family: Family): Selected {
   ];
   const most = servers.reduce((count, [, same]) => Math.max(count, same.length), 0);
   const selected = servers.filter(([, same]) => same.length * 2 >= most).map(([ip]) => ip);
-  return selected.length === eligible.size ? 'all' : selected;
+  const borrowed = selected[0] === undefined ? [] : borrowedIps(ruleset, selected[0]);
+  return selected.length === eligible.size && borrowed.length === 0 ? 'all' : [...selected, ...borrowed];
 }
 
 const SELECTED = { iptables: selectedInIptables, ipvs: selectedInIpvs, nftables: selectedInNftables };
@@ -66,9 +77,9 @@ export function inferNodePorts(ruleset: Ruleset, mode: ProxyMode, node: Node | u
   const choices = FAMILIES.map((family) => {
     const primary = primaryIp(node, family);
     const usual = mode === 'nftables' && !isAlpha ? [primary ?? []].flat() : 'all';
-    const known = hostIps(ruleset, family);
+    const known = new Set(ruleset.addresses.filter(({ ip }) => familyOf(ip) === family).map(({ ip }) => ip));
     const found = SELECTED[mode](ruleset, family);
-    const real = Array.isArray(found) ? found.filter((ip) => known.length === 0 || known.includes(ip)) : found;
+    const real = Array.isArray(found) ? found.filter((ip) => known.size === 0 || known.has(ip)) : found;
     const selected = real?.length ? real : usual;
     return { ranges: rangesOf(selected, family), isUsual: String(selected) === String(usual) };
   });
