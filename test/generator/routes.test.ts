@@ -47,10 +47,25 @@ describe('behaviour', () => {
     expect(behaviour('1.55.1-eks.2')).toEqual(behaviour('1.37.0'));
   });
 
+  it('switches a gate that is beta but off by AllBeta, not by AllAlpha', () => {
+    const hints = [{}, { AllAlpha: true }, { AllBeta: true }].map((gates) => behaviour('1.23.6', gates).zoneHints);
+    expect(hints).toEqual([false, false, true]);
+  });
+
   it('heeds a gate only while it can be set', () => {
     const off = { ProxyTerminatingEndpoints: false };
     expect(['1.27.1', '1.28.1'].map((version) => behaviour(version, off).terminatingFallback)).toEqual([false, true]);
   });
+});
+
+it('takes no endpoints from a slice that is labelled for another proxy', () => {
+  const slice = endpointSlice('ns1/svc1', ['10.244.1.9']);
+  const countWith = (labels) => {
+    const slices = [{ ...slice, metadata: { ...slice.metadata, labels } }];
+    const state = { key: 'ns1/svc1', service: service('ns1/svc1', { clusterIP: '10.96.0.9' }), slices };
+    return servicePortsOf(state as never)[0].endpoints.length;
+  };
+  expect([{}, { 'service.kubernetes.io/service-proxy-name': '' }].map(countWith)).toEqual([1, 0]);
 });
 
 describe('the reshaped nftables', () => {
