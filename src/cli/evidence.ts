@@ -20,6 +20,8 @@ export interface EvidenceRequest {
   apiOnly?: boolean;
   /** kube-proxy's ports and logs will not be needed. */
   kernelOnly?: boolean;
+  /** Flows other than UDP ones will be shown or traced. */
+  allFlows?: boolean;
   /** The dumps will be saved, and may be asked other questions. */
   wholeDumps?: boolean;
   /** For `--watch` and `ui`, which show progress in their own way. */
@@ -68,6 +70,7 @@ async function openLive(request: EvidenceRequest, onProgress: RunOptions['onProg
     only,
     apiOnly,
     kernelOnly: request.kernelOnly,
+    allFlows: request.allFlows,
     wholeDumps: request.wholeDumps,
     client,
     longLived,

@@ -98,7 +98,7 @@ export const traceCommand: Subcommand<TraceFlags> = {
       );
     }
     // With both, --client is the sender and --node is where its packet arrives.
-    const trace = await withEvidence({ targets, flags, io }, async ({ source, live, options }) => {
+    const trace = await withEvidence({ targets, flags, io, allFlows: true }, async ({ source, live, options }) => {
       const run = await openRun(source, flags.node ? { ...options, client: undefined } : options);
       const node = nodeOf(run);
       const sender = sourceOf(run, flags, node);

@@ -45,7 +45,9 @@ export interface LiveOptions extends NodeAccess {
   apiOnly?: boolean;
   /** Leave out kube-proxy's ports and logs, which a frozen kube-proxy makes slow to read. */
   kernelOnly?: boolean;
-  /** Read other Services' chains too, whatever `only` says. */
+  /** Read TCP and SCTP flows too. They are most of a busy node's table, and no check needs them. */
+  allFlows?: boolean;
+  /** Read all flows, and other Services' chains whatever `only` says. */
   wholeDumps?: boolean;
   /** `--client`: `pod/NAME`, `NAME` or `NAMESPACE/NAME`. It is fetched whatever `only` says. */
   client?: string;

@@ -53,11 +53,13 @@ function hostTraits({ found, behaviour, state }: Site): Pick<NodeSettings, 'nfac
   const invalidDrop = forward.find((rule) => rule.includes('--ctstate INVALID'));
   const telling = invalidDrop === undefined ? rulesOf('nat', 'KUBE-NODEPORTS') : [invalidDrop];
   const liberal = state.sysctls.get('net.netfilter.nf_conntrack_tcp_be_liberal');
-  const mayBeLiberal = liberal === undefined ? forward.length > 0 : liberal !== '0';
+  const alphaForward = found.nftables[0]?.chains.get('forward')?.rules;
+  const mayBeLiberal = liberal === undefined ? forward.length > 0 || alphaForward !== undefined : liberal !== '0';
+  const hasDrop = invalidDrop !== undefined || Boolean(alphaForward?.length);
   const masquerade = rulesOf('nat', 'KUBE-POSTROUTING').find((rule) => rule.includes('requiring SNAT'));
   return {
     nfacct: telling.length > 0 ? telling.some((rule) => rule.includes('-m nfacct')) : behaviour.nfacct,
-    dropsInvalid: invalidDrop !== undefined || !(behaviour.liberalTcpSkipsInvalidDrop && mayBeLiberal),
+    dropsInvalid: hasDrop || !(behaviour.liberalTcpSkipsInvalidDrop && mayBeLiberal),
     randomFully: masquerade?.includes('--random-fully') ?? true,
   };
 }

@@ -2,6 +2,7 @@ import { readdir, readFile, writeFile } from 'node:fs/promises';
 import { afterEach, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import { FALLBACK_IMAGE } from '../../src/collect/pods/spec.ts';
 import { describeCluster, useLab } from '../harness/describe.ts';
+import { FaultProxy } from '../harness/fault-proxy.ts';
 import { endpointSlice, eventually, IMAGES, inRuntime, namespace, service } from '../harness/index.ts';
 import { coverageOn, debugPods, expectError, expectHealthy, expectUnread } from './live-support.ts';
 
@@ -111,6 +112,18 @@ describeCluster('reading nodes', () => {
       expectHealthy(fallback, ['node-2']);
       expect(notesOf(fallback)).toMatch(/node-2: Read by exec.*OutOfpods/);
       expect(fallback.report.proxies).toMatchObject([{ configSource: 'configz' }]);
+    });
+
+    it('falls back to exec when admission takes its capabilities away', async () => {
+      const proxy = new FaultProxy(lab);
+      await proxy.start();
+      onTestFinished(() => proxy.stop());
+      proxy.mutate = (body) => body.replace('"NET_ADMIN","NET_RAW"', '');
+      const stripped = (...args) => diagnose('--kubeconfig', proxy.kubeconfig, ...args);
+      expectUnread(await stripped('--via', 'debug-pod'), 'command-failed', /--via exec/);
+      const fallback = await stripped();
+      expectHealthy(fallback);
+      expect(notesOf(fallback)).toMatch(/node-1: Read by exec.*not permitted/);
     });
 
     it('names a missing image', async () => {

@@ -12,7 +12,7 @@ export interface Cell {
   vm: boolean;
 }
 
-/** 1.29's alpha has another layout, which the generator does not make. */
+/** 1.29's alpha cannot load its rules with the lab's nft. */
 const FIRST_NFTABLES = 30;
 
 const minorOf = (version: string): number => Number(version.split('.')[1]);

@@ -6,6 +6,7 @@ import { writeFile } from 'node:fs/promises';
 import { createServer, type IncomingMessage, request, type ServerResponse } from 'node:http';
 import { connect as connectPlain, type Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
+import { text as readText } from 'node:stream/consumers';
 import { connect as connectTls } from 'node:tls';
 import { adminToken } from './credentials.ts';
 import { eventually } from './eventually.ts';
@@ -32,6 +33,8 @@ export class FaultProxy {
   mostInFlight = 0;
   /** May change the URL. Returns true when it has taken over the request. */
   intercept: (seen: Seen, response: ServerResponse) => boolean | undefined | Promise<boolean | undefined> = () => false;
+  /** Changes what is posted, as a mutating webhook does. */
+  mutate: ((body: string) => string) | undefined;
   /** Carries what an exec or a port-forward sends back. */
   relay: (seen: Seen, from: Duplex, to: Duplex) => void = (_seen, from, to) => void from.pipe(to);
   readonly #lab: Lab;
@@ -79,6 +82,7 @@ export class FaultProxy {
     this.tunnels = [];
     this.mostInFlight = 0;
     this.intercept = () => false;
+    this.mutate = undefined;
     this.relay = (_seen, from, to) => void from.pipe(to);
   }
 
@@ -121,6 +125,8 @@ export class FaultProxy {
     response.on('close', () => (isWatch ? this.#watches.delete(response) : this.#inFlight--));
     if (await this.intercept(seen, response)) return;
     const headers = { ...incoming.headers, authorization: `Bearer ${this.#token}` };
+    const body = this.mutate && seen.method === 'POST' ? this.mutate(await readText(incoming)) : undefined;
+    if (body !== undefined) delete headers['content-length'];
     const path = seen.url.pathname + seen.url.search;
     const outgoing = request({ method: seen.method, path, headers, createConnection: () => this.#dial() }, (answer) => {
       response.writeHead(answer.statusCode ?? 502, answer.headers).flushHeaders();
@@ -128,7 +134,8 @@ export class FaultProxy {
     });
     outgoing.on('error', () => response.destroy());
     response.on('close', () => outgoing.destroy());
-    incoming.pipe(outgoing);
+    if (body === undefined) incoming.pipe(outgoing);
+    else outgoing.end(body);
   }
 
   #upgrade(incoming: IncomingMessage, socket: Duplex): void {

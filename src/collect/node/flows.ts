@@ -11,23 +11,32 @@ function isWhole({ stdout, stderr }: CommandResult): boolean {
   return promised === undefined || lines >= Number(promised);
 }
 
-// Older releases list only IPv4 unless told.
-const LISTINGS: Command[] = ['ipv4', 'ipv6'].map((family) => ({
-  argv: ['conntrack', '-L', '-f', family, '-o', 'extended'],
-  isWhole,
-}));
+/** Older releases list only IPv4 unless told. */
+function listings(allProtocols: boolean): Command[] {
+  const filter = allProtocols ? [] : ['-p', 'udp'];
+  return ['ipv4', 'ipv6'].map((family) => ({
+    argv: ['conntrack', '-L', '-f', family, ...filter, '-o', 'extended'],
+    isWhole,
+  }));
+}
+
 const STATISTICS: Command = { argv: ['conntrack', '-S'] };
 const PROC_STATISTICS = cat('/proc/net/stat/nf_conntrack');
 
 /** With `conntrack`, else from /proc, which some kernels lack, else with the spare image's `conntrack`. */
-export async function readFlows(tools: Toolbox, evidence: Evidence, host: HostFacts): Promise<void> {
+export async function readFlows(
+  tools: Toolbox,
+  evidence: Evidence,
+  host: HostFacts,
+  allProtocols = true,
+): Promise<void> {
   if (host.tracksConnections === false) {
     evidence.add('conntrack', '');
     evidence.add('conntrack-stats', '');
     return;
   }
   const mayAsk = !host.unloaded.has('nf_conntrack_netlink');
-  const commands = [STATISTICS, ...LISTINGS];
+  const commands = [STATISTICS, ...listings(allProtocols)];
   let outcomes = mayAsk ? await tools.tryHere(commands) : [];
   if (!mayAsk || !outcomes.slice(1).every(succeeded)) {
     const [table, statistics] = (await tools.run([cat('/proc/net/nf_conntrack'), PROC_STATISTICS])) as [

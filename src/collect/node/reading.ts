@@ -37,7 +37,7 @@ async function readThrough(
   const kernel = host.then(async (facts) => {
     await readAddresses(tools, evidence);
     await readRules(tools, evidence, facts, record.only && !options.wholeDumps ? viewOf(record) : undefined);
-    await readFlows(tools, evidence, facts);
+    await readFlows(tools, evidence, facts, Boolean(options.allFlows || options.wholeDumps));
   });
   if (options.kernelOnly) {
     await kernel;
@@ -89,9 +89,17 @@ async function visitNode(session: NodeSession, services: NodeServices): Promise<
   return { node, ...reading, finished: Date.now(), outputs, gaps: evidence.gaps, notes: evidence.notes };
 }
 
-/** Starts over, once, if the pod goes in the middle. */
+/** As when admission takes the pod's capabilities away, or a security module confines it. */
+function wasDenied({ gaps }: RawReading): boolean {
+  return [gaps['iptables-nft'], gaps.nftables, gaps['iptables-legacy']].some(
+    (gap) => gap?.reasonCode === 'command-failed' && /Permission denied|not permitted/.test(gap.reason),
+  );
+}
+
+/** Starts over, once, if the pod goes in the middle or may not read the rules. */
 export async function readNode(session: NodeSession, services: NodeServices): Promise<RawReading> {
   const reading = await visitNode(session, services);
+  if (wasDenied(reading) && (await session.turnToExec())) return visitNode(session, services);
   if (!Object.values(reading.gaps).some(({ reasonCode }) => reasonCode === 'pod-gone')) return reading;
   await session.close();
   return visitNode(session, services);

@@ -41,6 +41,7 @@ export class NodeSession {
   private readonly services: NodeServices;
   private main: Promise<Place> | undefined;
   private spare: Promise<Place | undefined> | undefined;
+  private debugPodIsDenied = false;
   private readonly runners = new Map<Place, Runner>();
 
   constructor(node: string, services: NodeServices) {
@@ -78,6 +79,17 @@ export class NodeSession {
   openSpare(main: Place): Promise<Place | undefined> {
     this.spare ??= this.findSpare(main);
     return this.spare;
+  }
+
+  /** Gives up a debug pod whose programs were denied. False when there is no other way in. */
+  async turnToExec(): Promise<boolean> {
+    const { cluster, options } = this.services;
+    const main = await this.main?.catch(() => undefined);
+    if (main?.via !== 'debug-pod' || options.via === 'debug-pod') return false;
+    if (!this.proxyPlace(await cluster.proxyPod(this.node))) return false;
+    this.debugPodIsDenied = true;
+    await this.close();
+    return true;
   }
 
   /** Ends the shells but keeps the pods. */
@@ -126,6 +138,10 @@ export class NodeSession {
         'no-proxy-pod',
         'The node has no running kube-proxy pod to exec into. Use --via debug-pod.',
       );
+    }
+    if (this.debugPodIsDenied && inProxyPod) {
+      this.note = "Read by exec in kube-proxy's pod, since the debug pod was not permitted to read the rules.";
+      return inProxyPod;
     }
     const ownImage = options.image ? undefined : proxyPod && proxyContainer(proxyPod)?.image;
     try {
