@@ -12,6 +12,16 @@ describeCluster('reading nodes', () => {
   const onSecond = (...args) => lab.pluginJson(['diagnose', '--node', 'node-2', ...args]);
   const notesOf = ({ report }) => report.notes.join('\n');
 
+  const proxy = new FaultProxy(lab);
+
+  /** Those with which a healthy run deletes its pod. */
+  async function gracePeriodsIn(name) {
+    proxy.reset();
+    expectHealthy(await diagnose('--debug-namespace', name, '--via', 'debug-pod', '--kubeconfig', proxy.kubeconfig));
+    const deletions = proxy.requests.filter(({ method }) => method === 'DELETE');
+    return deletions.map(({ url }) => url.searchParams.get('gracePeriodSeconds'));
+  }
+
   /** A run that holds its debug pod until it is stopped. */
   async function startWaitingRun() {
     const before = (await debugPods(lab)).map(({ metadata }) => metadata.name);
@@ -35,6 +45,8 @@ describeCluster('reading nodes', () => {
     await lab.apply([namespace('shop'), service('shop/web'), endpointSlice('shop/web', ['10.244.1.9'])]);
     await lab.startProxyDaemonSet({ image: 'official', nodes: [1], config: { nodePortAddresses: ['primary'] } });
     await lab.startProxyStaticPod(2, { image: 'minimal' });
+    await proxy.start();
+    return () => proxy.stop();
   });
 
   afterEach(async () => {
@@ -83,7 +95,7 @@ describeCluster('reading nodes', () => {
       expect(notesOf(fallback)).toMatch(/node-1: Read by exec.*Pod Security/);
     });
 
-    it('passes a quota on requests, and names one on pods', async () => {
+    it('passes a quota on requests or limits, and names one on pods', async () => {
       const setQuota = async (hard) => {
         const quota = {
           apiVersion: 'v1',
@@ -97,7 +109,10 @@ describeCluster('reading nodes', () => {
         );
       };
       await setQuota({ 'requests.cpu': '0', 'requests.memory': '0' });
-      expectHealthy(await diagnose('--debug-namespace', 'thrifty', '--via', 'debug-pod'));
+      expect(await gracePeriodsIn('thrifty')).toEqual(['0']);
+      // Deleting a pod with limits at once can crash a kubelet like the lab's.
+      await setQuota({ 'limits.cpu': '2', 'limits.memory': '2Gi' });
+      expect(await gracePeriodsIn('thrifty')).toEqual(['1', '0']);
       await setQuota({ pods: '0' });
       expectUnread(
         await diagnose('--debug-namespace', 'thrifty', '--via', 'debug-pod'),
@@ -115,9 +130,7 @@ describeCluster('reading nodes', () => {
     });
 
     it('falls back to exec when admission takes its capabilities away', async () => {
-      const proxy = new FaultProxy(lab);
-      await proxy.start();
-      onTestFinished(() => proxy.stop());
+      onTestFinished(() => proxy.reset());
       proxy.mutate = (body) => body.replace('"NET_ADMIN","NET_RAW"', '');
       const stripped = (...args) => diagnose('--kubeconfig', proxy.kubeconfig, ...args);
       expectUnread(await stripped('--via', 'debug-pod'), 'command-failed', /--via exec/);

@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, describe, it } from 'vitest';
 import type { ControlPlaneOptions } from './control-plane.ts';
 import { whyNoLab } from './install.ts';
+import { kubeletCrashes } from './kubelet.ts';
 import { type Lab, newLab } from './lab.ts';
 
 /** A suite that needs a lab. Where none can run it is skipped with the reason, and under CI it fails. */
@@ -23,6 +24,9 @@ export function useLab(options: ControlPlaneOptions = {}): Lab {
   beforeAll(async () => {
     await lab.start(options);
   });
-  afterAll(() => lab.stop());
+  afterAll(async () => {
+    const crashes = await kubeletCrashes(lab).finally(() => lab.stop());
+    if (crashes.length > 0) throw new Error(`A kubelet crashed:\n${crashes.join('\n')}`);
+  });
   return lab;
 }

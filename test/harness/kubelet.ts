@@ -75,6 +75,13 @@ export function nodesWithRuntime(lab: Lab): number[] {
     .filter((n) => hasRuntime(lab, n));
 }
 
+/** A kubelet is started again at once, so that only its log shows a crash. */
+export async function kubeletCrashes(lab: Lab): Promise<string[]> {
+  const nodes = existsSync(lab.dir) ? nodesWithRuntime(lab) : [];
+  const logs = await Promise.all(nodes.map((n) => lab.daemonLog(`node-${n}`)));
+  return logs.flatMap((log) => log.match(/^panic: (.*\n){1,20}/gm) ?? []);
+}
+
 export async function loadImage(lab: Lab, image: Image, nodes: number[]): Promise<string> {
   const command = ['ctr', '-n', 'k8s.io', 'images', 'import', '--no-unpack', await buildImage(image)];
   await Promise.all(nodes.map((n) => eventually(() => inRuntime(lab, n, command), SLOW)));

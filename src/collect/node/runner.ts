@@ -12,6 +12,8 @@ import type { CommandResult } from '../types.ts';
 
 export const NOT_FOUND = 127;
 const EXECS_IN_FLIGHT = 4;
+/** For each program, since the pod may have no limit. `nft list table` needs 736 MiB at 10,000 Services. */
+const MOST_KIB = 1024 * 1024;
 const NO_SUCH_PROGRAM = /executable file .*not found|exec: .*no such file or directory/i;
 
 /** Docker reports a missing program on standard output. */
@@ -104,6 +106,7 @@ class ShellRunner implements Runner {
       const child = await this.kubectl.start(execArgs(this.target, ['sh'], ['--stdin']));
       this.shell = { child, stderr: gather(child.stderr) };
       child.stdout.resume();
+      child.stdin.write(`ulimit -v ${MOST_KIB} 2>/dev/null\n`);
     }
     const { child, stderr } = this.shell;
     const chunks: Buffer[] = [];

@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../../errors.ts';
 import { objectKey } from '../../snapshot/objects.ts';
 import { type ApiClient, podPath } from '../api/client.ts';
@@ -8,13 +9,22 @@ import { NodeFailure } from '../failure.ts';
 import { pause, until, within } from '../time.ts';
 import { refusalFailure, silentKubeletFailure, slowStartFailure, statusFailure } from './failures.ts';
 import { DEBUG_POD_SELECTOR, type DebugPod, isDebugPod, ownerState } from './ownership.ts';
-import { CONTAINER, debugPodManifest, debugPodName, type PodRequest, type PodVariant } from './spec.ts';
+import {
+  CONTAINER,
+  debugPodManifest,
+  debugPodName,
+  hasResources,
+  type PodRequest,
+  type PodVariant,
+  RESOURCE_CHOICES,
+} from './spec.ts';
 
 /** A running kubelet reports on a new pod within a second or two. */
 const KUBELET_SILENCE_MS = 10_000;
 const WRITE_TIMEOUT_MS = 15_000;
 const CHECK_EVERY_MS = 20;
 const POLL_EVERY_MS = 500;
+const NOTICE_SECONDS = 1;
 
 export interface ContainerRef {
   namespace: string;
@@ -29,6 +39,8 @@ type PodName = Pick<ContainerRef, 'namespace' | 'pod'>;
 interface CreatedPod extends PodName {
   /** Known once the request to create it has ended. */
   mayExist: Promise<boolean>;
+  /** Set once admission is known to have given it limits or requests. */
+  needsNotice?: boolean;
   /** Why removing it failed. */
   stuck?: string;
 }
@@ -38,10 +50,15 @@ function write<Result>(work: (signal: AbortSignal) => Promise<Result>): Promise<
   return within({ ms: WRITE_TIMEOUT_MS, reason: new Error('the API server did not answer in time') }, work);
 }
 
-export async function deletePod(api: ApiClient, namespace: string, name: string): Promise<void> {
+export async function deletePod(
+  api: ApiClient,
+  namespace: string,
+  name: string,
+  gracePeriodSeconds = 0,
+): Promise<void> {
   try {
     await write((signal) =>
-      api.text(podPath(namespace, name), { method: 'DELETE', query: { gracePeriodSeconds: 0 }, signal }),
+      api.text(podPath(namespace, name), { method: 'DELETE', query: { gracePeriodSeconds }, signal }),
     );
   } catch (error) {
     if (!hasStatus(error, 404)) throw error;
@@ -67,7 +84,7 @@ export class DebugPods {
   start(request: PodRequest, limitMs: number, parent: AbortSignal): Promise<ContainerRef> {
     for (const pod of this.created.values()) if (pod.stuck) void this.remove(pod);
     return within({ ms: limitMs, reason: slowStartFailure(request, limitMs), parent }, async (signal) => {
-      const variant: PodVariant = {};
+      const variant: PodVariant = { resources: 0 };
       let first: NodeFailure | undefined;
       for (;;) {
         try {
@@ -75,7 +92,7 @@ export class DebugPods {
         } catch (error) {
           if (!(error instanceof NodeFailure)) throw error;
           const { reasonCode } = error.gap;
-          if (reasonCode === 'quota' && !variant.withoutResources) variant.withoutResources = true;
+          if (reasonCode === 'quota' && variant.resources < RESOURCE_CHOICES.length - 1) variant.resources++;
           else if (reasonCode === 'image-unusable' && !variant.sleeps) variant.sleeps = true;
           else throw first?.gap.reasonCode === reasonCode ? first : error;
           first = error;
@@ -93,15 +110,11 @@ export class DebugPods {
   /** One that cannot be removed now, as during an outage of the API server, is tried again later. */
   remove({ namespace, pod }: PodName): Promise<void> {
     const key = `${namespace}/${pod}`;
-    const mayExist = this.created.get(key)?.mayExist;
+    const created = this.created.get(key);
+    if (!created) return Promise.resolve();
     this.created.delete(key);
     return this.track(
-      Promise.resolve(mayExist)
-        .then((exists) => (exists ? deletePod(this.api, namespace, pod) : undefined))
-        .catch(
-          (error) =>
-            void this.created.set(key, { namespace, pod, mayExist: Promise.resolve(true), stuck: messageOf(error) }),
-        ),
+      this.erase(created).catch((error) => void this.created.set(key, { ...created, stuck: messageOf(error) })),
     );
   }
 
@@ -113,6 +126,16 @@ export class DebugPods {
     for (const [key, { stuck }] of this.created) {
       this.warn(`The debug pod ${key} could not be removed: ${stuck}. Run: kubectl proxy-doctor cleanup`);
     }
+  }
+
+  private async erase(created: CreatedPod): Promise<void> {
+    const { namespace, pod, mayExist } = created;
+    if (!(await mayExist)) return;
+    if (created.needsNotice) {
+      await deletePod(this.api, namespace, pod, NOTICE_SECONDS);
+      await sleep(NOTICE_SECONDS * 1000);
+    }
+    await deletePod(this.api, namespace, pod);
   }
 
   private track(removal: Promise<void>): Promise<void> {
@@ -156,7 +179,10 @@ export class DebugPods {
     const key = objectKey({ metadata: { namespace, name } });
     const ref = { namespace, pod: name, container: CONTAINER, deadline: Date.now() + request.deadlineSeconds * 1000 };
     const body = debugPodManifest(name, request, variant);
-    const creation = write((limit) => this.api.text(podPath(namespace), { method: 'POST', body, signal: limit })).catch(
+    const creation = write((limit) => this.api.text(podPath(namespace), { method: 'POST', body, signal: limit })).then(
+      (admitted) => {
+        created.needsNotice = hasResources(JSON.parse(admitted));
+      },
       (error) => {
         // The name is ours alone, so a conflict is an earlier attempt whose answer was lost.
         if (!hasStatus(error, 409) || !/already exists/.test(error.message)) throw error;
@@ -166,7 +192,8 @@ export class DebugPods {
       () => true,
       (error) => !hasStatus(error, 400, 401, 403, 404, 409, 422, 429),
     );
-    this.created.set(key, { namespace, pod: name, mayExist });
+    const created: CreatedPod = { namespace, pod: name, mayExist };
+    this.created.set(key, created);
     try {
       await until(
         creation.catch((error) => Promise.reject(refusalFailure(error, request))),

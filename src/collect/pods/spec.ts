@@ -15,12 +15,32 @@ export interface PodRequest {
 
 /** What is tried differently after a refusal or a failed start. */
 export interface PodVariant {
-  withoutResources?: boolean;
+  /** An index of `RESOURCE_CHOICES`. */
+  resources: number;
   sleeps?: boolean;
 }
 
-// Requests of zero fit on any node and under any quota. `nft list table` needs 736 MiB at 10,000 Services.
-const RESOURCES = { requests: { cpu: '0', memory: '0' }, limits: { cpu: '1', memory: '1Gi' } };
+const NO_REQUESTS = { cpu: '0', memory: '0' };
+
+/**
+ * In order of trial. Requests of zero fit on any node. Limits come only where a quota demands them: see `hasResources`.
+ */
+export const RESOURCE_CHOICES = [
+  { requests: NO_REQUESTS },
+  { requests: NO_REQUESTS, limits: { cpu: '1', memory: '1Gi' } },
+  undefined,
+];
+
+/**
+ * From 1.33, a kubelet without `cgroupsPerQOS` can crash when such a pod is deleted at once: it takes the pod for one
+ * being resized (kubernetes/kubernetes#137993).
+ */
+export function hasResources(admitted: { spec: { containers: { resources?: object }[] } }): boolean {
+  const amounts = admitted.spec.containers.flatMap(({ resources = {} }) =>
+    Object.values(resources).flatMap(Object.values),
+  );
+  return amounts.some((amount) => amount !== '0');
+}
 
 export function debugPodName(suffix: string): string {
   return DEBUG_POD_PREFIX + suffix;
@@ -53,7 +73,7 @@ export function debugPodManifest(name: string, request: PodRequest, variant: Pod
             ? ['sleep', String(request.deadlineSeconds)]
             : ['iptables-nft-restore', '--test', '--noflush'],
           stdin: true,
-          resources: variant.withoutResources ? undefined : RESOURCES,
+          resources: RESOURCE_CHOICES[variant.resources],
           securityContext: {
             runAsUser: 0,
             allowPrivilegeEscalation: false,
