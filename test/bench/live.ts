@@ -9,7 +9,7 @@ function onControlHost(lab: Lab, argv: string[]): Job {
   return { argv: ['nsenter', `--net=/run/netns/${lab.netns('cp')}`, ...argv], env };
 }
 
-async function withLab<Result>(use: (lab: Lab) => Promise<Result>): Promise<Result> {
+export async function withLab<Result>(use: (lab: Lab) => Promise<Result>): Promise<Result> {
   const lab = await startLab();
   try {
     return await use(lab);
@@ -18,7 +18,11 @@ async function withLab<Result>(use: (lab: Lab) => Promise<Result>): Promise<Resu
   }
 }
 
-async function addServices(lab: Lab, from: number, to: number): Promise<void> {
+export async function addTeams(lab: Lab): Promise<void> {
+  await lab.apply(Array.from({ length: 20 }, (_, index) => namespace(`team-${index}`)));
+}
+
+export async function addServices(lab: Lab, from: number, to: number): Promise<void> {
   const indexes = Array.from({ length: to - from }, (_, offset) => from + offset);
   const path = (index: number): string => `team-${index % 20}/service-${index}`;
   const addresses = (index: number): string[] =>
@@ -38,7 +42,7 @@ async function addServices(lab: Lab, from: number, to: number): Promise<void> {
 export function largeCluster(sizes: number[], visit: (lab: Lab, size: number) => Promise<void>): Promise<void> {
   return withLab(async (lab) => {
     await lab.addNode(1);
-    await lab.apply(Array.from({ length: 20 }, (_, index) => namespace(`team-${index}`)));
+    await addTeams(lab);
     for (const [step, size] of sizes.entries()) {
       if (step > 0) await lab.stopProxyDaemonSet();
       await addServices(lab, sizes[step - 1] ?? 0, size);

@@ -1,4 +1,4 @@
-// npm run bench [-- --only live,small,saved,help] [--rounds N] [--keep FOLDER]
+// npm run bench [-- --only live,small,saved,help,nft] [--rounds N] [--keep FOLDER]
 import { existsSync, mkdtempSync, rmSync } from 'node:fs';
 import { cpus, tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
@@ -8,13 +8,14 @@ import { PROGRAM } from '../support/cli.ts';
 import { installedExecutable } from '../support/release.ts';
 import { largeCluster, largeRows, measureLarge, smallClusterRows } from './live.ts';
 import { forEach, printRows, type Row, sideBySide } from './measure.ts';
+import { nftReadings } from './nftables.ts';
 import { offlineRows } from './offline.ts';
 
 const SIZES = [1000, 10_000];
 
 const { values } = parseArgs({
   options: {
-    only: { type: 'string', default: 'live,small,saved,help' },
+    only: { type: 'string', default: 'live,small,saved,help,nft' },
     rounds: { type: 'string', default: '5' },
     keep: { type: 'string' },
   },
@@ -53,3 +54,7 @@ try {
 console.log(`${cpus().length} cores of ${cpus()[0].model}, Node ${process.versions.node}, medians of ${rounds}\n`);
 console.log('| Work | Against | At most | Executable | Node bundle |\n|---|---|---|---|---|');
 printRows(rows, programs);
+if (parts.includes('nft')) {
+  const readings = await nftReadings(rounds);
+  console.log(['\n| Reading, of 1,000 Services | `nft` runs | Time |', '|---|---|---|', ...readings].join('\n'));
+}
