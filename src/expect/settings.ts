@@ -65,10 +65,11 @@ function hostTraits({ found, behaviour, state }: Site): Pick<NodeSettings, 'nfac
 }
 
 export function settingsOf(site: Site): NodeSettings {
-  const { family, behaviour, node, state, profile } = site;
+  const { mode, family, behaviour, node, state, profile } = site;
   const nodeIp = nodeIpOf(site);
   const addresses = addressesOf(site, nodeIp);
   return {
+    mode,
     family,
     behaviour,
     nodeName: state.node,

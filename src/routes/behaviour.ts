@@ -2,7 +2,7 @@
 import type { Release } from '../proxy/types.ts';
 
 const OLDEST = {
-  /** One filtered list serves both traffic policies, so an external Local policy turns off hints and internal Local. */
+  /** One filtered list serves both traffic policies, so an external Local policy turns off hints, and in iptables internal Local. */
   singleEndpointList: true,
   internalTrafficPolicy: true,
   terminatingFallback: false,

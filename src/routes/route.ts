@@ -1,11 +1,13 @@
 // The shared generator: where one node sends each port's traffic, whatever the mode.
 import { type Cidr, cidrContains, formatCidr, parseCidr } from '../net/address.ts';
+import type { ProxyMode } from '../proxy/types.ts';
 import type { Behaviour } from './behaviour.ts';
 import { frontendsOf, usability } from './ports.ts';
 import type { Backend, ProxiedPort, Route } from './types.ts';
 
 /** What routing needs to know of a node. */
 export interface Vantage {
+  mode: ProxyMode;
   behaviour: Behaviour;
   nodeName: string;
   zone: string | undefined;
@@ -65,6 +67,11 @@ function choose(port: ProxiedPort, endpoints: Backend[], policies: Policies, van
   return choice;
 }
 
+/** With one list, iptables sends the cluster IP to that list as it is. IPVS picks the local backends from it again. */
+function keepsInternalPolicy({ internalLocal }: Policies, { behaviour, mode }: Vantage): boolean {
+  return internalLocal && (!behaviour.singleEndpointList || mode === 'ipvs');
+}
+
 function chooseFromOneList(port: ProxiedPort, endpoints: Backend[], policies: Policies, vantage: Vantage): Choice {
   const { behaviour, nodeName } = vantage;
   const local = endpoints.filter((backend) => backend.nodeName === nodeName);
@@ -77,7 +84,8 @@ function chooseFromOneList(port: ProxiedPort, endpoints: Backend[], policies: Po
   }
   const examined = behaviour.unreadyHintsCount ? endpoints : endpoints.filter(isReady);
   const clusterBackends = (policies.internalLocal ? local : narrow(examined, port, vantage)).filter(isReady);
-  return { clusterBackends, localBackends: undefined, hasEndpoints: clusterBackends.length > 0 };
+  const localBackends = keepsInternalPolicy(policies, vantage) ? usable(local, behaviour) : undefined;
+  return { clusterBackends, localBackends, hasEndpoints: clusterBackends.length + (localBackends?.length ?? 0) > 0 };
 }
 
 /** Of equally usable copies of an address, kube-proxy keeps the one on its own node. */
@@ -118,8 +126,7 @@ export function routeOf(port: ProxiedPort, vantage: Vantage): Route {
     frontends,
     loadBalancerIps,
     ...policies,
-    // With one list, the cluster IP uses that list, which the policy has narrowed already.
-    internalLocal: policies.internalLocal && !behaviour.singleEndpointList,
+    internalLocal: keepsInternalPolicy(policies, vantage),
     endpoints,
     ...choice,
     ...firewallOf(port, vantage),

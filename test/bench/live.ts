@@ -46,7 +46,7 @@ export function largeCluster(sizes: number[], visit: (lab: Lab, size: number) =>
     for (const [step, size] of sizes.entries()) {
       if (step > 0) await lab.stopProxyDaemonSet();
       await addServices(lab, sizes[step - 1] ?? 0, size);
-      await lab.startProxyDaemonSet({ backend: 'legacy' });
+      await lab.startProxyDaemonSet({ backend: 'legacy', image: 'official' });
       await visit(lab, size);
     }
   });

@@ -2,9 +2,9 @@
 import { expectationOf } from '../../expect/index.ts';
 import { compareReleases, releaseOf } from '../../proxy/release.ts';
 import { servesMetrics } from '../../proxy/signs.ts';
-import type { Release } from '../../proxy/types.ts';
+import type { ProxyMode, Release } from '../../proxy/types.ts';
 import { servicePortsOf } from '../../routes/ports.ts';
-import type { ProxiedPort } from '../../routes/types.ts';
+import type { ProxiedPort, Route } from '../../routes/types.ts';
 import { groupBy, memoize, sortedUnique } from '../../util.ts';
 import { STALE_RULE_CODES, WORKLESS_CODES } from '../catalogue/proxy.ts';
 import type { Check, NodeContext, Observation, Step } from '../types.ts';
@@ -120,22 +120,46 @@ const KNOWN_BUGS: KnownBug[] = [
 ];
 
 /** Its rules are just what the release should write, so no other check sees it. */
-const EARLY_DROP: Flaw = {
-  issue: 131765,
-  flaw: "drops pods' and the node's own traffic to an external address under a Local policy, where it has no endpoint",
-  since: releaseOf(30),
-  fixes: [releaseOf(33, 6)],
-};
+interface FlawInRules extends Flaw {
+  mode: ProxyMode;
+  harms(route: Route): boolean;
+}
 
-/** For TARGETs alone: it harms only those who call such an address from inside the cluster. */
-function droppedEarly(context: NodeContext): string[] {
+const FLAWS_IN_RULES: FlawInRules[] = [
+  {
+    issue: 131765,
+    flaw: "drops pods' and the node's own traffic to an external address under a Local policy, where it has no endpoint",
+    since: releaseOf(30),
+    fixes: [releaseOf(33, 6)],
+    mode: 'nftables',
+    harms: ({ externalLocal, hasEndpoints, localBackends, frontends }) =>
+      externalLocal &&
+      hasEndpoints &&
+      !localBackends?.length &&
+      frontends.some(({ kind }) => kind === 'load-balancer' || kind === 'external-ip'),
+  },
+  {
+    issue: 132722,
+    flaw: "ignores a source range of /0 in IPVS mode, and so drops traffic to the load balancer's address",
+    since: releaseOf(22),
+    fixes: [releaseOf(34)],
+    mode: 'ipvs',
+    harms: ({ sourceRanges = [], loadBalancerIps }) =>
+      loadBalancerIps.length > 0 && sourceRanges.some((range) => range.endsWith('/0')),
+  },
+];
+
+/** For TARGETs alone: whether any packet reaches the node with such an address is not known. */
+function flawsInRules(context: NodeContext): Observation[] {
   const { profile, scope } = context;
-  if (profile.mode !== 'nftables' || scope.targets.length === 0 || !hasBug(EARLY_DROP, profile.release)) return [];
-  return expectationOf(context)
-    .routes.filter(({ port }) => scope.isTarget(port.service) && scope.includes(port.service, port))
-    .filter(({ externalLocal, hasEndpoints, localBackends }) => externalLocal && hasEndpoints && !localBackends?.length)
-    .filter(({ frontends }) => frontends.some(({ kind }) => kind === 'load-balancer' || kind === 'external-ip'))
-    .map(({ port }) => port.service);
+  if (scope.targets.length === 0) return [];
+  return FLAWS_IN_RULES.filter((bug) => bug.mode === profile.mode && hasBug(bug, profile.release)).flatMap((bug) => {
+    const harmed = expectationOf(context)
+      .routes.filter(({ port }) => scope.isTarget(port.service) && scope.includes(port.service, port))
+      .filter(bug.harms)
+      .map(({ port }) => port.service);
+    return harmed.length > 0 ? observe(bug, profile.release, harmed, look('See the rules that drop it', 'rules')) : [];
+  });
 }
 
 function hasBug({ since, fixes }: Flaw, release: Release): boolean {
@@ -189,9 +213,6 @@ export const knownBugs: Check<NodeContext> = {
     const bugs = KNOWN_BUGS.filter((bug) => hasBug(bug, release));
     const explained = groupBy(seen, (observation) => bugs.find((bug) => bug.explains(observation, context)));
     const observations = [...explained].flatMap(([bug, effects]) => (bug ? behindEffects(bug, release, effects) : []));
-    const dropped = droppedEarly(context);
-    if (dropped.length > 0)
-      observations.push(observe(EARLY_DROP, release, dropped, look('See the rules that drop it', 'rules')));
-    return { observations };
+    return { observations: [...observations, ...flawsInRules(context)] };
   },
 };

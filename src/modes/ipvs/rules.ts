@@ -57,8 +57,14 @@ function nodePortRules({ on }: SetRules, { behaviour }: NodeSettings): string[] 
   return [...pair('TCP', 'tcp'), ...pair('UDP', 'udp'), ...(behaviour.sctpMarkFirst ? sctp.reverse() : sctp)];
 }
 
-function addLoadBalancers({ nat, filter }: Tables, { on }: SetRules, { behaviour }: NodeSettings): void {
-  const admitted = [...on('LOAD-BALANCER-SOURCE-CIDR', '-j RETURN'), ...on('LOAD-BALANCER-SOURCE-IP', '-j RETURN')];
+function addLoadBalancers(
+  { nat, filter }: Tables,
+  { on, whenUsed, commented }: SetRules,
+  { behaviour }: NodeSettings,
+): void {
+  // kube-proxy goes by the ranges that it tried to add, so a /0 alone gives this rule and an empty set.
+  const byRange = whenUsed('LOAD-BALANCER-FW', `${commented('LOAD-BALANCER-SOURCE-CIDR')}-j RETURN`);
+  const admitted = [...byRange, ...on('LOAD-BALANCER-SOURCE-IP', '-j RETURN')];
   const loadBalancer = nat.rulesOf('KUBE-LOAD-BALANCER');
   if (behaviour.markDrop) {
     loadBalancer.push(...on('LOAD-BALANCER-FW', '-j KUBE-FIREWALL'));
