@@ -6,7 +6,7 @@ const ENDPOINTS_EACH = 10;
 
 function onControlHost(lab: Lab, argv: string[]): Job {
   const env = { KUBECONFIG: lab.kubeconfig, PATH: `${BIN}:${process.env.PATH}` };
-  return { argv: ['nsenter', `--net=/run/netns/${lab.netns('cp')}`, ...argv], env };
+  return { argv: ['nsenter', `--net=/run/netns/${lab.netns('cp')}`, ...argv], env, startsPods: true };
 }
 
 export async function withLab<Result>(use: (lab: Lab) => Promise<Result>): Promise<Result> {
@@ -119,7 +119,8 @@ export function smallClusterRows(programs: Programs, rounds: number): Promise<Ro
         'by hand': onControlHost(lab, ['sh', '-c', byHand]),
         ...forEach(programs, 'three nodes', (program) => onControlHost(lab, [program, 'diagnose'])),
       },
-      rounds,
+      // Most of these runs is the wait for a kubelet, which varies by a second.
+      3 * rounds,
     );
     const figures = (build) => [measured[`three nodes ${build}`].seconds, measured['by hand'].seconds];
     return [{ work: 'Live, three small nodes', against: 'one `kubectl debug node`', most: 2, unit: 's', figures }];

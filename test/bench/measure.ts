@@ -9,6 +9,8 @@ export interface Job {
   env?: Record<string, string>;
   /** A run that ends otherwise did other work than the one being timed. */
   exitCode?: number;
+  /** A kubelet notices new containers once a second, so runs that follow each other at once meet it in a fixed phase. */
+  startsPods?: boolean;
 }
 
 export interface Measure {
@@ -18,7 +20,8 @@ export interface Measure {
   outputBytes: number;
 }
 
-function once({ argv, env, exitCode = 0 }: Job): Measure {
+function once({ argv, env, exitCode = 0, startsPods }: Job): Measure {
+  if (startsPods) spawnSync('sleep', [(1 + Math.random()).toFixed(3)]);
   const [usage, output] = ['usage', 'output'].map((name) =>
     join(tmpdir(), `proxy-doctor-bench-${process.pid}.${name}`),
   );

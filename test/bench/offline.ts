@@ -7,6 +7,7 @@ import { forEach, type Job, type Programs, type Row, sideBySide } from './measur
 const FLOWS = 100_000;
 const NO_CONNECTIONS =
   'IPVS connection entries\npro expire state       source             virtual            destination\n';
+const LIFETIMES = 'valid_lft forever preferred_lft forever';
 const DUMP = 'iptables-legacy-save.txt';
 
 const read = (path: string): string => readFileSync(path, 'utf8');
@@ -60,7 +61,7 @@ function withBuiltInChains(lines: string[]): string {
 function asListedAddresses(commands: string[]): string {
   const addresses = commands.flatMap((command) => /\S+\/\d+/.exec(command) ?? []);
   return addresses
-    .map((cidr) => `99: kube-ipvs0    ${cidr.includes(':') ? 'inet6' : 'inet'} ${cidr} scope global`)
+    .map((cidr) => `99: kube-ipvs0    ${cidr.includes(':') ? 'inet6' : 'inet'} ${cidr} scope global ${LIFETIMES}`)
     .join('\n');
 }
 
