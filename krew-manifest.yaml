@@ -24,40 +24,40 @@ spec:
           os: linux
           arch: amd64
       uri: https://example.invalid/kubectl-proxy-doctor/releases/download/v0.1.0/kubectl-proxy-doctor_v0.1.0_linux_amd64.tar.gz
-      sha256: 33d2a7169c69e84d925e40c1dad1a6e7264a4866f79299b31200053e089c814e
+      sha256: 1c932331691a4a83d227cf234a6a5fe5b8b0808f386e94a75ab6a174bc6262bd
       bin: kubectl-proxy_doctor
     - selector:
         matchLabels:
           os: linux
           arch: arm64
       uri: https://example.invalid/kubectl-proxy-doctor/releases/download/v0.1.0/kubectl-proxy-doctor_v0.1.0_linux_arm64.tar.gz
-      sha256: ae260eda971d98bdea7a7387f2df222a64829a83a973aff71438b28d478c1e7e
+      sha256: 1b4ecb066a31d8b0ce2126ab5340ee78c530123ab89b2b6b2e71d251dfe31294
       bin: kubectl-proxy_doctor
     - selector:
         matchLabels:
           os: darwin
           arch: amd64
       uri: https://example.invalid/kubectl-proxy-doctor/releases/download/v0.1.0/kubectl-proxy-doctor_v0.1.0_darwin_amd64.tar.gz
-      sha256: dfe3268b4bbd4b6516d2800d5d9d80a9042ccf8cfc227fc4daa6bb5a3b90fd71
+      sha256: 941b347214c71c57d61796358121d7e1cfbca21ae7f86276c61335f931a79d75
       bin: kubectl-proxy_doctor
     - selector:
         matchLabels:
           os: darwin
           arch: arm64
       uri: https://example.invalid/kubectl-proxy-doctor/releases/download/v0.1.0/kubectl-proxy-doctor_v0.1.0_darwin_arm64.tar.gz
-      sha256: 9652d3f3d723608a80123f64967886b4ec13f13c17ef517d969dcd071df664ac
+      sha256: db50a72cd41f1dfa016e1fefb467048df98230a4e7623abd0f4aacba6f5ee9a3
       bin: kubectl-proxy_doctor
     - selector:
         matchLabels:
           os: windows
           arch: amd64
       uri: https://example.invalid/kubectl-proxy-doctor/releases/download/v0.1.0/kubectl-proxy-doctor_v0.1.0_windows_amd64.tar.gz
-      sha256: 236a6d2e669fc0c14c275556d69d824a20dfb58eb42243e7c514dc4cb90e22a8
+      sha256: 3af4658aebdd9eea74d9386ff24584dfbebe75a2f497b698cf2f19af8496ce8b
       bin: kubectl-proxy_doctor.exe
     - selector:
         matchLabels:
           os: windows
           arch: arm64
       uri: https://example.invalid/kubectl-proxy-doctor/releases/download/v0.1.0/kubectl-proxy-doctor_v0.1.0_windows_arm64.tar.gz
-      sha256: a9493c4684cc66efcef4a2d6b23a069f61cd639b0bf4a653155af410e03c0eb7
+      sha256: 69f48b05e8118f1fc2e5fe146bdf67f4111ca03059bf3e2932132b57cbb47fc8
       bin: kubectl-proxy_doctor.exe

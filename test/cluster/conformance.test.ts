@@ -7,7 +7,6 @@ import { changedLines, expectationFor, filesOf, pathOf, spelledRules } from '../
 import { describeCluster, useLab } from '../harness/describe.ts';
 import { fixture, runProgram } from '../support/cli.ts';
 
-// kube-proxy 1.34 now and then starts without its Node's zone, so it runs on node-4, which has none.
 const HOSTS = [1, 2, 4];
 const VM = 6;
 

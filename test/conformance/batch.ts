@@ -9,7 +9,7 @@ import {
   type ProxyOptions,
   service,
 } from '../harness/index.ts';
-import { type Cell, sampleOptions } from './cells.ts';
+import { type Cell, minorOf, sampleOptions } from './cells.ts';
 import { NAMESPACES, objectsOf, sampleIdentities, sampleShapes, type World } from './services.ts';
 
 export interface Batch {
@@ -22,6 +22,7 @@ export interface Batch {
   save(cells: Cell[], stage: 'created' | 'changed', nodes: number[]): Promise<void>;
 }
 
+const ZONE = 'topology.kubernetes.io/zone';
 const FLUSH_RULES = `nft flush ruleset
 for tool in iptables-legacy ip6tables-legacy; do
   $tool-save | sed -n '/^[*C]/p' | $tool-restore
@@ -32,7 +33,7 @@ export async function addTestHost(lab: Lab, n: number, vm = false): Promise<void
   await (vm ? lab.addVm(n) : lab.addHost(n));
   await lab.sh(n, `ip address add 192.168.77.${n}/24 dev eth0; ip address add fd00:77::${n}/64 dev eth0 nodad`);
   const node = { apiVersion: 'v1', kind: 'Node', metadata: { name: `node-${n}` } };
-  if (n === 4) await lab.api.patch(node, { metadata: { labels: { 'topology.kubernetes.io/zone': null } } });
+  if (n === 4) await lab.api.patch(node, { metadata: { labels: { [ZONE]: null } } });
   const addresses = { 3: [nodeAddress6(n), nodeAddress(n)], 5: [nodeAddress(n)] }[n];
   if (!addresses) return;
   const status = { addresses: addresses.map((address) => ({ type: 'InternalIP', address })) };
@@ -51,6 +52,14 @@ export async function replaceProxy(lab: Lab, n: number, options: ProxyOptions): 
   await lab.stopProxy(n);
   await clearRules(lab, n);
   await lab.startProxy(n, { ...options, wait: false });
+}
+
+/** From 1.34 kube-proxy can miss its Node's zone as it starts, and then hears only of a change. */
+async function announceZone(lab: Lab, n: number): Promise<void> {
+  const node = { apiVersion: 'v1', kind: 'Node', metadata: { name: `node-${n}` } };
+  const zone = (await lab.api.get(node)).metadata.labels[ZONE] ?? null;
+  for (const value of ['elsewhere', zone]) await lab.api.patch(node, { metadata: { labels: { [ZONE]: value } } });
+  await lab.waitForSync([n]);
 }
 
 /** So many endpoints that iptables mode leaves out comments. Unready ones count, and cost no rules. */
@@ -77,6 +86,7 @@ export async function runBatch(lab: Lab, { seed, size, cells, nodes, save }: Bat
     const start = (cell: Cell, at: number) => replaceProxy(lab, hosts[at], sampleOptions(cell, hosts[at], seed));
     await Promise.all(wave.map(start));
     await lab.waitForSync(hosts);
+    await Promise.all(hosts.filter((_, at) => minorOf(wave[at].version) >= 34).map((n) => announceZone(lab, n)));
     await save(wave, 'created', hosts);
 
     // A share of the Services is deleted, and three times as many take a new shape.

@@ -15,7 +15,7 @@ export interface Cell {
 /** 1.29's alpha cannot load its rules with the lab's nft. */
 const FIRST_NFTABLES = 30;
 
-const minorOf = (version: string): number => Number(version.split('.')[1]);
+export const minorOf = (version: string): number => Number(version.split('.')[1]);
 
 export function cellOf(mode: Cell['mode'], version: string): Cell {
   return { name: `${mode}-${version}`, mode, version, vm: mode === 'ipvs' };
