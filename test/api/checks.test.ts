@@ -5,6 +5,7 @@ import { endpointRows } from '../../src/checks/endpoints/rows.ts';
 import { SERVICE_CHECKS, SERVICE_NODE_CHECKS } from '../../src/checks/service/index.ts';
 import { nodeAddressCheck } from '../../src/checks/service/node-address.ts';
 import { defaultConfig } from '../../src/proxy/config.ts';
+import { DEFAULT_RELEASE } from '../../src/proxy/release.ts';
 import { renderEndpointTable } from '../../src/report/endpoint-table.ts';
 import { resolveScope } from '../../src/run/scope.ts';
 import { viewOf } from '../../src/snapshot/view.ts';
@@ -373,7 +374,7 @@ describe('on a node', () => {
   });
   const onNode = (setup, { name = 'node-1', result, listeners = [22, 31000], mode = 'iptables' }) => ({
     ...contextOf(setup),
-    profile: { mode, config: defaultConfig(mode) },
+    profile: { mode, config: defaultConfig(mode), release: DEFAULT_RELEASE },
     state: {
       node: name,
       gaps: {},
