@@ -57,6 +57,11 @@ export function formatCidr(cidr: Cidr): string {
   return `${numberToIp(cidr.first, cidr.family)}/${cidr.prefix}`;
 }
 
+/** A range of one address as ipset and nft print it: without its length. */
+export function withoutHostPrefix(cidr: string): string {
+  return cidr.replace(familyOf(cidr) === 'IPv4' ? /\/32$/ : /\/128$/, '');
+}
+
 export function cidrContains(cidr: Cidr | string, ip: string): boolean {
   const range = typeof cidr === 'string' ? parseCidr(cidr) : cidr;
   if (range?.family !== familyOf(ip)) return false;

@@ -1,6 +1,6 @@
 import { rulesetOf } from '../../kernel/ruleset.ts';
 import type { VirtualServer } from '../../kernel/types.ts';
-import { isLoopback } from '../../net/address.ts';
+import { isLoopback, withoutHostPrefix } from '../../net/address.ts';
 import { policyBackends } from '../../routes/route.ts';
 import type { Route } from '../../routes/types.ts';
 import type { NodeSettings, Renderer } from '../types.ts';
@@ -27,10 +27,9 @@ function addLoadBalancer(sets: IpSets, route: Route, ip: string, member: string)
   if (route.externalLocal) sets['LOAD-BALANCER-LOCAL'].members.add(member);
   if (!route.sourceRanges) return;
   sets['LOAD-BALANCER-FW'].members.add(member);
-  // An ipset cannot hold a /0, and prints a single address without a length.
+  // An ipset cannot hold a /0.
   for (const range of route.sourceRanges.filter((cidr) => !cidr.endsWith('/0'))) {
-    const printed = range.replace(route.port.family === 'IPv4' ? /\/32$/ : /\/128$/, '');
-    sets['LOAD-BALANCER-SOURCE-CIDR'].members.add(`${member},${printed}`);
+    sets['LOAD-BALANCER-SOURCE-CIDR'].members.add(`${member},${withoutHostPrefix(range)}`);
   }
   if (route.admitsNode) sets['LOAD-BALANCER-SOURCE-IP'].members.add(`${member},${ip}`);
 }

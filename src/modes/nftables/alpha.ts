@@ -1,5 +1,6 @@
 // Where the alpha of 1.29 has another layout: its filters, and source ranges in two sets that all ports share.
 import type { NftChain, NftSet } from '../../kernel/types.ts';
+import { withoutHostPrefix } from '../../net/address.ts';
 import type { Route } from '../../routes/types.ts';
 import type { NodeSettings } from '../types.ts';
 import { PORT_KEY, type Spelling } from './spelling.ts';
@@ -40,12 +41,11 @@ export function alphaSets({ addressType }: Spelling): [string, NftSet][] {
 /** The set, key and comment of each element that guards the port's load balancer addresses. */
 export function alphaFirewall({ port, loadBalancerIps, sourceRanges, admitsNode }: Route): [string, string, string?][] {
   if (!sourceRanges) return [];
-  const single = port.family === 'IPv4' ? /\/32$/ : /\/128$/;
   return loadBalancerIps.flatMap((ip) => {
     const key = `${ip} . ${port.protocol.toLowerCase()} . ${port.port}`;
     const elements: [string, string, string?][] = [['firewall', key, port.label]];
     for (const range of sourceRanges)
-      elements.push(['firewall-allow', `${key} . ${range.replace(single, '')}`, port.label]);
+      elements.push(['firewall-allow', `${key} . ${withoutHostPrefix(range)}`, port.label]);
     if (admitsNode) elements.push(['firewall-allow', `${key} . ${ip}`]);
     return elements;
   });

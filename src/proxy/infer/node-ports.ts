@@ -1,5 +1,7 @@
 // On which addresses node ports answer. Answering on none is never inferred: that is a fault, whatever its cause.
+
 import type { Ruleset } from '../../kernel/types.ts';
+import { IPVS_DEVICE } from '../../modes/ipvs/index.ts';
 import { FAMILIES, type Family, familyOf, isLinkLocalV6, isLoopback } from '../../net/address.ts';
 import type { Node } from '../../snapshot/objects.ts';
 import { groupBy } from '../../util.ts';
@@ -20,7 +22,7 @@ function nodePortJumps(ruleset: Ruleset, family: Family): string[] {
 }
 
 function hostIps({ addresses }: Ruleset, family: Family): string[] {
-  return addresses.filter(({ ip, device }) => familyOf(ip) === family && device !== 'kube-ipvs0').map(({ ip }) => ip);
+  return addresses.filter(({ ip, device }) => familyOf(ip) === family && device !== IPVS_DEVICE).map(({ ip }) => ip);
 }
 
 function selectedInIptables(ruleset: Ruleset, family: Family): Selected {
@@ -41,7 +43,7 @@ function borrowedIps({ addresses, virtualServers }: Ruleset, nodeIp: string): st
   const keys = new Set(virtualServers.map(({ ip, protocol, port }) => `${ip} ${protocol} ${port}`));
   const nodePorts = virtualServers.filter(({ ip }) => ip === nodeIp);
   return addresses
-    .filter(({ ip, device }) => device === 'kube-ipvs0' && familyOf(ip) === familyOf(nodeIp))
+    .filter(({ ip, device }) => device === IPVS_DEVICE && familyOf(ip) === familyOf(nodeIp))
     .map(({ ip }) => ip)
     .filter((ip) => nodePorts.every(({ protocol, port }) => keys.has(`${ip} ${protocol} ${port}`)));
 }
