@@ -8,7 +8,7 @@ export default defineConfig({
         test: {
           name: 'offline',
           include: ['test/**/*.test.{ts,tsx}'],
-          exclude: ['test/cluster/**'],
+          exclude: ['test/e2e/**'],
           testTimeout: 60_000,
           hookTimeout: 120_000,
           maxWorkers: 2,
@@ -19,7 +19,7 @@ export default defineConfig({
         // After the offline tests, and two labs at a time: with more, kube-proxy lags on two cores.
         test: {
           name: 'cluster',
-          include: ['test/cluster/**/*.test.ts'],
+          include: ['test/e2e/**/*.test.ts'],
           testTimeout: 240_000,
           hookTimeout: 600_000,
           maxWorkers: 2,

@@ -1,9 +1,9 @@
 // The pages in docs/findings/.
-import { FINDING_CODES } from '../src/checks/catalogue/index.ts';
-import { AREA_TOPICS, explanationOf, renderExplanationMarkdown } from '../src/report/explain.ts';
-import { groupBy } from '../src/util.ts';
+import { FINDING_CODES } from '../src/analysis/catalogue/index.ts';
+import { groupBy } from '../src/base/util.ts';
+import { AREA_TOPICS, explanationOf, renderExplanationMarkdown } from '../src/cli/output/explain.ts';
 
-const NOTICE = '<!-- Written by `npm run docs` from src/checks/catalogue/. -->\n\n';
+const NOTICE = '<!-- Written by `npm run docs` from src/analysis/catalogue/. -->\n\n';
 
 const link = (code: string): string => `[\`${code}\`](${code}.md)`;
 

@@ -12,9 +12,9 @@ import {
   service,
   startLab,
   udpClientCommand,
-} from '../test/harness/index.ts';
+} from '../test/support/lab/index.ts';
 
-const RECORDING = new URL('../src/demo/recording.json', import.meta.url);
+const RECORDING = new URL('../src/evidence/demo/recording.json', import.meta.url);
 const MAX_BYTES = 250_000;
 const NODES = [1, 2, 3];
 const STUCK_NODE = 2;

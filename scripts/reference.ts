@@ -1,7 +1,7 @@
 // docs/reference.md, from the commands' own definitions.
 import type { Command, Option } from 'commander';
+import { groupBy } from '../src/base/util.ts';
 import { SUBCOMMANDS } from '../src/cli/program.ts';
-import { groupBy } from '../src/util.ts';
 
 const INTRODUCTION = `# Commands and flags
 

@@ -1,18 +1,18 @@
 // The files in schema/. Each `satisfies` makes tsc complain when a type gains a required field that its schema lacks.
 import * as z from 'zod';
-import type { Trace } from '../src/checks/trace/types.ts';
-import { AREAS, SEVERITIES } from '../src/checks/types.ts';
-import type { ModeDiff } from '../src/cli/diff-mode.ts';
-import type { CleanedPod } from '../src/collect/cleanup.ts';
-import { ERROR_CODES } from '../src/errors.ts';
-import { FAMILIES } from '../src/net/address.ts';
-import { PROTOCOLS } from '../src/net/socket.ts';
-import { PROXY_MODES } from '../src/proxy/types.ts';
-import { BASELINE_FORMAT } from '../src/report/baseline-format.ts';
-import type { DiffReport } from '../src/report/diff.ts';
-import type { Explanation } from '../src/report/explain.ts';
-import { PART_NAMES, type RulesReport } from '../src/report/rules.ts';
-import type { ErrorReport, Report, WatchLine } from '../src/report/types.ts';
+import type { Trace } from '../src/analysis/trace/types.ts';
+import { AREAS, SEVERITIES } from '../src/analysis/types.ts';
+import { ERROR_CODES } from '../src/base/errors.ts';
+import { FAMILIES } from '../src/base/net/address.ts';
+import { PROTOCOLS } from '../src/base/net/socket.ts';
+import type { ModeDiff } from '../src/cli/commands/diff-mode.ts';
+import type { Explanation } from '../src/cli/output/explain.ts';
+import { PROXY_MODES } from '../src/dataplane/kube-proxy/config/types.ts';
+import type { CleanedPod } from '../src/evidence/live/cleanup.ts';
+import { BASELINE_FORMAT } from '../src/run/contract/baseline.ts';
+import type { DiffReport } from '../src/run/contract/diff.ts';
+import type { ErrorReport, Report, WatchLine } from '../src/run/contract/report.ts';
+import { PART_NAMES, type RulesReport } from '../src/run/contract/rules.ts';
 
 /** A schema for a type, with any string where the type has a set of names that may grow. */
 type SchemaFor<Type> = z.ZodType<Widened<Type>>;

@@ -1,20 +1,20 @@
 // The library: the generator and the diagnosis of saved evidence. Nothing here talks to a cluster.
 
-import type { RulesReport } from './report/rules.ts';
-import type { Report } from './report/types.ts';
+import { loadEvidence, sourceFromFiles } from './evidence/files/index.ts';
+import type { Source } from './model/evidence.ts';
+import type { Report } from './run/contract/report.ts';
+import type { RulesReport } from './run/contract/rules.ts';
 import { diagnose } from './run/diagnose.ts';
 import { openRun } from './run/open.ts';
 import { expectedRulesOf } from './run/rules.ts';
 import type { RunOptions } from './run/types.ts';
-import { loadEvidence, sourceFromFiles } from './snapshot/load/index.ts';
-import type { Source } from './snapshot/types.ts';
 
-export type { FindingCode } from './checks/catalogue/index.ts';
-export type { Severity } from './checks/types.ts';
-export { DoctorError, type ErrorCode } from './errors.ts';
-export type { ProxyMode, ProxyOverrides } from './proxy/types.ts';
-export type { RulesPart, RulesReport } from './report/rules.ts';
-export type { Coverage, Finding, NextCommand, ProxySummary, Report } from './report/types.ts';
+export type { FindingCode } from './analysis/catalogue/index.ts';
+export type { Severity } from './analysis/types.ts';
+export { DoctorError, type ErrorCode } from './base/errors.ts';
+export type { ProxyMode, ProxyOverrides } from './dataplane/kube-proxy/config/types.ts';
+export type { Coverage, Finding, NextCommand, ProxySummary, Report } from './run/contract/report.ts';
+export type { RulesPart, RulesReport } from './run/contract/rules.ts';
 
 /**
  * What `--from` takes, as `paths`; the texts of `files` by their paths within an evidence folder; or API `objects`

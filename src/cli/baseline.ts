@@ -1,11 +1,11 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import { DoctorError } from '../errors.ts';
-import { statusOf } from '../report/status.ts';
-import { plainText } from '../report/terminal.ts';
-import type { Report } from '../report/types.ts';
-import { counted } from '../util.ts';
+import { DoctorError } from '../base/errors.ts';
+import { counted } from '../base/util.ts';
+import type { Report } from '../run/contract/report.ts';
+import { statusOf } from '../run/status.ts';
 import type { EvidenceFlags } from './flags.ts';
 import type { Io } from './io.ts';
+import { plainText } from './output/terminal.ts';
 import type { ReportFlags } from './report.ts';
 
 export interface BaselineFlags {
@@ -14,7 +14,7 @@ export interface BaselineFlags {
   reason?: string;
 }
 
-type Flags = BaselineFlags & ReportFlags & EvidenceFlags;
+type BaselineCommandFlags = BaselineFlags & ReportFlags & EvidenceFlags;
 
 export interface Baselines {
   /** Marks what `--baseline` accepts. */
@@ -42,7 +42,7 @@ export function addBaselineFlags(command: Command): Command {
 }
 
 /** Only a run that could have seen every finding shows that an entry is no longer needed. */
-function sawEverything({ scope, coverage }: Report, flags: Flags): boolean {
+function sawEverything({ scope, coverage }: Report, flags: BaselineCommandFlags): boolean {
   const { namespace, selector, node, nodeSelector, client, only, skip } = flags;
   const narrowed =
     [namespace, selector, node, nodeSelector, client, only, skip].some(Boolean) || scope.targets.length > 0;
@@ -50,12 +50,12 @@ function sawEverything({ scope, coverage }: Report, flags: Flags): boolean {
 }
 
 /** Reads the files before the run, so that a bad one costs no debug pods. */
-export async function openBaselines(flags: Flags, io: Io): Promise<Baselines> {
+export async function openBaselines(flags: BaselineCommandFlags, io: Io): Promise<Baselines> {
   const { baseline: readPath, writeBaseline: writePath, reason } = flags;
   if (reason && !writePath) throw new DoctorError('usage', '--reason needs --write-baseline');
   if (!readPath && !writePath) return { judge: (report) => report, conclude: async (report) => report };
   const { applyBaseline, baselineToRewrite, nextBaseline, readBaseline, writeBaseline } = await import(
-    '../report/baseline.ts'
+    '../run/baseline.ts'
   );
   const existing = writePath ? await baselineToRewrite(writePath) : undefined;
   const given = readPath && readPath !== writePath ? await readBaseline(readPath) : undefined;

@@ -1,9 +1,9 @@
 import { CommanderError } from 'commander';
 import { stringify } from 'yaml';
-import { DoctorError, messageOf } from '../errors.ts';
-import { plainText } from '../report/terminal.ts';
-import type { ErrorReport } from '../report/types.ts';
+import { DoctorError, messageOf } from '../base/errors.ts';
+import type { ErrorReport } from '../run/contract/report.ts';
 import { EXIT, type Io } from './io.ts';
+import { plainText } from './output/terminal.ts';
 
 /** Read from the raw arguments, since the error may be that they do not parse. */
 function requestedFormat(args: string[]): string | undefined {

@@ -1,15 +1,16 @@
 // From flags to a Source: the one place that opens a cluster or saved files, and that closes them again.
-import type { LiveOptions, LiveSource } from '../collect/types.ts';
-import { showProgress } from '../report/progress.ts';
-import { plainText } from '../report/terminal.ts';
+
+import type { SavedSource } from '../evidence/files/index.ts';
+import type { LiveOptions, LiveSource } from '../evidence/live/types.ts';
+import type { Source } from '../model/evidence.ts';
 import { obviousNodes } from '../run/nodes.ts';
 import { parseTarget } from '../run/target.ts';
 import type { RunOptions } from '../run/types.ts';
-import type { SavedSource } from '../snapshot/load/index.ts';
-import type { Source } from '../snapshot/types.ts';
 import type { EvidenceFlags } from './flags.ts';
 import type { Io } from './io.ts';
 import { collectGarbage } from './memory.ts';
+import { showProgress } from './output/progress.ts';
+import { plainText } from './output/terminal.ts';
 import { runOptionsOf } from './run-options.ts';
 
 export interface EvidenceRequest {
@@ -28,7 +29,7 @@ export interface EvidenceRequest {
   longLived?: boolean;
 }
 
-export interface Evidence {
+export interface OpenedEvidence {
   source: Source;
   /** The same source, when it is a cluster. */
   live: LiveSource | undefined;
@@ -44,8 +45,8 @@ export function isSaved(flags: EvidenceFlags): boolean {
 }
 
 export async function openSaved({ from = [], demo, node }: EvidenceFlags): Promise<SavedSource> {
-  const { loadEvidence, sourceFromFiles } = await import('../snapshot/load/index.ts');
-  if (demo) return sourceFromFiles((await import('../demo/index.ts')).DEMO_FILES);
+  const { loadEvidence, sourceFromFiles } = await import('../evidence/files/index.ts');
+  if (demo) return sourceFromFiles((await import('../evidence/demo/index.ts')).DEMO_FILES);
   return loadEvidence(from, { node: node?.length === 1 ? node[0] : undefined });
 }
 
@@ -64,7 +65,7 @@ async function openLive(request: EvidenceRequest, onProgress: RunOptions['onProg
   const { flags, io, apiOnly, longLived } = request;
   const { via, image, imagePullPolicy, debugNamespace, client } = flags;
   const only = narrowing(request);
-  const { connect } = await import('../collect/index.ts');
+  const { connect } = await import('../evidence/live/index.ts');
   return connect({
     connection: flags,
     only,
@@ -88,7 +89,7 @@ async function openLive(request: EvidenceRequest, onProgress: RunOptions['onProg
 
 export async function withEvidence<Result>(
   request: EvidenceRequest,
-  use: (evidence: Evidence) => Promise<Result>,
+  use: (evidence: OpenedEvidence) => Promise<Result>,
 ): Promise<Result> {
   const { targets, flags, io, apiOnly, longLived } = request;
   const progress = isSaved(flags) || flags.quiet || apiOnly || longLived ? undefined : showProgress(io);

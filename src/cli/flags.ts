@@ -1,8 +1,8 @@
 // Flags that several subcommands share, defined once.
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import { type ConnectionFlags, type NodeAccess, PULL_POLICIES, VIA_CHOICES } from '../collect/types.ts';
-import { parseDuration } from '../duration.ts';
-import { PROXY_MODES, type ProxyMode } from '../proxy/types.ts';
+import { parseDuration } from '../base/duration.ts';
+import { PROXY_MODES, type ProxyMode } from '../dataplane/kube-proxy/config/types.ts';
+import { type ConnectionFlags, type NodeAccess, PULL_POLICIES, VIA_CHOICES } from '../evidence/live/types.ts';
 
 export interface ServiceFlags {
   namespace?: string;

@@ -1,21 +1,21 @@
 import { Command, CommanderError } from 'commander';
-import { VERSION } from '../version.ts';
-import { captureCommand } from './capture.ts';
-import { cleanupCommand } from './cleanup.ts';
-import { answerCompletion, completionCommand } from './completion.ts';
-import { conntrackCommand } from './conntrack.ts';
-import { diagnoseCommand } from './diagnose.ts';
-import { diffCommand } from './diff.ts';
-import { endpointsCommand } from './endpoints.ts';
+import { VERSION } from '../base/version.ts';
+import { captureCommand } from './commands/capture.ts';
+import { cleanupCommand } from './commands/cleanup.ts';
+import { answerCompletion, completionCommand } from './commands/completion.ts';
+import { conntrackCommand } from './commands/conntrack.ts';
+import { diagnoseCommand } from './commands/diagnose.ts';
+import { diffCommand } from './commands/diff.ts';
+import { endpointsCommand } from './commands/endpoints.ts';
+import { explainCommand } from './commands/explain.ts';
+import { rbacCommand } from './commands/rbac.ts';
+import { rulesCommand } from './commands/rules.ts';
+import { traceCommand } from './commands/trace.ts';
+import { uiCommand } from './commands/ui.ts';
+import { versionCommand } from './commands/version.ts';
 import { reportError } from './errors.ts';
-import { explainCommand } from './explain.ts';
 import { EXIT, type Io } from './io.ts';
-import { rbacCommand } from './rbac.ts';
-import { rulesCommand } from './rules.ts';
 import type { Subcommand } from './subcommand.ts';
-import { traceCommand } from './trace.ts';
-import { uiCommand } from './ui.ts';
-import { versionCommand } from './version.ts';
 
 /** In the order of the help. */
 export const SUBCOMMANDS: Subcommand[] = [

@@ -1,12 +1,12 @@
 // What `diagnose`, `conntrack` and `endpoints` share: the flags that judge a report, and printing it.
 import { type Command, Option } from 'commander';
-import { SEVERITIES } from '../checks/types.ts';
-import { REPORT_FORMATS, type ReportFormat, renderReport } from '../report/formats.ts';
-import { terminalOf } from '../report/terminal.ts';
-import type { FailOn, Report } from '../report/types.ts';
+import { SEVERITIES } from '../analysis/types.ts';
+import type { FailOn, Report } from '../run/contract/report.ts';
 import type { RunOptions } from '../run/types.ts';
 import { commaList, outputOption } from './flags.ts';
 import { EXIT, type Io } from './io.ts';
+import { REPORT_FORMATS, type ReportFormat, renderReport } from './output/formats.ts';
+import { terminalOf } from './output/terminal.ts';
 
 export interface ReportFlags {
   output: ReportFormat;

@@ -1,5 +1,5 @@
 import { readFile } from 'node:fs/promises';
-import { DoctorError, messageOf } from '../errors.ts';
+import { DoctorError, messageOf } from '../base/errors.ts';
 import type { RunOptions } from '../run/types.ts';
 import type { EvidenceFlags } from './flags.ts';
 

@@ -1,11 +1,11 @@
 // What `capture` and `diagnose --save` share: a diagnosis whose evidence is kept.
 import type { Command } from 'commander';
-import { plainText } from '../report/terminal.ts';
-import type { Report } from '../report/types.ts';
+import { listed, sortedUnique } from '../base/util.ts';
+import type { Report } from '../run/contract/report.ts';
 import { diagnose } from '../run/diagnose.ts';
 import type { RunOptions } from '../run/types.ts';
-import { listed, sortedUnique } from '../util.ts';
-import { type Evidence, type EvidenceRequest, withEvidence } from './evidence.ts';
+import { type EvidenceRequest, type OpenedEvidence, withEvidence } from './evidence.ts';
+import { plainText } from './output/terminal.ts';
 
 export interface SaveFlags {
   force?: boolean;
@@ -22,7 +22,7 @@ const kindsOf = ({ findings }: Report): string[] => sortedUnique(findings.map(({
 
 /** The finding codes in which a redacted capture departs from the run that made it. */
 async function changedByRedaction(path: string, report: Report, options: RunOptions): Promise<string[]> {
-  const { loadEvidence } = await import('../snapshot/load/index.ts');
+  const { loadEvidence } = await import('../evidence/files/index.ts');
   const { overrides, settleMs, failOn, only, skip, targets = [], namespace, selector } = options;
   const source = await loadEvidence([path]);
   try {
@@ -46,12 +46,12 @@ export async function diagnoseAndSave(
   onUnsaved?: (report: Report) => void,
 ): Promise<Report> {
   const { force = false, redact } = flags;
-  const { checkDestination } = await import('../snapshot/capture/destination.ts');
-  const { startCapture } = await import('../snapshot/capture/index.ts');
+  const { checkDestination } = await import('../evidence/capture/destination.ts');
+  const { startCapture } = await import('../evidence/capture/index.ts');
   // Before any pod is started.
   checkDestination(path, force);
-  const redactor = redact ? (await import('../redact/index.ts')).redactorOf : undefined;
-  const record = async ({ source, context, stopProgress }: Evidence, options: RunOptions): Promise<Report> => {
+  const redactor = redact ? (await import('../evidence/redact/index.ts')).redactorOf : undefined;
+  const record = async ({ source, context, stopProgress }: OpenedEvidence, options: RunOptions): Promise<Report> => {
     const capture = await startCapture(source, path, { force, context, redact: redactor });
     try {
       const report = await diagnose(capture.source, options);

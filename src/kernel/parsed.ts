@@ -1,5 +1,5 @@
 /** Why a dump cannot be taken as whole. */
-export interface Flaw {
+export interface ParseProblem {
   /** Counts from 0, in the lines that the parser was given. */
   line: number;
   code: 'truncated' | 'filtered' | 'unreadable' | 'not-numeric' | 'ambiguous' | 'tool-missing';
@@ -9,7 +9,7 @@ export interface Flaw {
 /** Whatever could be read, and the first flaw. Parsers skip empty lines, and never throw. */
 export interface Parsed<Value> {
   value: Value;
-  flaw?: Flaw | undefined;
+  flaw?: ParseProblem | undefined;
 }
 
 export type Lines = readonly string[];
@@ -22,7 +22,7 @@ export function lastTextLine(lines: Lines): number {
 }
 
 /** A line that cannot be read was cut off if it is the last one. */
-export function badLine(lines: Lines, line: number, expected: string): Flaw {
+export function badLine(lines: Lines, line: number, expected: string): ParseProblem {
   return line === lastTextLine(lines)
     ? { line, code: 'truncated', cause: `the last line is not ${expected}, so the output seems cut` }
     : { line, code: 'unreadable', cause: `the line is not ${expected}` };

@@ -1,5 +1,5 @@
 // What one iptables or nft rule does to the first packet of a TCP, UDP or SCTP connection.
-import { type Family, parseCidr } from '../net/address.ts';
+import { type Family, parseCidr } from '../base/net/address.ts';
 
 export interface Range {
   first: bigint;

@@ -1,7 +1,7 @@
 // What a node's kernel holds. Rules stay text, spelled as `iptables-save` and `nft list` print them, and are parsed
 // only when they differ or a packet is walked through them: most of a large dump is never parsed.
-import type { Family } from '../net/address.ts';
-import type { Protocol, SocketAddress } from '../net/socket.ts';
+import type { Family } from '../base/net/address.ts';
+import type { Protocol, SocketAddress } from '../base/net/socket.ts';
 
 export type IptablesBackend = 'legacy' | 'nft';
 

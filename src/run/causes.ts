@@ -1,8 +1,8 @@
 // Links findings to what caused them, and orders them for reading.
-import { areaOf, CATALOGUE, isAboutNodes } from '../checks/catalogue/index.ts';
-import { type Area, SEVERITIES } from '../checks/types.ts';
-import type { Finding } from '../report/types.ts';
-import { compareText, groupBy, memoize, pushTo } from '../util.ts';
+import { areaOf, CATALOGUE, isAboutNodes } from '../analysis/catalogue/index.ts';
+import { type Area, SEVERITIES } from '../analysis/types.ts';
+import { compareText, groupBy, memoize, pushTo } from '../base/util.ts';
+import type { Finding } from './contract/report.ts';
 
 /** Roughly from cause to effect. */
 const AREA_ORDER: Area[] = ['proxy', 'host', 'rules', 'service', 'endpoints', 'conntrack'];
@@ -26,12 +26,12 @@ function compareFindings(left: Finding, right: Finding): number {
 
 function mayHead(cause: Finding, effect: Finding): boolean {
   if (cause.code === effect.code || (cause.severity === 'info' && effect.severity !== 'info')) return false;
-  if (!CATALOGUE[cause.code].heads?.some((prefix) => effect.code.startsWith(prefix))) return false;
+  if (!CATALOGUE[cause.code].explains?.some((prefix) => effect.code.startsWith(prefix))) return false;
   if (cause.nodes.length > 0 && !effect.nodes.some((node) => cause.nodes.includes(node))) return false;
-  if (cause.nodes.length > 0 && isNodeWide(cause) && !CATALOGUE[cause.code].headsOwnServices) return true;
+  if (cause.nodes.length > 0 && isNodeWide(cause) && !CATALOGUE[cause.code].explainsOwnServicesOnly) return true;
   if (effect.services.length === 0) {
     const isUnownedFlow = effect.code === 'conntrack-stale-udp' && cause.services.length === 0;
-    return isUnownedFlow && CATALOGUE[cause.code].headsUnownedFlows === true;
+    return isUnownedFlow && CATALOGUE[cause.code].explainsUnownedFlows === true;
   }
   return effect.services.every((service) => servicesOf(cause).has(service));
 }
@@ -46,7 +46,7 @@ function causeAmong(candidates: Finding[], effect: Finding): Finding | undefined
 /** Sets `causedBy`. The result has the most severe first, and each cause directly before its effects. */
 export function arrangeByCause(findings: Finding[]): Finding[] {
   const sorted = findings.toSorted(compareFindings);
-  const heads = sorted.filter(({ code }) => CATALOGUE[code].heads);
+  const heads = sorted.filter(({ code }) => CATALOGUE[code].explains);
   const nodeWide = heads.filter(isNodeWide);
   const byService = new Map<string, Finding[]>();
   for (const head of heads) for (const service of head.services) pushTo(byService, service, head);

@@ -1,15 +1,15 @@
 // A rollout makes every cluster look broken for a moment, so what a check sees counts only if it lasts.
-import { areaOf } from '../checks/catalogue/index.ts';
-import type { Area, Check, CheckResult, Observation } from '../checks/types.ts';
+import { areaOf } from '../analysis/catalogue/index.ts';
+import type { Area, Check, CheckResult, Observation } from '../analysis/types.ts';
 import { REQUIRED_AREAS } from './coverage.ts';
 
 /** The first look may predate the watch, and something new may turn up in the second. */
-const MOST_LOOKS = 3;
+const MAX_LOOKS = 3;
 
 export type AreaOutcome = Pick<CheckResult, 'gap' | 'notApplicable'>;
 
 /** What the checks made of one reading of a node, or of the API's objects at one time. */
-export interface Look {
+export interface CheckPass {
   observations: Observation[];
   areas: Map<Area, AreaOutcome>;
   wantsAnother: boolean;
@@ -18,18 +18,18 @@ export interface Look {
   unreached?: boolean;
 }
 
-export interface Sighting extends Observation {
+export interface ConfirmedObservation extends Observation {
   nodes: string[];
   confirmed: boolean;
 }
 
-export interface Verdict {
-  sightings: Sighting[];
+export interface ConfirmationResult {
+  observations: ConfirmedObservation[];
   areas: Map<Area, AreaOutcome>;
 }
 
-export function runChecks<Context extends object>(checks: Check<Context>[], context: Context): Look {
-  const look: Look = { observations: [], areas: new Map(), wantsAnother: false, readAgainAfterMs: 0 };
+export function runChecks<Context extends object>(checks: Check<Context>[], context: Context): CheckPass {
+  const look: CheckPass = { observations: [], areas: new Map(), wantsAnother: false, readAgainAfterMs: 0 };
   // The same object throughout, since checks share work by memoizing on it.
   Object.assign(context, { seen: look.observations });
   for (const { area, run } of checks) {
@@ -59,13 +59,17 @@ function subjectsOf(observations: Observation[]): Set<string> {
   return subjects;
 }
 
-const sighted = (observation: Observation, confirmed: boolean): Sighting => ({ nodes: [], ...observation, confirmed });
+const sighted = (observation: Observation, confirmed: boolean): ConfirmedObservation => ({
+  nodes: [],
+  ...observation,
+  confirmed,
+});
 
 /** Splits the later look into what the earlier one bears out, and what it does not. */
-function compareLooks(earlier: Look, later: Look): { lasting: Sighting[]; fresh: Observation[] } {
+function compareLooks(earlier: CheckPass, later: CheckPass): { lasting: ConfirmedObservation[]; fresh: Observation[] } {
   const noted = subjectsOf(earlier.observations);
   const alarmed = subjectsOf(earlier.observations.filter(({ severity }) => severity !== 'info'));
-  const lasting: Sighting[] = [];
+  const lasting: ConfirmedObservation[] = [];
   const fresh: Observation[] = [];
   for (const observation of later.observations) {
     const known = observation.severity === 'info' ? noted : alarmed;
@@ -81,7 +85,7 @@ function compareLooks(earlier: Look, later: Look): { lasting: Sighting[]; fresh:
 }
 
 /** Whether the later look was blinder in this area. Optional ones may lack logs or metrics in any look. */
-function lostSight(earlier: Look, later: Look, area: Area): boolean {
+function lostSight(earlier: CheckPass, later: CheckPass, area: Area): boolean {
   const [was, now] = [earlier, later].map(({ areas }) => areas.get(area)?.gap?.reasonCode);
   if (now === undefined) return false;
   return was === undefined || later.unreached === true || (REQUIRED_AREAS.includes(area) && was !== now);
@@ -96,18 +100,18 @@ function isAmong(subjects: Set<string>, observation: Observation): boolean {
  * unconfirmed: being unable to look again is no sign of health.
  */
 export async function confirm(
-  first: Look,
-  lookAgain: (atLeastMs: number) => Promise<Look | undefined>,
+  first: CheckPass,
+  lookAgain: (atLeastMs: number) => Promise<CheckPass | undefined>,
   matters: (observation: Observation) => boolean,
-): Promise<Verdict> {
+): Promise<ConfirmationResult> {
   let look = first;
-  let lasting: Sighting[] = [];
+  let lasting: ConfirmedObservation[] = [];
   let fresh = first.observations;
-  let stranded: Sighting[] = [];
+  let stranded: ConfirmedObservation[] = [];
   const inDoubt = (): boolean =>
     fresh.some(matters) || look.readAgainAfterMs > 0 || (look === first && look.wantsAnother);
   for (let looks = 1; inDoubt(); looks++) {
-    if (looks === MOST_LOOKS) {
+    if (looks === MAX_LOOKS) {
       fresh = fresh.filter((observation) => !matters(observation));
       break;
     }
@@ -131,7 +135,7 @@ export async function confirm(
     ({ lasting, fresh } = compareLooks(known, look));
   }
   return {
-    sightings: [...stranded, ...lasting, ...fresh.map((observation) => sighted(observation, false))],
+    observations: [...stranded, ...lasting, ...fresh.map((observation) => sighted(observation, false))],
     areas: look.areas,
   };
 }

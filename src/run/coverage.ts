@@ -1,12 +1,12 @@
-import { AREAS, type Area } from '../checks/types.ts';
-import type { Coverage } from '../report/types.ts';
-import { groupBy } from '../util.ts';
+import { AREAS, type Area } from '../analysis/types.ts';
+import { groupBy } from '../base/util.ts';
 import type { AreaOutcome } from './confirm.ts';
+import type { Coverage } from './contract/report.ts';
 
 export const REQUIRED_AREAS: readonly Area[] = ['rules', 'conntrack', 'endpoints'];
 
 /** How each area fared on one node, or with no node in the API's objects. */
-export interface Place {
+export interface NodeCoverage {
   node?: string;
   areas: Map<Area, AreaOutcome>;
 }
@@ -24,7 +24,7 @@ function entryOf(check: Area, node: string | undefined, { gap, notApplicable }: 
 }
 
 /** Nodes that fared alike share an entry. */
-export function coverageOf(places: Place[], checked: readonly Area[], skipped: readonly Area[]): Coverage[] {
+export function coverageOf(places: NodeCoverage[], checked: readonly Area[], skipped: readonly Area[]): Coverage[] {
   return AREAS.flatMap((check): Coverage[] => {
     if (skipped.includes(check)) {
       const reason = 'Left out by --only or --skip.';

@@ -1,21 +1,21 @@
-import { CLUSTER_CHECKS, FLEET_CHECKS, NODE_CHECKS } from '../checks/index.ts';
-import { AREAS, type Area, type Check, type NodeContext, type Observation } from '../checks/types.ts';
-import { proxyTimings } from '../proxy/timing.ts';
-import { reaches, statusOf } from '../report/status.ts';
-import type { Report } from '../report/types.ts';
-import { objectKey } from '../snapshot/objects.ts';
-import type { Source } from '../snapshot/types.ts';
-import { viewOf } from '../snapshot/view.ts';
-import { groupBy, listed, unique } from '../util.ts';
+import { CLUSTER_CHECKS, FLEET_CHECKS, NODE_CHECKS } from '../analysis/checks/index.ts';
+import { AREAS, type Area, type Check, type NodeContext, type Observation } from '../analysis/types.ts';
+import { groupBy, listed, unique } from '../base/util.ts';
+import { proxyTimings } from '../dataplane/kube-proxy/discover/timing.ts';
+import type { Source } from '../model/evidence.ts';
+import { objectKey } from '../model/objects.ts';
+import { viewOf } from '../model/view.ts';
 import { arrangeByCause } from './causes.ts';
-import { confirm, type Look, runChecks, type Verdict } from './confirm.ts';
-import { coverageOf, type Place } from './coverage.ts';
+import { type CheckPass, type ConfirmationResult, confirm, runChecks } from './confirm.ts';
+import type { Report } from './contract/report.ts';
+import { coverageOf, type NodeCoverage } from './coverage.ts';
 import { eachNode } from './each-node.ts';
 import { codeFilter } from './filter.ts';
 import { departedNodes, leftOutNotes } from './left-out.ts';
-import { mergeSightings } from './merge.ts';
+import { mergeObservations } from './merge.ts';
 import { asEarlier, type EarlierReading, openRun, type Run, readContext, readContextAgain } from './open.ts';
 import { type NodeProxy, summarizeProxies } from './proxies.ts';
+import { reaches, statusOf } from './status.ts';
 import type { RunOptions } from './types.ts';
 
 /** How long the controllers get to bring slices in line with Pods. */
@@ -23,7 +23,7 @@ const CONTROLLER_LAG_MS = 2000;
 
 type Matters = (observation: Observation) => boolean;
 
-interface NodeVerdict extends Verdict, NodeProxy {
+interface NodeVerdict extends ConfirmationResult, NodeProxy {
   notes: string[];
 }
 
@@ -40,7 +40,7 @@ async function examineNode(run: Run, node: string, matters: Matters): Promise<No
   const notes = new Set<string>();
   let earlier!: EarlierReading;
   let proxy!: NodeProxy;
-  const examine = (context: NodeContext): Look => {
+  const examine = (context: NodeContext): CheckPass => {
     const look = runChecks(checksOf(NODE_CHECKS, run.options), context);
     run.options.onReading?.(context);
     earlier = asEarlier(context);
@@ -49,19 +49,19 @@ async function examineNode(run: Run, node: string, matters: Matters): Promise<No
     for (const note of context.state.notes) notes.add(note);
     return { ...look, unreached: context.state.via === undefined };
   };
-  const lookAgain = async (atLeastMs: number): Promise<Look | undefined> => {
+  const lookAgain = async (atLeastMs: number): Promise<CheckPass | undefined> => {
     const context = await readContextAgain(run, earlier, atLeastMs);
     return context && examine(context);
   };
-  const { sightings, areas } = await confirm(examine(await readContext(run, node)), lookAgain, matters);
-  for (const sighting of sightings) sighting.nodes = [node];
-  return { ...proxy, sightings, areas, notes: [...notes] };
+  const { observations, areas } = await confirm(examine(await readContext(run, node)), lookAgain, matters);
+  for (const observed of observations) observed.nodes = [node];
+  return { ...proxy, observations, areas, notes: [...notes] };
 }
 
-function examineCluster({ source, options, scope, cluster }: Run, matters: Matters): Promise<Verdict> {
+function examineCluster({ source, options, scope, cluster }: Run, matters: Matters): Promise<ConfirmationResult> {
   const checks = checksOf(CLUSTER_CHECKS, options);
   let { time } = cluster;
-  const lookAgain = async (): Promise<Look | undefined> => {
+  const lookAgain = async (): Promise<CheckPass | undefined> => {
     const from = time;
     if (from !== undefined) time = await source.nextLook(from + (options.settleMs ?? CONTROLLER_LAG_MS));
     if (time === undefined) return undefined;
@@ -70,7 +70,7 @@ function examineCluster({ source, options, scope, cluster }: Run, matters: Matte
   return confirm(runChecks(checks, { cluster, scope }), lookAgain, matters);
 }
 
-function examineFleet({ options, cluster, scope }: Run, nodes: NodeVerdict[]): Verdict['sightings'] {
+function examineFleet({ options, cluster, scope }: Run, nodes: NodeVerdict[]): ConfirmationResult['observations'] {
   const profiles = new Map(nodes.map(({ node, profile }) => [node, profile]));
   const { observations } = runChecks(checksOf(FLEET_CHECKS, options), { cluster, scope, profiles });
   return observations.map((observation) => ({ nodes: [], ...observation, confirmed: false }));
@@ -105,10 +105,14 @@ export async function diagnoseRun(run: Run): Promise<Report> {
   const departed = readsNodes ? await departedNodes(run) : [];
   const nodes = examined.filter(({ node }) => !departed.includes(node));
 
-  const sightings = [...api.sightings, ...nodes.flatMap((node) => node.sightings), ...examineFleet(run, nodes)];
-  const kept = sightings.filter(({ code }) => filter.keeps(code));
-  const findings = arrangeByCause(mergeSightings(kept, options.commandContext));
-  const unreadNodes: Place[] =
+  const observations = [
+    ...api.observations,
+    ...nodes.flatMap((node) => node.observations),
+    ...examineFleet(run, nodes),
+  ];
+  const kept = observations.filter(({ code }) => filter.keeps(code));
+  const findings = arrangeByCause(mergeObservations(kept, options.commandContext));
+  const unreadNodes: NodeCoverage[] =
     readsNodes && gap ? [{ areas: new Map(NODE_CHECKS.map(({ area }) => [area, { gap }])) }] : [];
   const skipped = (options.areas ?? AREAS).filter((area) => !filter.areas.includes(area));
   const coverage = coverageOf([api, ...nodes, ...unreadNodes], filter.areas, skipped);

@@ -1,17 +1,18 @@
 // The `diff` subcommand's result: each node's differences, less those that a second reading does not repeat.
-import type { ServiceScope } from '../checks/scope.ts';
-import type { NodeContext } from '../checks/types.ts';
-import { expectationOf } from '../expect/index.ts';
-import type { Difference } from '../expect/types.ts';
-import type { DiffEntry, DiffReport, NodeDiff } from '../report/diff.ts';
-import type { Gap } from '../snapshot/types.ts';
-import { compareText, sortedUnique } from '../util.ts';
+
+import type { NodeContext } from '../analysis/types.ts';
+import { compareText, sortedUnique } from '../base/util.ts';
+import { expectationOf } from '../dataplane/kube-proxy/expect/index.ts';
+import type { Difference } from '../dataplane/kube-proxy/expect/types.ts';
+import type { Gap } from '../model/evidence.ts';
+import type { ServiceScope } from '../model/scope.ts';
+import type { DiffEntry, DiffReport, NodeDiff } from './contract/diff.ts';
 import { eachNode } from './each-node.ts';
 import { departedNodes, leftOutNotes } from './left-out.ts';
 import { asEarlier, type Run, readContext, readContextAgain } from './open.ts';
 
 /** Something new may turn up in the second reading, and then a third decides. */
-const MOST_READINGS = 3;
+const MAX_READINGS = 3;
 
 /** The node's plumbing concerns every Service. An entry with no owner concerns whoever asks about its address. */
 function concerns({ owners, destinations, plumbing }: Difference, scope: ServiceScope): boolean {
@@ -60,7 +61,7 @@ async function diffNode(run: Run, node: string): Promise<NodeDiff> {
   let seen = new Set<string>();
   const isFresh = (entry: DiffEntry): boolean => !entry.residue && !subjectsOf(entry).some((each) => seen.has(each));
   for (let readings = 1; diff.differences.some(isFresh); readings++) {
-    if (readings === MOST_READINGS) {
+    if (readings === MAX_READINGS) {
       return { ...diff, differences: diff.differences.filter((entry) => !isFresh(entry)), confirmed: true };
     }
     const context = await readContextAgain(run, earlier);

@@ -1,7 +1,7 @@
 import pLimit from 'p-limit';
 import type { Run } from './open.ts';
 
-const MOST_AT_ONCE = 20;
+const MAX_AT_ONCE = 20;
 /** Dumps grow with the number of Services, so large clusters get fewer in memory at once. */
 const SERVICES_AT_ONCE = 30_000;
 /** Summed over nodes. Collecting more often saves little memory, and costs time. */
@@ -12,7 +12,7 @@ export function eachNode<Result>(run: Run, visit: (node: string) => Promise<Resu
   const { source, options, nodes, cluster } = run;
   const fitting = Math.floor(SERVICES_AT_ONCE / Math.max(1, cluster.objects.Service.length));
   // Saved readings cost processor time only, which overlapping cannot save.
-  const limit = pLimit(source.savedNodes ? 1 : Math.max(2, Math.min(MOST_AT_ONCE, fitting)));
+  const limit = pLimit(source.savedNodes ? 1 : Math.max(2, Math.min(MAX_AT_ONCE, fitting)));
   for (const node of nodes) options.onProgress?.(node, 'waiting');
   let uncollected = 0;
   return limit.map(nodes, async (node) => {

@@ -1,7 +1,7 @@
-import { areaOf, FINDING_CODES, type FindingCode } from '../checks/catalogue/index.ts';
-import { AREAS, type Area } from '../checks/types.ts';
-import { DoctorError } from '../errors.ts';
-import { didYouMean, nearest } from '../suggest.ts';
+import { areaOf, FINDING_CODES, type FindingCode } from '../analysis/catalogue/index.ts';
+import { AREAS, type Area } from '../analysis/types.ts';
+import { DoctorError } from '../base/errors.ts';
+import { didYouMean, nearest } from '../base/suggest.ts';
 import type { RunOptions } from './types.ts';
 
 export interface CodeFilter {

@@ -1,6 +1,7 @@
 // The nodes that a run says nothing of, although the cluster has or had them.
-import { isVirtualNode } from '../snapshot/nodes.ts';
-import { counted, listed } from '../util.ts';
+
+import { counted, listed } from '../base/util.ts';
+import { isVirtualNode } from '../model/nodes.ts';
 import type { Run } from './open.ts';
 
 /** A node that was deleted during the run serves nobody. One that was asked for, or is the last, still gets an answer. */

@@ -1,26 +1,26 @@
 // One cause is one finding, however many Services and nodes it touches.
 import { createHash } from 'node:crypto';
-import { CATALOGUE, isAboutNodes } from '../checks/catalogue/index.ts';
-import type { PortRef } from '../checks/types.ts';
-import type { Finding } from '../report/types.ts';
-import { compareText, counted, groupBy, listed, sortedUnique, unique } from '../util.ts';
-import type { Sighting } from './confirm.ts';
+import { CATALOGUE, isAboutNodes } from '../analysis/catalogue/index.ts';
+import type { PortRef } from '../analysis/types.ts';
+import { compareText, counted, groupBy, listed, sortedUnique, unique } from '../base/util.ts';
+import type { ConfirmedObservation } from './confirm.ts';
+import type { Finding } from './contract/report.ts';
 import { nextCommands } from './next.ts';
 import type { RunOptions } from './types.ts';
 
-const MOST_EVIDENCE_LINES = 24;
+const MAX_EVIDENCE_LINES = 24;
 
-type Group = [Sighting, ...Sighting[]];
+type Group = [ConfirmedObservation, ...ConfirmedObservation[]];
 
 /**
  * Keeps Services together only when the same nodes have them wrong. Otherwise a finding's lists would pair a Service
  * with a node on which it is fine. A finding about nodes stays one headline: its effects have the exact pairs.
  */
-function splitByNodes(sightings: Sighting[]): Group[] {
-  if (isAboutNodes((sightings as Group)[0].code)) return [sightings as Group];
-  const subjectOf = (sighting: Sighting): string => sighting.services.join();
-  const bySubject = [...groupBy(sightings, subjectOf).values()];
-  const byNodes = groupBy(bySubject, (same) => sortedUnique(same.flatMap((sighting) => sighting.nodes)).join());
+function splitByNodes(observations: ConfirmedObservation[]): Group[] {
+  if (isAboutNodes((observations as Group)[0].code)) return [observations as Group];
+  const subjectOf = (observed: ConfirmedObservation): string => observed.services.join();
+  const bySubject = [...groupBy(observations, subjectOf).values()];
+  const byNodes = groupBy(bySubject, (same) => sortedUnique(same.flatMap((observed) => observed.nodes)).join());
   return [...byNodes.values()].map((groups) => groups.flat() as Group);
 }
 
@@ -37,12 +37,12 @@ function summaryOf(group: Group, services: string[]): string {
 
 function evidenceOf(group: Group, summary: string, nodes: string[]): string[] {
   const seenOn = new Map<string, string[]>();
-  for (const sighting of group) {
-    const ownSummary = sighting.tally || summary.startsWith(sighting.summary) ? [] : [sighting.summary];
-    for (const line of [...ownSummary, ...sighting.evidence]) {
+  for (const observed of group) {
+    const ownSummary = observed.tally || summary.startsWith(observed.summary) ? [] : [observed.summary];
+    for (const line of [...ownSummary, ...observed.evidence]) {
       const earlier = seenOn.get(line);
-      if (earlier || seenOn.size < MOST_EVIDENCE_LINES)
-        seenOn.set(line, unique([...(earlier ?? []), ...sighting.nodes]));
+      if (earlier || seenOn.size < MAX_EVIDENCE_LINES)
+        seenOn.set(line, unique([...(earlier ?? []), ...observed.nodes]));
     }
   }
   return [...seenOn].map(([line, where]) => (where.length < nodes.length ? `${listed(where, 2)}: ${line}` : line));
@@ -50,7 +50,7 @@ function evidenceOf(group: Group, summary: string, nodes: string[]): string[] {
 
 function portsOf(group: Group): PortRef[] {
   const ports = new Map<string, PortRef>();
-  for (const { name, protocol, family } of group.flatMap((sighting) => sighting.ports ?? [])) {
+  for (const { name, protocol, family } of group.flatMap((observed) => observed.ports ?? [])) {
     ports.set(`${name} ${protocol} ${family}`, { name, protocol, family });
   }
   return [...ports].sort(([left], [right]) => compareText(left, right)).map(([, port]) => port);
@@ -63,15 +63,15 @@ function shortHash(parts: unknown[]): string {
 function findingOf(group: Group, context: RunOptions['commandContext']): Finding {
   group.sort((left, right) => compareText(left.services[0] ?? '', right.services[0] ?? ''));
   const [{ code, severity, cause }] = group;
-  const services = sortedUnique(group.flatMap((sighting) => sighting.services));
-  const nodes = sortedUnique(group.flatMap((sighting) => sighting.nodes));
+  const services = sortedUnique(group.flatMap((observed) => observed.services));
+  const nodes = sortedUnique(group.flatMap((observed) => observed.nodes));
   const summary = summaryOf(group, services);
   return {
     id: shortHash([code, severity, cause, isAboutNodes(code) ? [] : services, nodes]),
     causeId: shortHash([code, cause]),
     code,
     severity,
-    confirmed: group.every((sighting) => sighting.confirmed),
+    confirmed: group.every((observed) => observed.confirmed),
     services,
     ports: portsOf(group),
     nodes,
@@ -81,7 +81,10 @@ function findingOf(group: Group, context: RunOptions['commandContext']): Finding
   };
 }
 
-export function mergeSightings(sightings: Sighting[], context: RunOptions['commandContext']): Finding[] {
-  const byCause = groupBy(sightings, ({ code, severity, cause }) => `${code} ${severity} ${cause}`);
+export function mergeObservations(
+  observations: ConfirmedObservation[],
+  context: RunOptions['commandContext'],
+): Finding[] {
+  const byCause = groupBy(observations, ({ code, severity, cause }) => `${code} ${severity} ${cause}`);
   return [...byCause.values()].flatMap(splitByNodes).map((group) => findingOf(group, context));
 }

@@ -1,11 +1,11 @@
 import { quote } from 'shlex';
-import type { Step } from '../checks/types.ts';
-import type { NextCommand } from '../report/types.ts';
-import type { Sighting } from './confirm.ts';
+import type { Remedy } from '../analysis/types.ts';
+import type { ConfirmedObservation } from './confirm.ts';
+import type { NextCommand } from './contract/report.ts';
 import type { RunOptions } from './types.ts';
 
 /** A fix is needed on every node, but past this many the pattern is plain. One example of a look is enough. */
-const MOST_FIXES_ALIKE = 10;
+const MAX_FIXES_ALIKE = 10;
 
 /** Control characters would act on the terminal even inside quotes. */
 function quoteWord(word: string): string {
@@ -20,7 +20,7 @@ export function shellCommand(words: string[]): string {
   return words.map(quoteWord).join(' ');
 }
 
-function wordsOf(step: Step, nodes: string[], context: RunOptions['commandContext']): string[] {
+function wordsOf(step: Remedy, nodes: string[], context: RunOptions['commandContext']): string[] {
   if (step.run === 'node') return step.args;
   if (step.run === 'kubectl') return ['kubectl', ...(context?.kubectl ?? []), ...step.args];
   const chosen = step.nodes ? nodes.slice(0, step.nodes === 'first' ? 1 : undefined) : [];
@@ -33,21 +33,21 @@ function wordsOf(step: Step, nodes: string[], context: RunOptions['commandContex
 }
 
 export function nextCommands(
-  sightings: Sighting[],
+  observations: ConfirmedObservation[],
   nodes: string[],
   context: RunOptions['commandContext'],
 ): NextCommand[] {
   const byPurpose = new Map<string, Map<string, NextCommand>>();
-  for (const sighting of sightings) {
-    for (const step of sighting.next) {
+  for (const observed of observations) {
+    for (const step of observed.next) {
       // What came from files has been kept already.
       if (context?.saved && step.run === 'plugin' && step.args[0] === 'capture') continue;
       const { why, changes } = step;
       const alike = byPurpose.get(why) ?? new Map<string, NextCommand>();
       byPurpose.set(why, alike);
-      if (alike.size >= (changes ? MOST_FIXES_ALIKE : 1)) continue;
+      if (alike.size >= (changes ? MAX_FIXES_ALIKE : 1)) continue;
       const command = shellCommand(wordsOf(step, nodes, context));
-      for (const node of step.run === 'node' && sighting.nodes.length > 0 ? sighting.nodes : [undefined]) {
+      for (const node of step.run === 'node' && observed.nodes.length > 0 ? observed.nodes : [undefined]) {
         alike.set(`${node} ${command}`, { why, changes, command, ...(node && { node }) });
       }
     }

@@ -1,17 +1,18 @@
 // Which nodes a run reads.
-import type { ServiceScope } from '../checks/scope.ts';
-import { DoctorError } from '../errors.ts';
-import { findProxyPod } from '../proxy/pod.ts';
-import { isVirtualNode } from '../snapshot/nodes.ts';
-import { type Node, objectKey, type Pod } from '../snapshot/objects.ts';
-import { parseSelector } from '../snapshot/selector.ts';
-import type { Gap, Source } from '../snapshot/types.ts';
-import type { ClusterView } from '../snapshot/view.ts';
-import { didYouMean, nearest } from '../suggest.ts';
-import { groupBy, listed, sortedUnique, unique } from '../util.ts';
+
+import { DoctorError } from '../base/errors.ts';
+import { didYouMean, nearest } from '../base/suggest.ts';
+import { groupBy, listed, sortedUnique, unique } from '../base/util.ts';
+import { findProxyPod } from '../dataplane/kube-proxy/discover/pod.ts';
+import type { Gap, Source } from '../model/evidence.ts';
+import { isVirtualNode } from '../model/nodes.ts';
+import { type Node, objectKey, type Pod } from '../model/objects.ts';
+import type { ServiceScope } from '../model/scope.ts';
+import { parseSelector } from '../model/selector.ts';
+import type { ClusterView } from '../model/view.ts';
 import type { Selection } from './types.ts';
 
-const MOST_NODES = 100;
+const MAX_NODES = 100;
 
 export interface NodeChoice {
   nodes: string[];
@@ -87,9 +88,9 @@ function sample(cluster: ClusterView, scope: ServiceScope, names: string[]): str
       .flatMap((group) => group.map((name, turn) => ({ name, turn })))
       .sort((left, right) => left.turn - right.turn)
       .map(({ name }) => name);
-  const withBackends = inTurn(names.filter((name) => backends.has(name))).slice(0, MOST_NODES / 2);
+  const withBackends = inTurn(names.filter((name) => backends.has(name))).slice(0, MAX_NODES / 2);
   return unique([...withBackends, ...inTurn(names)])
-    .slice(0, MOST_NODES)
+    .slice(0, MAX_NODES)
     .sort();
 }
 
@@ -99,7 +100,7 @@ export function obviousNodes(nodes: Node[], { nodes: named, nodeSelector, client
   const wanted = ({ metadata }: Node): boolean =>
     named?.includes(metadata.name) || ((nodeSelector !== undefined || !(named ?? client)) && matches(metadata.labels));
   const names = nodes.filter((node) => isHost(node) && wanted(node)).map((node) => node.metadata.name);
-  return names.length > MOST_NODES && !allNodes ? [] : names.sort();
+  return names.length > MAX_NODES && !allNodes ? [] : names.sort();
 }
 
 export function chooseNodes(
@@ -122,7 +123,7 @@ export function chooseNodes(
   if (nodeSelector && candidates.length === 0) {
     throw new DoctorError('unknown-node', `No Linux node matches the selector "${nodeSelector}"`);
   }
-  const tooMany = candidates.length > MOST_NODES && !selection.allNodes;
+  const tooMany = candidates.length > MAX_NODES && !selection.allNodes;
   const chosen = savedNodes?.filter(selected) ?? (tooMany ? sample(cluster, scope, candidates) : candidates);
   const nodes = sortedUnique([...named, ...chosen]);
   if (nodes.length > 0) {

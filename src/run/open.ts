@@ -1,10 +1,10 @@
-import type { ServiceScope } from '../checks/scope.ts';
-import type { NodeContext } from '../checks/types.ts';
-import { resolveProfile } from '../proxy/profile.ts';
-import { lagBudgetMs } from '../proxy/timing.ts';
-import { parseReading } from '../snapshot/reading.ts';
-import type { NodeState, RawReading, Source } from '../snapshot/types.ts';
-import { type ClusterView, viewOf, WATCH_GRACE_MS } from '../snapshot/view.ts';
+import type { NodeContext } from '../analysis/types.ts';
+import { resolveProfile } from '../dataplane/kube-proxy/discover/profile.ts';
+import { lagBudgetMs } from '../dataplane/kube-proxy/discover/timing.ts';
+import { parseReading } from '../evidence/reading.ts';
+import type { NodeState, RawReading, Source } from '../model/evidence.ts';
+import type { ServiceScope } from '../model/scope.ts';
+import { type ClusterView, viewOf, WATCH_GRACE_MS } from '../model/view.ts';
 import { chooseNodes, type NodeChoice } from './nodes.ts';
 import { resolveScope } from './scope.ts';
 import type { RunOptions } from './types.ts';

@@ -1,13 +1,13 @@
-import type { ProxyProfile } from '../proxy/types.ts';
-import type { ProxySummary } from '../report/types.ts';
-import { groupBy } from '../util.ts';
+import { groupBy } from '../base/util.ts';
+import type { ProxyProfile } from '../dataplane/kube-proxy/config/types.ts';
+import type { ProxySummary } from './contract/report.ts';
 
-export type ProxyTimings = Pick<ProxySummary, 'syncSeconds' | 'programmingLatencySeconds'>;
+export type SyncTimings = Pick<ProxySummary, 'syncSeconds' | 'programmingLatencySeconds'>;
 
 export interface NodeProxy {
   node: string;
   profile: ProxyProfile;
-  timings: ProxyTimings;
+  timings: SyncTimings;
 }
 
 function describe({ profile }: NodeProxy): Omit<ProxySummary, 'nodes'> {
@@ -16,7 +16,7 @@ function describe({ profile }: NodeProxy): Omit<ProxySummary, 'nodes'> {
   return { mode: mode ?? null, version, configSource, ...(replacement && { replacement }) };
 }
 
-function slowest(proxies: NodeProxy[], field: keyof ProxyTimings): ProxyTimings {
+function slowest(proxies: NodeProxy[], field: keyof SyncTimings): SyncTimings {
   const values = proxies.flatMap(({ timings }) => timings[field] ?? []);
   return values.length > 0 ? { [field]: Number(Math.max(...values).toFixed(3)) } : {};
 }

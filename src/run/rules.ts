@@ -1,8 +1,8 @@
-import type { NodeContext } from '../checks/types.ts';
-import { DoctorError } from '../errors.ts';
-import { expectedRules } from '../expect/index.ts';
-import { PART_NAMES, type PartName, partsOf, type RulesReport } from '../report/rules.ts';
-import { listed } from '../util.ts';
+import type { NodeContext } from '../analysis/types.ts';
+import { DoctorError } from '../base/errors.ts';
+import { listed } from '../base/util.ts';
+import { expectedRules } from '../dataplane/kube-proxy/expect/index.ts';
+import { PART_NAMES, type PartName, partsOf, type RulesReport } from './contract/rules.ts';
 import { type Run, readContext } from './open.ts';
 
 function onlyNode({ nodes, gap, cluster }: Run): string {

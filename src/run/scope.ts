@@ -1,17 +1,18 @@
 // Which Services a run is about.
-import type { ServiceScope, Target } from '../checks/scope.ts';
-import { DoctorError } from '../errors.ts';
-import { canonicalIp } from '../net/address.ts';
-import type { Protocol } from '../net/socket.ts';
-import { objectKey, type Service, type ServicePort } from '../snapshot/objects.ts';
-import { parseSelector } from '../snapshot/selector.ts';
-import { type ClusterView, coversService } from '../snapshot/view.ts';
-import { didYouMean, nearest } from '../suggest.ts';
-import { groupBy, listed, unique } from '../util.ts';
+
+import { DoctorError } from '../base/errors.ts';
+import { canonicalIp } from '../base/net/address.ts';
+import type { Protocol } from '../base/net/socket.ts';
+import { didYouMean, nearest } from '../base/suggest.ts';
+import { groupBy, listed, unique } from '../base/util.ts';
+import { objectKey, type Service, type ServicePort } from '../model/objects.ts';
+import type { ServiceScope, Target } from '../model/scope.ts';
+import { parseSelector } from '../model/selector.ts';
+import { type ClusterView, coversService } from '../model/view.ts';
 import { parseTarget, type TargetSyntax } from './target.ts';
 import type { Selection } from './types.ts';
 
-type Form<Name> = Extract<TargetSyntax, { form: Name }>;
+type TargetForm<Name> = Extract<TargetSyntax, { form: Name }>;
 
 const namespaceOf = (key: string): string => key.slice(0, key.indexOf('/'));
 const nameOf = (key: string): string => key.slice(key.indexOf('/') + 1);
@@ -51,7 +52,7 @@ function findService(cluster: ClusterView, name: string, namespace: string | und
   throw new DoctorError('unknown-service', message, hint ?? 'For a Service that was deleted, give its old address.');
 }
 
-function resolveName(cluster: ClusterView, syntax: Form<'name'>, namespace: string | undefined): Target[] {
+function resolveName(cluster: ClusterView, syntax: TargetForm<'name'>, namespace: string | undefined): Target[] {
   const { text, protocol, port } = syntax;
   const service = findService(cluster, syntax.name, syntax.namespace ?? namespace);
   if (port === undefined && !protocol) return [{ text, service: objectKey(service) }];
@@ -83,7 +84,7 @@ function nodePortOwners(cluster: ClusterView, base: Target, nodePort: number): T
   });
 }
 
-function resolveAddress(cluster: ClusterView, { text, ip, port, protocol }: Form<'address'>): Target[] {
+function resolveAddress(cluster: ClusterView, { text, ip, port, protocol }: TargetForm<'address'>): Target[] {
   const base: Target = { text, ip, port, protocol };
   const owners = cluster.objects.Service.filter((service) => addressesOf(service).includes(ip));
   if (port === undefined && !protocol && owners.length > 0) {

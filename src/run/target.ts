@@ -1,7 +1,7 @@
 // The syntax of a TARGET. Looking it up is in scope.ts.
-import { DoctorError } from '../errors.ts';
-import { canonicalIp } from '../net/address.ts';
-import { type Protocol, parsePort, parseProtocol } from '../net/socket.ts';
+import { DoctorError } from '../base/errors.ts';
+import { canonicalIp } from '../base/net/address.ts';
+import { type Protocol, parsePort, parseProtocol } from '../base/net/socket.ts';
 
 export type TargetSyntax = { text: string; protocol?: Protocol } & (
   | { form: 'name'; name: string; namespace?: string; port?: string }

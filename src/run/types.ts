@@ -1,6 +1,6 @@
-import type { Area, NodeContext } from '../checks/types.ts';
-import type { ProxyOverrides } from '../proxy/types.ts';
-import type { FailOn } from '../report/types.ts';
+import type { Area, NodeContext } from '../analysis/types.ts';
+import type { ProxyOverrides } from '../dataplane/kube-proxy/config/types.ts';
+import type { FailOn } from './contract/report.ts';
 
 /** What the user asked about. */
 export interface Selection {

@@ -1,10 +1,10 @@
 // Turns a series of reports into what changed between them.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { areaOf } from '../checks/catalogue/index.ts';
-import { DoctorError } from '../errors.ts';
-import { statusOf } from '../report/status.ts';
-import type { Coverage, FailOn, Finding, Report, WatchEvent } from '../report/types.ts';
-import { groupBy, memoize } from '../util.ts';
+import { areaOf } from '../analysis/catalogue/index.ts';
+import { DoctorError } from '../base/errors.ts';
+import { groupBy, memoize } from '../base/util.ts';
+import type { Coverage, FailOn, Finding, Report, WatchEvent } from './contract/report.ts';
+import { statusOf } from './status.ts';
 
 /** A finding that has not been seen to clear. */
 interface OpenFinding {

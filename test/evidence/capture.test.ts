@@ -2,9 +2,9 @@ import { existsSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { execa } from 'execa';
 import { describe, expect, it } from 'vitest';
-import { startCapture } from '../../src/snapshot/capture/index.ts';
-import { loadEvidence } from '../../src/snapshot/load/index.ts';
-import { parseReading } from '../../src/snapshot/reading.ts';
+import { startCapture } from '../../src/evidence/capture/index.ts';
+import { loadEvidence } from '../../src/evidence/files/index.ts';
+import { parseReading } from '../../src/evidence/reading.ts';
 import { fixture, PROGRAM, runJson } from '../support/cli.ts';
 import { filesIn, folderWith, form, reportOf, verdictOf } from './support.ts';
 

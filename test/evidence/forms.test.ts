@@ -1,7 +1,7 @@
 // The files in fixtures/forms are what the real tools printed for one state of one kernel.
 import { describe, expect, it } from 'vitest';
-import { reprint } from '../../src/snapshot/capture/reprint.ts';
-import { parseReading } from '../../src/snapshot/reading.ts';
+import { reprint } from '../../src/evidence/capture/reprint.ts';
+import { parseReading } from '../../src/evidence/reading.ts';
 import { form, sample, stateOf } from './support.ts';
 
 const tablesOf = (state, family = 'IPv4') => state.rules.iptables.find((rules) => rules.family === family).tables;

@@ -1,10 +1,10 @@
 // Evidence that is not whole must say so, with its file, line and cause.
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { DoctorError } from '../../src/errors.ts';
+import { DoctorError } from '../../src/base/errors.ts';
+import { sourceFromFiles } from '../../src/evidence/files/index.ts';
+import { parseReading } from '../../src/evidence/reading.ts';
 import { diagnose } from '../../src/run/diagnose.ts';
-import { sourceFromFiles } from '../../src/snapshot/load/index.ts';
-import { parseReading } from '../../src/snapshot/reading.ts';
 import { fixture } from '../support/cli.ts';
 import { filesIn, form, sample, stateOf } from './support.ts';
 

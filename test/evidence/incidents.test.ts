@@ -3,8 +3,8 @@ import { mkdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { create } from 'tar';
 import { describe, expect, it } from 'vitest';
-import { adding, diagnoseSample, sampleFiles } from '../proxy/evidence.ts';
 import { fixture, runJson } from '../support/cli.ts';
+import { adding, diagnoseSample, sampleFiles } from '../support/proxy-evidence.ts';
 import { folderWith, reportOf, verdictOf } from './support.ts';
 
 const MANAGED_BY = 'endpointslice.kubernetes.io/managed-by';

@@ -4,9 +4,9 @@ import { gzipSync } from 'node:zlib';
 import { create, Header } from 'tar';
 import { beforeAll, describe, expect, it } from 'vitest';
 import { stringify } from 'yaml';
-import { loadEvidence, sourceFromFiles } from '../../src/snapshot/load/index.ts';
-import { parseReading } from '../../src/snapshot/reading.ts';
-import type { ClusterRecord } from '../../src/snapshot/types.ts';
+import { loadEvidence, sourceFromFiles } from '../../src/evidence/files/index.ts';
+import { parseReading } from '../../src/evidence/reading.ts';
+import type { ClusterRecord } from '../../src/model/evidence.ts';
 import { fixture, runJson } from '../support/cli.ts';
 import { filesIn, folderWith, form, reportOf, sample, verdictOf } from './support.ts';
 

@@ -2,12 +2,12 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { cidrContains, ipToNumber } from '../../src/net/address.ts';
-import { AddressMap, cidrsOfRange } from '../../src/redact/addresses.ts';
-import { redactorOf } from '../../src/redact/index.ts';
+import { cidrContains, ipToNumber } from '../../src/base/net/address.ts';
+import { startCapture } from '../../src/evidence/capture/index.ts';
+import { loadEvidence, sourceFromFiles } from '../../src/evidence/files/index.ts';
+import { AddressMap, cidrsOfRange } from '../../src/evidence/redact/addresses.ts';
+import { redactorOf } from '../../src/evidence/redact/index.ts';
 import { diagnose } from '../../src/run/diagnose.ts';
-import { startCapture } from '../../src/snapshot/capture/index.ts';
-import { loadEvidence, sourceFromFiles } from '../../src/snapshot/load/index.ts';
 import { fixture, ROOT } from '../support/cli.ts';
 import { filesIn, folderWith, form, reportOf, verdictOf } from './support.ts';
 
@@ -169,7 +169,7 @@ describe('a redacted capture', () => {
   it('keeps every label and annotation that the checks look for', async () => {
     const { name } = redactorOf(await sourceFromFiles(HEALTHY).cluster(), KEY);
     const sources = readdirSync(`${ROOT}src`, { recursive: true }).filter((path) =>
-      /^(checks|routes|proxy|expect|run)\/.*\.ts$/.test(path),
+      /^(analysis|dataplane|model|run)\/.*\.ts$/.test(path),
     );
     const keys = sources.flatMap(
       (path) => readFileSync(`${ROOT}src/${path}`, 'utf8').match(/[\w.]*\b(kubernetes|k8s|k3s)\.io\/[\w.-]*\w/g) ?? [],

@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
-import { withoutCredentials } from '../../src/snapshot/credentials.ts';
-import { LAST_APPLIED, slimObject } from '../../src/snapshot/slim.ts';
+import { withoutCredentials } from '../../src/base/credentials.ts';
+import { LAST_APPLIED, slimObject } from '../../src/evidence/objects/slim.ts';
 
 const SECRET = 's3cr3t-value';
 

@@ -2,9 +2,9 @@ import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, statSync, wr
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { onTestFinished } from 'vitest';
+import { loadEvidence } from '../../src/evidence/files/index.ts';
+import { parseReading } from '../../src/evidence/reading.ts';
 import { diagnose } from '../../src/run/diagnose.ts';
-import { loadEvidence } from '../../src/snapshot/load/index.ts';
-import { parseReading } from '../../src/snapshot/reading.ts';
 import { fixture } from '../support/cli.ts';
 
 export const form = (path) => readFileSync(fixture(`forms/${path}.txt`), 'utf8');

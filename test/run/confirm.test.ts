@@ -17,7 +17,7 @@ const unread = look([], { areas: new Map([['conntrack', { gap: { reasonCode: 'ti
 
 async function outcome(first, ...later) {
   let looks = 1;
-  const { sightings } = await confirm(
+  const { observations: sightings } = await confirm(
     first,
     async () => later[looks++ - 1],
     ({ severity }) => severity !== 'info',

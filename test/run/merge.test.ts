@@ -1,7 +1,7 @@
 import { execa } from 'execa';
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
-import { mergeSightings } from '../../src/run/merge.ts';
+import { mergeObservations } from '../../src/run/merge.ts';
 import { shellCommand } from '../../src/run/next.ts';
 
 const sighting = (service, node, more = {}) => ({
@@ -23,7 +23,7 @@ it('never pairs a Service with a node on which it is fine', () => {
   });
   fc.assert(
     fc.property(pairs, (wrong) => {
-      const findings = mergeSightings(wrong.map(([service, node]) => sighting(service, node)));
+      const findings = mergeObservations(wrong.map(([service, node]) => sighting(service, node)));
       const reported = findings.flatMap(({ services, nodes }) =>
         services.flatMap((service) => nodes.map((node) => `${service},${node}`)),
       );
@@ -36,11 +36,11 @@ it('never pairs a Service with a node on which it is fine', () => {
 
 it('folds 3,000 Services into one short finding, whose id ignores order and wording', () => {
   const all = Array.from({ length: 3000 }, (_, index) => sighting(`shop/s${index}`, 'n1'));
-  const [finding, ...others] = mergeSightings(all);
+  const [finding, ...others] = mergeObservations(all);
   expect([finding.services.length, others.length]).toEqual([3000, 0]);
   expect(finding.summary).toContain('3,000 Services');
   expect(finding.evidence.length).toBeLessThan(30);
-  expect(mergeSightings(all.toReversed().map((each) => ({ ...each, summary: 'reworded' })))[0].id).toBe(finding.id);
+  expect(mergeObservations(all.toReversed().map((each) => ({ ...each, summary: 'reworded' })))[0].id).toBe(finding.id);
 });
 
 it("gives next commands the run's context and the finding's nodes", () => {
@@ -48,7 +48,7 @@ it("gives next commands the run's context and the finding's nodes", () => {
     { why: 'Delete', changes: true, run: 'plugin', args: ['conntrack', 'shop/dns', '--delete'], nodes: 'each' },
   ];
   const context = { kubectl: [], plugin: ['--from', 'saved'], live: ['--context', 'my prod'] };
-  const [finding] = mergeSightings(
+  const [finding] = mergeObservations(
     [sighting('shop/dns', 'n1', { next }), sighting('shop/dns', 'n2', { next })],
     context,
   );

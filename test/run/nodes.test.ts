@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { joiningFailure, nodeFailure } from '../../src/collect/pods/failures.ts';
+import { joiningFailure, nodeFailure } from '../../src/evidence/live/pods/failures.ts';
 import { diagnose } from '../../src/run/diagnose.ts';
 import { diffNodes } from '../../src/run/diff.ts';
 import { obviousNodes } from '../../src/run/nodes.ts';

@@ -1,8 +1,8 @@
 import { describe, expect, it } from 'vitest';
+import { parseSelector } from '../../src/model/selector.ts';
+import { viewOf } from '../../src/model/view.ts';
 import { chooseNodes } from '../../src/run/nodes.ts';
 import { resolveScope } from '../../src/run/scope.ts';
-import { parseSelector } from '../../src/snapshot/selector.ts';
-import { viewOf } from '../../src/snapshot/view.ts';
 import { clusterRecord, metadata } from '../support/objects.ts';
 
 const Service = [

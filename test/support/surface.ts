@@ -1,10 +1,10 @@
 // What a script can rely on, as flat lists of facts. A release's lists are saved in fixtures/promises.
 import { readdirSync, readFileSync } from 'node:fs';
-import { FINDING_CODES } from '../../src/checks/catalogue/index.ts';
+import { FINDING_CODES } from '../../src/analysis/catalogue/index.ts';
 import { buildProgram } from '../../src/cli/program.ts';
 import * as library from '../../src/index.ts';
-import { runInProcess } from '../terminal/command-line.ts';
 import { fixture, ROOT } from './cli.ts';
+import { runInProcess } from './command-line.ts';
 
 function flags() {
   return buildProgram({}, () => {}).commands.flatMap((command) => [

@@ -1,7 +1,7 @@
 // What may come next on a command line, worked out from the commands' own definitions.
 import type { Argument, Command, Option } from 'commander';
-import { CATALOGUE, FINDING_CODES } from '../../checks/catalogue/index.ts';
-import { AREAS } from '../../checks/types.ts';
+import { CATALOGUE, FINDING_CODES } from '../../analysis/catalogue/index.ts';
+import { AREAS } from '../../analysis/types.ts';
 
 export interface Candidate {
   value: string;

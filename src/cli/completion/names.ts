@@ -1,7 +1,7 @@
 // The names that a command line could use: the cluster's, or with --from and --demo the saved evidence's.
-import { kubectlRows } from '../../collect/names.ts';
-import { objectKey } from '../../snapshot/objects.ts';
-import { viewOf } from '../../snapshot/view.ts';
+import { kubectlRows } from '../../evidence/live/names.ts';
+import { objectKey } from '../../model/objects.ts';
+import { viewOf } from '../../model/view.ts';
 import { openSaved } from '../evidence.ts';
 import type { Io } from '../io.ts';
 import type { NameKind, TypedFlags } from './candidates.ts';

@@ -1,18 +1,18 @@
 // Joins the keys, the refreshes and the screen.
-import { DoctorError, messageOf } from '../../errors.ts';
-import type { Baseline } from '../../report/baseline.ts';
-import { showProgress } from '../../report/progress.ts';
-import { terminalOf } from '../../report/terminal.ts';
-import { clockTime } from '../../report/text-watch.ts';
-import type { CellEvidence } from '../../report/ui/cell-rows.ts';
-import { type Cell, outdated, WHOLE } from '../../report/ui/grid.ts';
-import { openScreen } from '../../report/ui/screen.tsx';
-import { firstCursor, INITIAL_STATE, type Key, press, type UiState } from '../../report/ui/state.ts';
-import { createView, type Size } from '../../report/ui/view.ts';
-import type { Evidence } from '../evidence.ts';
+import { DoctorError, messageOf } from '../../base/errors.ts';
+import type { Baseline } from '../../run/baseline.ts';
+import type { OpenedEvidence } from '../evidence.ts';
 import type { Io } from '../io.ts';
+import { showProgress } from '../output/progress.ts';
+import { terminalOf } from '../output/terminal.ts';
+import { clockTime } from '../output/text-watch.ts';
 import { cellEvidence } from './cell-evidence.ts';
+import type { CellEvidence } from './cell-rows.ts';
+import { type Cell, outdated, WHOLE } from './grid.ts';
 import { diagnoseRound, type Round } from './rounds.ts';
+import { openScreen } from './screen.tsx';
+import { firstCursor, INITIAL_STATE, type Key, press, type UiState } from './state.ts';
+import { createView, type Size } from './view.ts';
 
 export interface BrowseOptions {
   /** Names the saved evidence. */
@@ -25,7 +25,7 @@ export interface BrowseOptions {
 const TYPING_PAUSE_MS = 1500;
 
 class Browser {
-  readonly #evidence: Evidence;
+  readonly #evidence: OpenedEvidence;
   readonly #options: BrowseOptions;
   readonly #io: Io;
   readonly #end: (error?: unknown) => void;
@@ -42,7 +42,7 @@ class Browser {
   #reading: { round: Round; node: string; cells: Promise<(service: string) => CellEvidence> } | undefined;
   #opened: { round: Round; cell: Cell; evidence: CellEvidence | string } | undefined;
 
-  constructor(evidence: Evidence, first: Round, options: BrowseOptions, io: Io, end: (error?: unknown) => void) {
+  constructor(evidence: OpenedEvidence, first: Round, options: BrowseOptions, io: Io, end: (error?: unknown) => void) {
     this.#evidence = evidence;
     this.#options = options;
     this.#io = io;
@@ -157,7 +157,7 @@ class Browser {
 }
 
 /** Resolves when the user quits, and rejects on a signal. Either way the terminal is as it was. */
-export async function browse(evidence: Evidence, options: BrowseOptions, io: Io): Promise<void> {
+export async function browse(evidence: OpenedEvidence, options: BrowseOptions, io: Io): Promise<void> {
   // The first round comes before the screen, so that a mistyped name is an ordinary error.
   const progress = showProgress(io);
   const first = await diagnoseRound(evidence, options.baseline, progress.listener).finally(progress.stop);

@@ -1,18 +1,18 @@
 // What one reading of a node shows of one Service: its rules, its flows, and a packet's way.
-import { frontendFinder } from '../../checks/conntrack/frontends.ts';
-import { traceTarget } from '../../checks/trace/index.ts';
-import type { NodeContext } from '../../checks/types.ts';
-import { DoctorError } from '../../errors.ts';
-import { expectationOf } from '../../expect/index.ts';
-import { familyOf } from '../../net/address.ts';
-import { formatSocket, type Protocol, type SocketAddress } from '../../net/socket.ts';
-import { plainText, type Terminal, wrapText } from '../../report/terminal.ts';
-import { renderTrace } from '../../report/trace.ts';
-import type { CellEvidence, FlowRow } from '../../report/ui/cell-rows.ts';
-import { WHOLE } from '../../report/ui/grid.ts';
-import { servicePortsOf } from '../../routes/ports.ts';
-import type { ProxiedPort } from '../../routes/types.ts';
-import { counted } from '../../util.ts';
+import { frontendFinder } from '../../analysis/checks/conntrack/frontends.ts';
+import { traceTarget } from '../../analysis/trace/index.ts';
+import type { NodeContext } from '../../analysis/types.ts';
+import { DoctorError } from '../../base/errors.ts';
+import { familyOf } from '../../base/net/address.ts';
+import { formatSocket, type Protocol, type SocketAddress } from '../../base/net/socket.ts';
+import { counted } from '../../base/util.ts';
+import { expectationOf } from '../../dataplane/kube-proxy/expect/index.ts';
+import { servicePortsOf } from '../../dataplane/kube-proxy/plan/ports.ts';
+import type { ProxiedPort } from '../../dataplane/kube-proxy/plan/types.ts';
+import { plainText, type Terminal, wrapText } from '../output/terminal.ts';
+import { renderTrace } from '../output/trace.ts';
+import type { CellEvidence, FlowRow } from './cell-rows.ts';
+import { WHOLE } from './grid.ts';
 import { rulePairs } from './rule-pairs.ts';
 
 function portsOf({ cluster }: NodeContext, service: string): ProxiedPort[] {

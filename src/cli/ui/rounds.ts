@@ -1,13 +1,13 @@
 // The diagnoses behind the full-screen view, and the readings behind its open cell.
-import type { NodeContext } from '../../checks/types.ts';
-import { applyBaseline, type Baseline } from '../../report/baseline.ts';
-import { type Grid, gridOf } from '../../report/ui/grid.ts';
+import type { NodeContext } from '../../analysis/types.ts';
+import type { RawReading, Source } from '../../model/evidence.ts';
+import { objectKey } from '../../model/objects.ts';
+import { applyBaseline, type Baseline } from '../../run/baseline.ts';
 import { diagnoseRun } from '../../run/diagnose.ts';
 import { openRun, readContext } from '../../run/open.ts';
 import type { ProgressListener } from '../../run/types.ts';
-import { objectKey } from '../../snapshot/objects.ts';
-import type { RawReading, Source } from '../../snapshot/types.ts';
-import type { Evidence } from '../evidence.ts';
+import type { OpenedEvidence } from '../evidence.ts';
+import { type Grid, gridOf } from './grid.ts';
 
 export interface Round {
   grid: Grid;
@@ -17,7 +17,7 @@ export interface Round {
 }
 
 export async function diagnoseRound(
-  { source, live, options }: Evidence,
+  { source, live, options }: OpenedEvidence,
   baseline: Baseline | undefined,
   onProgress?: ProgressListener,
 ): Promise<Round> {

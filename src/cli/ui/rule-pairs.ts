@@ -1,21 +1,26 @@
 // One Service's rules on one node, each expected rule beside the actual one.
 import { diffArrays } from 'diff';
-import type { NodeContext } from '../../checks/types.ts';
-import { type Block, type Section, sectionKey, sectionsOf } from '../../compare/sections.ts';
-import { familyRules } from '../../expect/actual.ts';
-import { expectationOf, expectedRules } from '../../expect/index.ts';
-import { isDedicated, orderingOf } from '../../expect/layout.ts';
-import type { Difference } from '../../expect/types.ts';
+import type { NodeContext } from '../../analysis/types.ts';
+import { groupBy, unique } from '../../base/util.ts';
+import {
+  type RuleBlock,
+  type RuleSection,
+  sectionKey,
+  sectionsOf,
+} from '../../dataplane/kube-proxy/compare/sections.ts';
+import { familyRules } from '../../dataplane/kube-proxy/expect/actual.ts';
+import { expectationOf, expectedRules } from '../../dataplane/kube-proxy/expect/index.ts';
+import { isDedicated, orderingOf } from '../../dataplane/kube-proxy/expect/layout.ts';
+import type { Difference } from '../../dataplane/kube-proxy/expect/types.ts';
 import type { Ruleset } from '../../kernel/types.ts';
-import type { RulePair } from '../../report/ui/cell-rows.ts';
-import { WHOLE } from '../../report/ui/grid.ts';
-import { groupBy, unique } from '../../util.ts';
+import type { RulePair } from './cell-rows.ts';
+import { WHOLE } from './grid.ts';
 
 /** Past this many changed lines, aligning them takes seconds and helps nobody. */
-const MOST_EDITS = 500;
+const MAX_EDITS = 500;
 
 function aligned(expected: string[], actual: string[], keyOf: (rule: string) => string): RulePair[] {
-  const changes = diffArrays(expected.map(keyOf), actual.map(keyOf), { maxEditLength: MOST_EDITS }) ?? [
+  const changes = diffArrays(expected.map(keyOf), actual.map(keyOf), { maxEditLength: MAX_EDITS }) ?? [
     { count: expected.length, removed: true, added: false },
     { count: actual.length, removed: false, added: true },
   ];
@@ -45,22 +50,23 @@ function aligned(expected: string[], actual: string[], keyOf: (rule: string) => 
 }
 
 interface Sides {
-  expected: Block | undefined;
+  expected: RuleBlock | undefined;
   /** What is expected with no Service at all, and so is no Service's. */
-  plumbing: Block | undefined;
-  actual: Block | undefined;
+  plumbing: RuleBlock | undefined;
+  actual: RuleBlock | undefined;
   differences: Difference[];
   ordered: boolean;
 }
 
 function blockPairs(
-  section: Section,
+  section: RuleSection,
   name: string,
   { expected, plumbing, actual, differences, ordered }: Sides,
 ): RulePair[] {
   const keyOf = (rule: string): string => section.canonical(rule, name);
   if (isDedicated({ tool: section.tool, name })) {
-    const lines = (block?: Block): string[] => (block ? [section.traits(block), ...block.rules].filter(Boolean) : []);
+    const lines = (block?: RuleBlock): string[] =>
+      block ? [section.traits(block), ...block.rules].filter(Boolean) : [];
     return aligned(lines(expected), lines(actual), keyOf);
   }
   const shared = new Set(plumbing?.rules);
@@ -89,7 +95,7 @@ export function rulePairs(context: NodeContext, service: string): RulePair[] {
   );
 
   const blocks = families.flatMap(({ family }) => {
-    const sections = (ruleset: Ruleset | undefined, from?: typeof backend): Map<string, Section> =>
+    const sections = (ruleset: Ruleset | undefined, from?: typeof backend): Map<string, RuleSection> =>
       ruleset ? sectionsOf(familyRules(ruleset, mode, family, from), family) : new Map();
     const [wanted, shared, found] = [sections(expected), sections(plumbing), sections(actual, backend)];
     return [...new Map([...found, ...wanted])].flatMap(([key, section]) => {

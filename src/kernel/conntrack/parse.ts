@@ -1,7 +1,7 @@
 // Reads `conntrack -L` in its plain and extended forms, /proc/net/nf_conntrack, and the statistics.
-import { canonicalIp } from '../../net/address.ts';
-import { parseProtocol, type SocketAddress } from '../../net/socket.ts';
-import { badLine, type Flaw, type Lines, lastTextLine, type Parsed, wordsOf } from '../parsed.ts';
+import { canonicalIp } from '../../base/net/address.ts';
+import { parseProtocol, type SocketAddress } from '../../base/net/socket.ts';
+import { badLine, type Lines, lastTextLine, type Parsed, type ParseProblem, wordsOf } from '../parsed.ts';
 import type { Flow } from '../types.ts';
 
 export const FLOW_START =
@@ -67,7 +67,7 @@ function plainOfSaved(text: string): string {
 }
 
 /** Holds the closing count, when there is one, against the entries that were seen. */
-function countFlaw(lines: Lines, seen: number): Flaw | undefined {
+function countFlaw(lines: Lines, seen: number): ParseProblem | undefined {
   let announced = 0;
   let at = 0;
   lines.forEach((text, line) => {
@@ -80,7 +80,7 @@ function countFlaw(lines: Lines, seen: number): Flaw | undefined {
 
 export function parseConntrack(lines: Lines): Parsed<Flow[]> {
   const flows: Flow[] = [];
-  let flaw: Flaw | undefined;
+  let flaw: ParseProblem | undefined;
   let seen = 0;
   const last = lastTextLine(lines);
   lines.forEach((text, line) => {

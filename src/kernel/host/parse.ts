@@ -1,6 +1,6 @@
 // Reads a node's addresses, sysctls, modules and listening ports, from the usual tools or from /proc.
-import { type Cidr, canonicalIp, cidrContains, formatCidr, parseCidr } from '../../net/address.ts';
-import { badLine, type Flaw, type Lines, type Parsed, wordsOf } from '../parsed.ts';
+import { type Cidr, canonicalIp, cidrContains, formatCidr, parseCidr } from '../../base/net/address.ts';
+import { badLine, type Lines, type Parsed, type ParseProblem, wordsOf } from '../parsed.ts';
 import type { InterfaceAddress } from '../types.ts';
 
 function addressOf(cidr: string, device: string | undefined): InterfaceAddress | undefined {
@@ -13,7 +13,7 @@ function addressOf(cidr: string, device: string | undefined): InterfaceAddress |
 /** `ip address`, also with `-o` or `-br`. */
 export function parseIpAddress(lines: Lines): Parsed<InterfaceAddress[]> {
   const addresses: InterfaceAddress[] = [];
-  let flaw: Flaw | undefined;
+  let flaw: ParseProblem | undefined;
   let device: string | undefined;
   lines.forEach((text, line) => {
     const brief = /^([^\s@]+)\S*\s+(?:UP|DOWN|UNKNOWN|LOWERLAYERDOWN)\b(.*)$/.exec(text);
@@ -82,7 +82,7 @@ export function parseModules(lines: Lines): Set<string> {
 /** `ss -ltn`, `netstat -ltn`, or /proc/net/tcp and tcp6. */
 export function parseListeners(lines: Lines): Parsed<Set<number>> {
   const ports = new Set<number>();
-  let flaw: Flaw | undefined;
+  let flaw: ParseProblem | undefined;
   lines.forEach((text, line) => {
     const hex = /^\s*\d+: [0-9A-F]+:([0-9A-F]{4}) [0-9A-F]+:[0-9A-F]{4} 0A /.exec(text)?.[1];
     if (hex) ports.add(Number.parseInt(hex, 16));

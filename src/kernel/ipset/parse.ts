@@ -1,6 +1,6 @@
 // Reads `ipset save` and `ipset list`.
-import { memoize } from '../../util.ts';
-import { badLine, type Flaw, type Lines, lastTextLine, type Parsed } from '../parsed.ts';
+import { memoize } from '../../base/util.ts';
+import { badLine, type Lines, lastTextLine, type Parsed, type ParseProblem } from '../parsed.ts';
 import type { IpSet } from '../types.ts';
 
 function setFamily(set: IpSet, header: string): void {
@@ -20,7 +20,7 @@ const fits = (set: IpSet, member: string): boolean => memberPattern(set).test(me
 
 export function parseIpsetSave(lines: Lines): Parsed<Map<string, IpSet>> {
   const sets = new Map<string, IpSet>();
-  let flaw: Flaw | undefined;
+  let flaw: ParseProblem | undefined;
   lines.forEach((text, line) => {
     if (text === '' || text[0] === '#') return;
     const [command, name = '', value] = text.split(' ', 3);
@@ -39,7 +39,7 @@ export function parseIpsetSave(lines: Lines): Parsed<Map<string, IpSet>> {
 
 export function parseIpsetList(lines: Lines): Parsed<Map<string, IpSet>> {
   const sets = new Map<string, IpSet>();
-  let flaw: Flaw | undefined;
+  let flaw: ParseProblem | undefined;
   let open: { name: string; set: IpSet; count?: number; listing: boolean } | undefined;
   const close = (line: number): void => {
     // The count includes entries that have timed out, but kube-proxy's sets have no timeouts.

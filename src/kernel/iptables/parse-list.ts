@@ -1,6 +1,6 @@
 // Reads `iptables -L -n -v`, and respells each rule as `iptables-save` prints it.
-import { parseCidr } from '../../net/address.ts';
-import { badLine, type Flaw, type Lines, type Parsed } from '../parsed.ts';
+import { parseCidr } from '../../base/net/address.ts';
+import { badLine, type Lines, type Parsed, type ParseProblem } from '../parsed.ts';
 import type { IptablesChain } from '../types.ts';
 import { type DumpedTable, signOfCut } from './parse.ts';
 import { respellExtensions } from './parse-list-extensions.ts';
@@ -62,7 +62,10 @@ function respell(text: string, { numbers, verbose }: Layout, table: DumpedTable)
 }
 
 /** Each chain's heading counts the rules that jump to it, which shows whether any were lost. */
-function lostReference(table: DumpedTable, announced: Map<string, { count: number; line: number }>): Flaw | undefined {
+function lostReference(
+  table: DumpedTable,
+  announced: Map<string, { count: number; line: number }>,
+): ParseProblem | undefined {
   const seen = new Map<string, number>();
   for (const { rules } of table.chains.values()) {
     for (const rule of rules) {

@@ -1,7 +1,7 @@
 // Reads `ipvsadm -Sn`, `-Ln` and `-Lnc`, and /proc/net/ip_vs and ip_vs_conn.
-import { canonicalIp } from '../../net/address.ts';
-import { parseProtocol, parseSocket, type SocketAddress } from '../../net/socket.ts';
-import { badLine, type Flaw, type Lines, type Parsed, wordsOf } from '../parsed.ts';
+import { canonicalIp } from '../../base/net/address.ts';
+import { parseProtocol, parseSocket, type SocketAddress } from '../../base/net/socket.ts';
+import { badLine, type Lines, type Parsed, type ParseProblem, wordsOf } from '../parsed.ts';
 import type { IpvsConnection, RealServer, VirtualServer } from '../types.ts';
 
 const FORWARDING = new Map<string, RealServer['forwarding']>([
@@ -29,7 +29,7 @@ function procSocket(text: string): SocketAddress | undefined {
   return hexSocket(text.slice(0, -5).replace(/^\[|\]$/g, ''), text.slice(-4));
 }
 
-function flawOf(lines: Lines, line: number, expected: string): Flaw {
+function flawOf(lines: Lines, line: number, expected: string): ParseProblem {
   const named = / (?:[\w.-]+|\[\S+\]):[a-z][a-z-]+ | [a-z][\w.-]*:\w+ /.test(lines[line] ?? '');
   if (!named) return badLine(lines, line, expected);
   return { line, code: 'not-numeric', cause: 'addresses or ports are given by name' };
@@ -40,7 +40,7 @@ const after = (words: string[], flag: string): string | undefined =>
 
 export function parseIpvsSave(lines: Lines): Parsed<VirtualServer[]> {
   const servers = new Map<string, VirtualServer>();
-  let flaw: Flaw | undefined;
+  let flaw: ParseProblem | undefined;
   lines.forEach((text, line) => {
     const words = wordsOf(text);
     if (text === '' || text[0] === '#' || words[1] === '-f') return;
@@ -99,7 +99,7 @@ function readRealServer(words: string[], fromProc: boolean): RealServer | undefi
 /** `ipvsadm -Ln`, or /proc/net/ip_vs. */
 export function parseIpvsTable(lines: Lines): Parsed<VirtualServer[]> {
   const servers: VirtualServer[] = [];
-  let flaw: Flaw | undefined;
+  let flaw: ParseProblem | undefined;
   let server: VirtualServer | 'firewall-mark' | undefined;
   let headed = false;
   lines.forEach((text, line) => {
@@ -138,7 +138,7 @@ function readConnection(text: string): IpvsConnection | undefined {
 /** `ipvsadm -Lnc`, or /proc/net/ip_vs_conn. */
 export function parseIpvsConnections(lines: Lines): Parsed<IpvsConnection[]> {
   const connections: IpvsConnection[] = [];
-  let flaw: Flaw | undefined;
+  let flaw: ParseProblem | undefined;
   let headed = false;
   lines.forEach((text, line) => {
     if (/^pro /i.test(text)) headed = true;

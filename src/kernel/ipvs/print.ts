@@ -1,4 +1,4 @@
-import { formatSocket } from '../../net/socket.ts';
+import { formatSocket } from '../../base/net/socket.ts';
 import type { RealServer, VirtualServer } from '../types.ts';
 
 const PROTOCOL_OPTIONS = { TCP: '-t', UDP: '-u', SCTP: '--sctp-service' };

@@ -1,4 +1,4 @@
-import { type Family, formatCidr, numberToIp, parseCidr } from '../../net/address.ts';
+import { type Family, formatCidr, numberToIp, parseCidr } from '../../base/net/address.ts';
 
 interface Interval {
   family: Family;

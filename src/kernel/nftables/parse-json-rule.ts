@@ -11,16 +11,16 @@ const UNQUALIFIED_META = /^[io]if(name|group)?$/;
 const OPERATORS = ['&', '|', '^', '<<', '>>'];
 
 /** How the values that meet an expression are printed. */
-type Style = 'plain' | 'mark' | 'quoted';
+type ValueStyle = 'plain' | 'mark' | 'quoted';
 
-function styleOf(expression: Json): Style {
+function styleOf(expression: Json): ValueStyle {
   const operands = expression?.['&'] ?? expression?.['|'] ?? expression?.['^'];
   const key = (expression?.meta ?? expression?.ct)?.key;
   if (operands) return styleOf(operands[0]);
   return key === 'mark' ? 'mark' : /^[io]if(name)?$/.test(key) ? 'quoted' : 'plain';
 }
 
-export function spellExpression(expression: Json, style: Style = 'plain'): string {
+export function spellExpression(expression: Json, style: ValueStyle = 'plain'): string {
   const spell = (inner: Json): string => spellExpression(inner, style);
   if (typeof expression === 'number' && style === 'mark') return `0x${expression.toString(16).padStart(8, '0')}`;
   if (typeof expression === 'boolean') return expression ? 'exists' : 'missing';

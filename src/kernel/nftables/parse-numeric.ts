@@ -1,11 +1,11 @@
 // `nft -n` prints numbers where it otherwise prints names. This puts the names back.
 import type { NftSet, NftTable } from '../types.ts';
 
-type Names = Record<number, string>;
+type NamesByNumber = Record<number, string>;
 
-const PROTOCOLS: Names = { 1: 'icmp', 6: 'tcp', 17: 'udp', 58: 'ipv6-icmp', 132: 'sctp' };
+const PROTOCOLS: NamesByNumber = { 1: 'icmp', 6: 'tcp', 17: 'udp', 58: 'ipv6-icmp', 132: 'sctp' };
 
-const NAMES: Record<string, Names> = {
+const NAMES: Record<string, NamesByNumber> = {
   'meta l4proto': PROTOCOLS,
   'ip protocol': PROTOCOLS,
   'ip6 nexthdr': PROTOCOLS,
@@ -27,7 +27,7 @@ const NUMERIC = new RegExp(
   'g',
 );
 
-const named = (numbers: string, names: Names): string =>
+const named = (numbers: string, names: NamesByNumber): string =>
   numbers.replace(/\w+/g, (number) => names[Number(number)] ?? number);
 
 function nameProtocols(set: NftSet): void {
@@ -52,7 +52,7 @@ export function withNames(table: NftTable): NftTable {
     chain.rules = chain.rules.map((rule) =>
       rule.replace(
         NUMERIC,
-        (_, key: string, not: string, numbers: string) => `${key} ${not}${named(numbers, NAMES[key] as Names)}`,
+        (_, key: string, not: string, numbers: string) => `${key} ${not}${named(numbers, NAMES[key] as NamesByNumber)}`,
       ),
     );
   }

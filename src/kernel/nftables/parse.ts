@@ -1,5 +1,5 @@
 // Reads what `nft list` prints.
-import { badLine, type Flaw, type Lines, lastTextLine, type Parsed } from '../parsed.ts';
+import { badLine, type Lines, lastTextLine, type Parsed, type ParseProblem } from '../parsed.ts';
 import type { NftChain, NftHook, NftSet, NftTable } from '../types.ts';
 import { withNames } from './parse-numeric.ts';
 
@@ -74,7 +74,7 @@ function withoutRemark(line: string): string {
 
 export function parseNftText(lines: Lines): Parsed<NftTable[]> {
   const tables: NftTable[] = [];
-  let flaw: Flaw | undefined;
+  let flaw: ParseProblem | undefined;
   let table: NftTable | undefined;
   let chain: NftChain | undefined;
   let set: NftSet | undefined;
@@ -82,7 +82,7 @@ export function parseNftText(lines: Lines): Parsed<NftTable[]> {
   let inElements = false;
   /** Depth within a block that holds no rules of the table's own chains, such as a flowtable. */
   let skipped = 0;
-  const spoil = (found: Flaw): void => {
+  const spoil = (found: ParseProblem): void => {
     flaw ??= found;
     if (table) table.partial = true;
   };

@@ -1,0 +1,158 @@
+import type { Catalogue } from './entry.ts';
+
+export const ENDPOINTS_CODES = {
+  'endpoints-none-usable': {
+    title: 'No usable endpoint',
+    meaning:
+      'A Service has Pods or endpoints, but none is ready, and none is still serving while it terminates. kube-proxy ' +
+      'rightly rejects every connection. The fault is in the workload, so restarting kube-proxy will not help.',
+    severity: 'An error.',
+    causes: [
+      'A readiness probe fails, or a container crashes or cannot pull its image.',
+      'The Pods cannot be scheduled, or their node is down.',
+      'A readiness gate has not been set by the controller that owns it.',
+    ],
+    fixes: ['Start from the reason shown for each Pod, then read its events and logs.'],
+    notRaisedFor:
+      'Terminating endpoints that still serve, and `publishNotReadyAddresses`. A headless Service, or one for another ' +
+      'proxy, is checked only when it is a TARGET.',
+  },
+  'endpoints-some-unready': {
+    title: 'Some endpoints are not ready',
+    meaning: 'The Service works, with fewer endpoints than it has Pods. The others get no traffic.',
+    severity: 'A note.',
+    causes: ['A rollout or a scale-up is under way.', 'Some Pods fail their probe, crash or cannot be scheduled.'],
+    fixes: ['If it lasts, start from the reason shown for each Pod.'],
+    notRaisedFor: 'Pods that are terminating or have finished.',
+  },
+  'endpoints-none': {
+    title: 'No endpoints',
+    meaning:
+      'No EndpointSlice lists an address for the Service, so kube-proxy rejects every connection. Either the Service ' +
+      'has no selector, or its Pods were not read.',
+    severity: 'An error when the Service is a TARGET. Otherwise a warning, or a note when it has no selector.',
+    causes: [
+      'The workload is scaled to zero, or the selector matches no Pod.',
+      'A hand-written slice lacks the `kubernetes.io/service-name` label, or is in another namespace.',
+      'An Endpoints object was not mirrored into a slice. kube-proxy reads only slices.',
+    ],
+    fixes: ['Start the workload, or write an EndpointSlice with the label.'],
+  },
+  'endpoints-not-mirrored': {
+    title: 'An Endpoints object with no slice',
+    meaning:
+      'The Service has no selector, and its Endpoints object lists ready addresses that no EndpointSlice has. ' +
+      'kube-proxy reads only slices, so it rejects every connection. This needs the output of ' +
+      '`kubectl get endpoints -A -o json` among the saved files; without it the Service gets `endpoints-none`.',
+    severity: 'An error.',
+    causes: [
+      'The mirroring controller is not running, or missed the object.',
+      'The mirrored slice was deleted, and not written again.',
+    ],
+    fixes: ['Write an EndpointSlice with the `kubernetes.io/service-name` label, or recreate the Endpoints object.'],
+    notRaisedFor:
+      'Endpoints objects that turn mirroring off, and those that disagree with slices that do have addresses.',
+  },
+  'endpoints-family-missing': {
+    title: 'No endpoints in one address family',
+    meaning:
+      'The Service has a cluster IP in a family for which no slice lists an address. Clients that choose that family ' +
+      'are rejected, since kube-proxy never translates between families.',
+    severity: 'A warning. An error when no family works, or when the TARGET is an address of that family.',
+    causes: [
+      'The Pods have addresses of one family only.',
+      'Hand-written slices cover one family, or are of type `FQDN`.',
+    ],
+    fixes: ['Recreate the Pods once the network gives them both families, or make the Service single-stack.'],
+  },
+  'endpoints-port-mismatch': {
+    title: 'The slices lack a port of the Service',
+    meaning:
+      'Slices list ready addresses, but no port with the name and protocol of this Service port. kube-proxy joins ' +
+      'them by name and protocol, never by number, so it rejects connections to the port.',
+    severity: 'An error.',
+    causes: ['A hand-written slice names the port differently, or leaves its protocol at TCP.'],
+    fixes: ['Give the port in the slice the name and protocol of the port in the Service.'],
+  },
+  'endpoints-orphaned-slice': {
+    title: 'An EndpointSlice that nothing maintains',
+    meaning:
+      'kube-proxy uses every slice that carries the name of the Service, whoever wrote it. This one no longer follows ' +
+      'any Pod, so its share of the traffic goes to old addresses.',
+    severity:
+      'An error when it lists a ready address whose Pod is gone. A warning while its addresses may still work, or ' +
+      'when the Pods were not read. A note when its Service no longer exists.',
+    causes: [
+      'The Service gained or lost its selector, and the earlier slice stayed.',
+      'The slice was restored from a backup, or copied by hand.',
+    ],
+    fixes: ['Delete the slice.'],
+    notRaisedFor:
+      'Hand-written slices for addresses outside the cluster, and slices that describe the Pods of another cluster.',
+  },
+  'endpoints-slice-stale': {
+    title: 'EndpointSlices disagree with the Pods',
+    meaning:
+      'The EndpointSlice controller has not recorded a change to the Pods. Every node follows the slices, so all go ' +
+      'wrong alike while their rules look right.',
+    severity:
+      'An error when a ready endpoint is not the address of a running Pod, or when the only ready Pods are left out. ' +
+      'Otherwise a warning.',
+    causes: [
+      'kube-controller-manager is down, has no leader or is far behind.',
+      'A webhook or a quota refuses its writes.',
+    ],
+    fixes: ['Check kube-controller-manager and the events of the Service. The slices recover once it works again.'],
+    notRaisedFor: 'Slices that changed between two looks, as in a rollout, and one Pod that is briefly in two slices.',
+    explains: ['endpoints-none-usable', 'endpoints-some-unready'],
+  },
+  'endpoints-duplicate-address': {
+    title: 'Two endpoints share an address',
+    meaning:
+      'Slices list one address and port twice, for different Pods. Before 1.36, kube-proxy may keep the copy that is ' +
+      'not ready, and then sends the ready Pod nothing.',
+    severity: 'A warning.',
+    causes: [
+      'A Pod is stuck terminating, and its address was given to a new Pod.',
+      'The network plugin gave one address out twice.',
+    ],
+    fixes: ['Remove the old Pod, or its entry in a hand-written slice.', 'Upgrade kube-proxy to 1.36 or later.'],
+    notRaisedFor: 'One Pod in two slices, and one address with different ports.',
+  },
+  'endpoints-ready-stuck': {
+    title: 'A Pod is unready although its containers are ready',
+    meaning:
+      'Every container and readiness gate of the Pod is ready, yet its Ready condition is false. The Pod gets no ' +
+      'traffic, while `kubectl get pods` shows it as fully ready.',
+    severity: 'An error when the Service has no other usable endpoint. Otherwise a warning.',
+    causes: ['The node was briefly unreachable, and its kubelet did not set the condition back.'],
+    fixes: ['Recreate the Pod, or restart the kubelet of its node.'],
+    notRaisedFor: 'Pods that are terminating, wait for a readiness gate, or are on a node that is not ready.',
+    explains: ['endpoints-none-usable', 'endpoints-some-unready'],
+  },
+  'endpoints-zone-starved': {
+    title: 'Topology hints starve a zone',
+    meaning:
+      'Hints keep the clients of a zone on the endpoints hinted for it. Here a zone has at most a third of the ' +
+      'endpoints that its share of the nodes calls for, or ready endpoints are hinted only for zones with no nodes.',
+    severity: 'A warning.',
+    causes: [
+      '`trafficDistribution` is set, but the Pods are not spread over the zones.',
+      'The hints are older than the zone labels.',
+    ],
+    fixes: ['Spread the Pods with `topologySpreadConstraints`, or remove the preference from the Service.'],
+    notRaisedFor: 'A zone for which no ready endpoint is hinted: its nodes use all endpoints.',
+  },
+  'endpoints-hints-withheld': {
+    title: 'Topology hints are not in effect',
+    meaning:
+      'The Service asks to keep traffic close, but not every ready endpoint has a hint. kube-proxy then ignores all ' +
+      'hints. Traffic works, and crosses zones.',
+    severity: 'A warning when some Nodes have a zone label and others lack it. Otherwise a note.',
+    causes: [
+      'A Node lacks `topology.kubernetes.io/zone`, or reports no allocatable CPU.',
+      'With `topology-mode: Auto`, there are too few endpoints to share out.',
+    ],
+    fixes: ['Label the Nodes, or add replicas.'],
+  },
+} satisfies Catalogue;

@@ -1,0 +1,240 @@
+import type { Catalogue } from './entry.ts';
+
+const OUT_OF_STEP = [
+  'kube-proxy is stuck, cannot reach the API server, or fails every sync.',
+  "Another program edited kube-proxy's rules. A partial sync does not repair a Service that has not changed.",
+];
+const RESTART = [
+  'Save the evidence with `capture`, and look for a `proxy-` finding on the same node.',
+  "Restart that node's kube-proxy, which then rewrites all its rules. For a DaemonSet, delete its pod.",
+];
+const LAG = 'Rules that match a state the API had within the lag that kube-proxy is allowed.';
+
+export const RULES_CODES = {
+  'rules-wrong-backend': {
+    title: 'Rules send traffic to the wrong backend',
+    meaning:
+      'New connections go to an address that is no longer an endpoint, is not ready, or is ruled out by the traffic policy or hints. They time out, or reach another Pod.',
+    severity: 'Always an error.',
+    causes: OUT_OF_STEP,
+    fixes: RESTART,
+    notRaisedFor: `${LAG} A removed IPVS server that drains at weight 0.`,
+  },
+  'rules-missing': {
+    title: 'Rules for a Service are missing',
+    meaning:
+      'The Service has a usable endpoint, but the rule, map element, virtual server or `kube-ipvs0` address that leads to it is absent. Connections time out or are refused.',
+    severity: 'Always an error.',
+    causes: OUT_OF_STEP,
+    fixes: RESTART,
+    notRaisedFor: `${LAG} Headless and ExternalName Services, and those labelled for another proxy.`,
+  },
+  'rules-missing-backend': {
+    title: 'A ready backend gets no traffic',
+    meaning: 'The rules lead to some of the endpoints that this node should use, but never to this one.',
+    severity: 'Always an error.',
+    causes: OUT_OF_STEP,
+    fixes: RESTART,
+    notRaisedFor: `${LAG} Endpoints that hints or a Local policy leave out.`,
+  },
+  'rules-refused': {
+    title: "kube-proxy's rules refuse traffic that should pass",
+    meaning:
+      "A rule in kube-proxy's chains rejects or drops the traffic, although the Service has a usable endpoint and admits the client.",
+    severity: 'Always an error.',
+    causes: [...OUT_OF_STEP, 'kube-proxy has the wrong node name, so that it finds no local endpoint.'],
+    fixes: RESTART,
+    notRaisedFor: 'Rejects for a Service with no endpoints, and drops under a Local policy on a node with none.',
+  },
+  'rules-not-refused': {
+    title: 'Traffic is not refused as it should be',
+    meaning:
+      'Traffic that should be rejected or dropped is not. A client outside `loadBalancerSourceRanges` gets through, or a client of a Service with no endpoints waits for a timeout instead of failing at once.',
+    severity: 'Always an error.',
+    causes: OUT_OF_STEP,
+    fixes: RESTART,
+    notRaisedFor: LAG,
+  },
+  'rules-masquerade': {
+    title: 'Traffic is masqueraded wrongly',
+    meaning:
+      'The source address is kept where it should be rewritten, so that replies can bypass the node and be lost. Or it is rewritten where it should be kept, which hides the client from the backend and from network policies.',
+    severity: 'Always an error.',
+    causes: [
+      ...OUT_OF_STEP,
+      'In IPVS mode, a member is missing from an ipset.',
+      'kube-proxy runs with another `clusterCIDR` or `masqueradeAll` than the one that was found or given.',
+    ],
+    fixes: RESTART,
+    notRaisedFor: "Masquerading that the pod network's own rules add.",
+  },
+  'rules-affinity': {
+    title: 'Session affinity does not work as set',
+    meaning:
+      'A returning client is not sent to the same backend although the Service asks for that, or the reverse, or for a different time.',
+    severity: 'An error when affinity is missing or unwanted; a warning when only its time differs.',
+    causes: OUT_OF_STEP,
+    fixes: RESTART,
+    notRaisedFor: 'A Service with one backend, where affinity changes nothing.',
+  },
+  'rules-shares': {
+    title: 'Backends get uneven shares',
+    meaning:
+      'Traffic reaches the right backends, but a probability or weight gives them other shares than kube-proxy would.',
+    severity: 'Always a warning.',
+    causes: OUT_OF_STEP,
+    fixes: RESTART,
+    notRaisedFor: 'The rounding in what `iptables-save` prints. Weights under a scheduler that ignores them.',
+  },
+  'rules-left-over': {
+    title: 'Rules remain for an address that no Service has',
+    meaning:
+      'The Service, port or address was removed, but the node still forwards or refuses its traffic. The old backend addresses may belong to other Pods by now.',
+    severity: 'Always an error.',
+    causes: OUT_OF_STEP,
+    fixes: RESTART,
+    notRaisedFor: `${LAG} Chains that nothing jumps to. Virtual servers inside \`ipvs.excludeCIDRs\`, or with an address and port that kube-proxy would not have used.`,
+  },
+  'rules-flushed': {
+    title: "kube-proxy's rules were flushed or are not hooked in",
+    meaning:
+      "A table, or the jump from a built-in chain into kube-proxy's chains, is gone. Packets never meet the Service rules.",
+    severity: 'An error for the Services whose traffic it changes.',
+    causes: [
+      'A firewall reload, hardening job or script flushed the table. kube-proxy may not notice for an hour.',
+      'kube-proxy has never completed a sync on this node.',
+    ],
+    fixes: [
+      'Stop whatever flushes the rules.',
+      ...RESTART,
+      'Recreate Pods with a hostPort, whose rules were lost too.',
+    ],
+  },
+  'rules-shared-chain': {
+    title: 'Rules that all Services share were altered',
+    meaning:
+      "The Service's own rules are right, but a chain or set that every Service's traffic crosses is not, and that changes where the traffic goes.",
+    severity: 'An error, or a warning when only shares change.',
+    causes: [
+      "Another program edited kube-proxy's chains.",
+      "The node's addresses changed and kube-proxy has not synced since.",
+    ],
+    fixes: RESTART,
+  },
+  'rules-differ': {
+    title: 'Rules differ, with no effect found',
+    meaning: 'Some rules are not those expected, but every packet that was walked through both sets met the same fate.',
+    severity: 'Always a note.',
+    causes: [
+      'The release is newer than any known, patched by a vendor, or not the one given with `--proxy-version`.',
+      'A rule was added, repeated or removed where it changes nothing today.',
+    ],
+    fixes: ['Nothing needs doing. `diff` shows the rules.'],
+  },
+  'rules-ipvs-zero-weight': {
+    title: 'A ready backend has weight 0 in IPVS',
+    meaning: 'IPVS gives a server of weight 0 no new connections. This one is a ready endpoint.',
+    severity: 'Always an error.',
+    causes: [
+      'A new Pod took the address of one that was still draining.',
+      'kube-proxy restarted while the server was draining.',
+    ],
+    fixes: [
+      'Set the weight with `ipvsadm -e`, or recreate the Pod. From 1.26, restarting kube-proxy repairs every weight.',
+    ],
+    notRaisedFor: 'A removed endpoint that drains at weight 0.',
+  },
+  'rules-ipvs-scheduler': {
+    title: 'The configured IPVS scheduler is not in effect',
+    meaning: 'Virtual servers use another scheduler than the configured one. Traffic still reaches the right backends.',
+    severity: 'Always a note.',
+    causes: ['The configuration changed and kube-proxy has not restarted.', 'Someone edited the virtual server.'],
+    fixes: ['Restart kube-proxy on that node.'],
+  },
+  'rules-shadowed': {
+    title: "Another program's rule takes Service traffic",
+    meaning:
+      "A DNAT, REDIRECT, NOTRACK or ACCEPT that is not kube-proxy's comes first, so that kube-proxy's rules do not decide what happens.",
+    severity:
+      'An error when the traffic goes elsewhere; a warning when it arrives but escapes masquerading or source ranges.',
+    causes: [
+      'A port forward, proxy or VPN rule matches a Service address or node port.',
+      'Docker publishes a port that is also a node port.',
+    ],
+    fixes: ['Delete or narrow the rule, and stop whatever writes it.'],
+    notRaisedFor: 'Rules that cannot match Service traffic. A node-local DNS cache.',
+  },
+  'rules-dropped': {
+    title: "Another program's rule drops Service traffic",
+    meaning:
+      "kube-proxy's rules are right, but a rule or chain policy that is not its own drops or rejects the packet, before or after translation.",
+    severity: 'Always an error.',
+    causes: [
+      'The FORWARD policy is DROP, as Docker and ufw set it, and nothing accepts pod traffic.',
+      'A host firewall such as firewalld does not allow the pod range or the node port.',
+      'Mixed iptables releases turned the conditional drop in `KUBE-FIREWALL` into one of everything.',
+    ],
+    fixes: [
+      'Delete the rule, or accept the traffic ahead of it.',
+      'Make the change in the firewall that owns the chain, or its next reload undoes it.',
+    ],
+    notRaisedFor: 'A DROP policy when an earlier rule accepts the packet. Drops by a network policy engine.',
+  },
+  'rules-may-drop': {
+    title: "Another program's rule may drop Service traffic",
+    meaning:
+      'A filter lies on the path, and whether it drops depends on something that was not read or differs between clients, such as the source address, an interface or a rate limit.',
+    severity: 'Always a note.',
+    causes: ['A host firewall admits only some sources.', 'For a TARGET, a network policy covers a backend or client.'],
+    fixes: ['If one client fails, run `trace` with its `--source` or `--client`.'],
+  },
+  'rules-two-sets': {
+    title: 'Two sets of kube-proxy rules are live',
+    meaning:
+      'Rules that no kube-proxy maintains any more are still loaded, in the other iptables backend, from another mode, or under a replacement. The kernel runs both sets. Between equal priorities the one loaded later comes first, which no dump shows.',
+    severity:
+      'An error when the old set refuses or misdirects traffic; a warning when it still happens to be right, or lies under a replacement; a note when it matches nothing.',
+    causes: [
+      "kube-proxy's mode or iptables backend changed without a reboot.",
+      'kube-proxy was replaced and its rules were not removed.',
+    ],
+    fixes: ['Drain and reboot the node, or remove the old rules by hand.'],
+    notRaisedFor: 'Empty and canary chains. The iptables rules that IPVS mode needs.',
+  },
+  'rules-store-unread': {
+    title: "Some of the node's rule stores were not read",
+    meaning:
+      "kube-proxy's own rules were read and checked. Another iptables backend or nftables was not, so that a rule there which takes or drops Service traffic would be missed.",
+    severity: 'Always a note.',
+    causes: [
+      "The debug pod's image lacks the tool.",
+      'Saved evidence shows that the store holds rules, but has no whole dump of it.',
+    ],
+    fixes: ['Name an image with both iptables backends and `nft` in `--image`, or add the dump to the saved evidence.'],
+  },
+  'rules-health-check-filtered': {
+    title: 'A health check node port is blocked',
+    meaning: "A firewall on the node drops the load balancer's health checks, so that it sends this node no traffic.",
+    severity: 'Always an error.',
+    causes: [
+      "A host firewall drops the port before kube-proxy's ACCEPT, or in another table. In nftables mode kube-proxy opens no port.",
+    ],
+    fixes: ['Open the port, or the whole node port range, in the firewall.'],
+  },
+  'rules-host-port-shadow': {
+    title: 'A hostPort takes Service traffic',
+    meaning:
+      "A Pod's hostPort rule matches every local address and comes before kube-proxy's. In IPVS mode every Service address is local, so it takes that port of every Service.",
+    severity: 'Always an error.',
+    causes: ['An old portmap plugin put its jump first.', 'A hostPort equals a node port.'],
+    fixes: ['Move the hostPort, or give it a `hostIP`.', 'Upgrade the portmap plugin.'],
+    notRaisedFor: 'hostPorts that overlap no Service address and port.',
+  },
+  'rules-host-port-duplicate': {
+    title: 'Two rules claim one hostPort',
+    meaning: 'Only the first of them gets traffic. After a Pod restart that is often the rule of the old Pod.',
+    severity: 'An error when the first names no Pod; a note when only the second does not; otherwise a warning.',
+    causes: ["The portmap plugin failed to remove a Pod's rules."],
+    fixes: ['Delete the jump to the old chain.'],
+  },
+} satisfies Catalogue;

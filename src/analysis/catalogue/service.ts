@@ -1,0 +1,145 @@
+import type { Catalogue } from './entry.ts';
+
+export const SERVICE_CODES = {
+  'service-selector-no-match': {
+    title: 'The selector matches no Pod',
+    meaning:
+      'No running or pending Pod in the namespace has all the labels of the selector, so kube-proxy rejects every ' +
+      'connection. The evidence shows the nearest Pods and the label that differs.',
+    severity: 'A warning, or an error when the Service is a TARGET.',
+    causes: ['A label is misspelt or was renamed.', 'The workload is scaled to zero, or is in another namespace.'],
+    fixes: ['Correct the selector or the labels of the Pod template, or start the workload.'],
+    notRaisedFor: 'Services with no selector, and Services that hand-written slices give usable endpoints.',
+  },
+  'service-target-port-unresolved': {
+    title: 'A named targetPort is not declared by the Pods',
+    meaning:
+      'The `targetPort` is a name, and Pods of the Service declare no container port with that name and protocol. ' +
+      'They are ready, but get no traffic on this port.',
+    severity: 'An error when the port has no usable endpoint. A warning when only some Pods lack the name.',
+    causes: [
+      'The container port was renamed, has no name, or has another protocol.',
+      'The selector also matches another workload.',
+    ],
+    fixes: ['Make `targetPort` and the name of the container port agree, or use the number.'],
+    notRaisedFor: 'Sidecar containers that declare the port, and a rollout that is replacing the Pods without it.',
+  },
+  'service-port-merged-away': {
+    title: 'kubectl apply dropped a port',
+    meaning:
+      'The last applied manifest has one port number with two protocols, and the Service has only one of them. ' +
+      'Client-side apply merges ports by number alone. Traffic of the other protocol reaches nothing.',
+    severity: 'An error.',
+    causes: ['A second protocol was added to an existing port with client-side `kubectl apply`.'],
+    fixes: ['Apply the manifest with `--server-side`, or put the ports back with a patch.'],
+  },
+  'service-no-local-endpoint': {
+    title: 'A Local traffic policy, and no endpoint on the node',
+    meaning:
+      'Under a Local policy a node uses only its own endpoints, and drops the traffic when it has none. Clients see ' +
+      'timeouts from these nodes and success from the others.',
+    severity:
+      'For `internalTrafficPolicy`: an error when the Service is a TARGET, a note on a node that is tainted against ' +
+      'ordinary Pods, and otherwise a warning. For `externalTrafficPolicy`: a note, and only for a TARGET, unless no ' +
+      'endpoint names any node; that is a warning, or an error for a TARGET.',
+    causes: [
+      'The workload is not a DaemonSet, or does not tolerate the node.',
+      'Hand-written endpoints have no `nodeName`.',
+    ],
+    fixes: ['Run a Pod on every node that has clients, or use the Cluster policy.'],
+    notRaisedFor: 'External traffic on nodes without a Pod, which the health check keeps a load balancer away from.',
+  },
+  'service-external-ip-is-node': {
+    title: "A Node's address is used as a Service address under IPVS",
+    meaning:
+      'In IPVS mode every node binds external and load balancer addresses to `kube-ipvs0`. Other nodes then take ' +
+      "this Node's address for their own, and can no longer reach that Node on any port.",
+    severity: "An error when another node runs IPVS and it is the Node's internal address. Otherwise a warning.",
+    causes: ['`externalIPs` lists a Node, or a load balancer controller publishes Node addresses.'],
+    fixes: ['Remove the address from the Service, and use a node port or an address of its own.'],
+    notRaisedFor:
+      'The iptables and nftables modes, where only the ports of the Service are taken, and clusters of one node.',
+  },
+  'service-health-check-closed': {
+    title: 'A health check node port does not answer',
+    meaning:
+      'kube-proxy should answer on the `healthCheckNodePort` of a LoadBalancer with the Local policy. It does not ' +
+      'here, so the load balancer sends this node nothing.',
+    severity: 'An error on a node with a ready endpoint. Otherwise a warning.',
+    causes: ['kube-proxy is stopped or stuck.', '`nodePortAddresses` matches no address of the node.'],
+    fixes: ['Read the log of kube-proxy for the port, correct the cause, and restart it.'],
+    notRaisedFor: 'A port that listens only on the addresses in `nodePortAddresses`, and so refuses on loopback.',
+  },
+  'service-health-check-wrong': {
+    title: 'A health check node port gives the wrong answer',
+    meaning:
+      'The port should answer 200 exactly when the node has a ready endpoint. A wrong 200 draws traffic that the ' +
+      'node drops. A wrong 503 takes a working node out of the load balancer.',
+    severity: 'An error.',
+    causes: [
+      'kube-proxy has the wrong node name, so it sees no endpoint as local.',
+      'kube-proxy is behind, or reports itself unhealthy.',
+      'Another program holds the port.',
+    ],
+    fixes: ['Set `--hostname-override` from `spec.nodeName`.', 'Free the port, then restart kube-proxy.'],
+    notRaisedFor: 'A 503 from a node without a ready endpoint.',
+  },
+  'service-health-check-left-open': {
+    title: 'A health check node port outlived its Service',
+    meaning:
+      'The port still answers for a Service that no longer has it. A load balancer may go on using the node, and the ' +
+      'next Service that is given the port cannot bind it.',
+    severity: 'A warning.',
+    causes: ['kube-proxy missed the change, or an earlier kube-proxy process is still running.'],
+    fixes: ['Restart kube-proxy on the node.'],
+  },
+  'service-mixed-protocol-refused': {
+    title: 'The provider refused a load balancer with mixed protocols',
+    meaning:
+      'The LoadBalancer has ports of more than one protocol, and its provider reported a failure instead of serving them.',
+    severity: 'An error.',
+    causes: ['The provider cannot put TCP and UDP on one load balancer, or needs an option to do so.'],
+    fixes: ["Split the Service by protocol, or set the provider's option."],
+    notRaisedFor: 'Mixed protocols that did get an address.',
+  },
+  'service-load-balancer-pending': {
+    title: 'The load balancer is not provisioned',
+    meaning:
+      'The LoadBalancer has no address, or its provider reports an error for a port. Its cluster IP and node ports are not affected.',
+    severity: 'An error when the provider reported a failure. Otherwise a note.',
+    causes: [
+      'The cluster has no load balancer controller, or none for this class.',
+      'A quota, a permission or an address pool ran out.',
+    ],
+    fixes: ['Read the events of the Service and the log of the controller.'],
+  },
+  'service-load-balancer-family-mismatch': {
+    title: "The load balancer's addresses do not match the Service's families",
+    meaning:
+      'The status lacks an address of a family in `ipFamilies`, or holds one of a family that the Service lacks. ' +
+      'Outside clients of that family cannot connect.',
+    severity:
+      'An error when a family is missing, or a warning under `PreferDualStack`. A left-over address is a warning.',
+    causes: ['`ipFamilies` changed and the provider did not follow.', 'The provider or its pool has one family only.'],
+    fixes: ['Recreate the Service, or use one Service for each family.'],
+    notRaisedFor: 'Load balancers that publish a host name.',
+  },
+  'service-proxy-protocol-bypassed': {
+    title: 'In-cluster clients bypass a PROXY protocol load balancer',
+    meaning:
+      'An annotation turns the PROXY protocol on, and the address has `ipMode: VIP`. kube-proxy sends in-cluster ' +
+      'clients of that address straight to the Pods, which refuse a connection without the header.',
+    severity: 'A warning.',
+    causes: ['The provider does not set `ipMode: Proxy`.'],
+    fixes: ['Upgrade the provider, or have it publish a host name instead of an address.'],
+    notRaisedFor: 'Addresses with `ipMode: Proxy`, and load balancers with a host name only.',
+  },
+  'service-not-proxied': {
+    title: 'kube-proxy does not serve this Service',
+    meaning:
+      'The TARGET is headless, an ExternalName, or labelled for another proxy. No node has rules for it, so none were compared.',
+    severity: 'A note, and only for a TARGET.',
+    causes: ['`clusterIP: None`, `type: ExternalName`, or the label `service.kubernetes.io/service-proxy-name`.'],
+    fixes: ['Look at DNS and the network between Pods, or at the other proxy.'],
+  },
+} satisfies Catalogue;

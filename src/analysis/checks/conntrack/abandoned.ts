@@ -1,0 +1,133 @@
+// A deleted Service leaves no object to match its flows with, so they are told by where they were sent.
+import {
+  type Cidr,
+  canonicalIp,
+  cidrContains,
+  FAMILIES,
+  familyOf,
+  ipToNumber,
+  parseCidr,
+} from '../../../base/net/address.ts';
+import { formatSocket, type SocketAddress } from '../../../base/net/socket.ts';
+import { memoize } from '../../../base/util.ts';
+import type { NodeState } from '../../../model/evidence.ts';
+import { objectKey, type Service } from '../../../model/objects.ts';
+import type { ClusterView } from '../../../model/view.ts';
+import type { FlowContext, FrontendFinder } from './frontends.ts';
+
+const DEFAULT_NODE_PORTS = { first: 30_000, last: 32_767 };
+
+/** The prefix lengths of the smallest Service ranges in common use. */
+const NARROWEST_RANGE = { IPv4: 24, IPv6: 112 };
+
+const ownersOf = memoize((services: Service[]): Map<string, Service> => {
+  const owners = new Map<string, Service>();
+  for (const service of services) {
+    for (const text of service.spec.clusterIPs ?? [service.spec.clusterIP]) {
+      const ip = canonicalIp(text ?? '');
+      if (ip) owners.set(ip, service);
+    }
+  }
+  return owners;
+});
+
+/** Before ServiceCIDR objects the API does not tell the range, but it holds at least what spans all cluster IPs. */
+export function serviceRanges({ objects }: ClusterView): Cidr[] {
+  const stated = objects.ServiceCIDR.flatMap(({ spec }) => spec?.cidrs ?? []).flatMap((text) => parseCidr(text) ?? []);
+  if (stated.length > 0) return stated;
+  return FAMILIES.flatMap((family) => {
+    const ips = [...ownersOf(objects.Service).keys()].filter((ip) => familyOf(ip) === family);
+    const [first] = ips;
+    if (first === undefined) return [];
+    const base = ipToNumber(first);
+    const varying = ips.reduce((bits, ip) => bits | (ipToNumber(ip) ^ base), 0n).toString(2).length;
+    return parseCidr(`${first}/${Math.min(NARROWEST_RANGE[family], (family === 'IPv4' ? 32 : 128) - varying)}`) ?? [];
+  });
+}
+
+/** The words of all rules that are not kube-proxy's: Docker and hostPort translate flows too. */
+const foreignWords = memoize(({ rules }: NodeState): Set<string> => {
+  const iptables = rules.iptables
+    .flatMap(({ tables }) => [...(tables.get('nat')?.chains ?? [])])
+    .flatMap(([name, chain]) => (name.startsWith('KUBE-') ? [] : chain.rules));
+  const nftables = rules.nftables
+    .filter(({ name }) => name !== 'kube-proxy')
+    .flatMap(({ chains, sets }) => [
+      ...[...chains.values()].flatMap((chain) => chain.rules),
+      ...[...sets.values()].flatMap((set) => [...set.elements.keys()]),
+    ]);
+  return new Set([...iptables, ...nftables].flatMap((rule) => rule.split(/[\s,/]+/)));
+});
+
+/** When reading a dump failed, it is no proof that no rule of another's made the flow. */
+function mayHaveUnseenRules({ gaps }: NodeState): boolean {
+  return Object.entries(gaps).some(
+    ([kind, gap]) => kind.includes('tables') && !['not-collected', 'tool-missing'].includes(gap.reasonCode),
+  );
+}
+
+export interface Abandoned {
+  /** Set when the Service is still there and only the port went. */
+  service?: string;
+  viaNodePort: boolean;
+}
+
+/** Judges a translated flow whose destination is no frontend. Undefined means that it is someone else's. */
+export function abandonedFinder(
+  { cluster, state, profile }: FlowContext,
+  frontends: FrontendFinder,
+): (destination: SocketAddress, target: SocketAddress) => Abandoned | undefined {
+  let ranges: { services: Cidr[]; pods: Cidr[] } | undefined;
+  const podRanges = (): Cidr[] =>
+    [...profile.config.clusterCidrs, ...cluster.objects.Node.flatMap(({ spec }) => spec?.podCIDRs ?? [])].flatMap(
+      (text) => parseCidr(text) ?? [],
+    );
+  const declares = (service: Service, port: number, field: 'port' | 'nodePort'): boolean =>
+    (service.spec.ports ?? []).some((each) => each.protocol === 'UDP' && each[field] === port);
+  const isHostPort = (port: number): boolean =>
+    cluster.objects.Pod.some(({ spec }) =>
+      spec.containers.some(({ ports }) => ports?.some((each) => each.hostPort === port)),
+    );
+
+  const judge = ({ ip, port }: SocketAddress, target: SocketAddress): Abandoned | undefined => {
+    const owner = ownersOf(cluster.objects.Service).get(ip);
+    // A port that is declared yet no frontend belongs to another proxy.
+    if (owner) return declares(owner, port, 'port') ? undefined : { service: objectKey(owner), viaNodePort: false };
+    ranges ??= { services: serviceRanges(cluster), pods: podRanges() };
+    const viaNodePort = frontends.isNodeAddress(ip);
+    if (foreignWords(state).has(viaNodePort ? String(port) : ip)) return undefined;
+    if (!viaNodePort && ranges.services.some((range) => cidrContains(range, ip))) return { viaNodePort };
+    if (mayHaveUnseenRules(state)) return undefined;
+    // Node ports and external addresses have no range of their own: take only what plainly led to a pod.
+    if (!ranges.pods.some((range) => cidrContains(range, target.ip))) return undefined;
+    if (state.rules.virtualServers.some((server) => server.ip === ip && server.port === port)) return undefined;
+    if (
+      cluster.objects.Service.some(
+        (service) =>
+          declares(service, port, viaNodePort ? 'nodePort' : 'port') && (viaNodePort || exposes(service, ip)),
+      )
+    ) {
+      return undefined;
+    }
+    if (viaNodePort) {
+      return port >= DEFAULT_NODE_PORTS.first && port <= DEFAULT_NODE_PORTS.last && !isHostPort(port)
+        ? { viaNodePort }
+        : undefined;
+    }
+    // Another's rule may take a whole range of addresses, but it has to name the pod that it sends them to.
+    const sentByOthers = foreignWords(state).has(target.ip) || foreignWords(state).has(formatSocket(target));
+    return sentByOthers ? undefined : { viaNodePort };
+  };
+
+  const judged = new Map<string, Abandoned | undefined>();
+  return (destination, target) => {
+    const key = `${formatSocket(destination)} ${target.ip}`;
+    if (!judged.has(key)) judged.set(key, judge(destination, target));
+    return judged.get(key);
+  };
+}
+
+function exposes({ spec, status }: Service, ip: string): boolean {
+  const balancers = (status?.loadBalancer?.ingress ?? []).map((ingress) => ingress.ip ?? '');
+  return [...(spec.externalIPs ?? []), ...balancers].some((text) => canonicalIp(text) === ip);
+}

@@ -1,0 +1,112 @@
+// Which UDP flows are pinned to a place that no longer serves.
+
+import { formatSocket, type SocketAddress } from '../../../base/net/socket.ts';
+import { servicePortsOf } from '../../../dataplane/kube-proxy/plan/ports.ts';
+import type { ProxiedPort } from '../../../dataplane/kube-proxy/plan/types.ts';
+import type { Flow, IpvsConnection } from '../../../kernel/types.ts';
+import { abandonedFinder } from './abandoned.ts';
+import { type FlowContext, frontendFinder, type UdpFrontend } from './frontends.ts';
+
+export type StaleShape =
+  'dead-target' | 'port-changed' | 'no-endpoints' | 'never-translated' | 'service-deleted' | 'port-removed';
+
+export interface Staleness {
+  shape: StaleShape;
+  /** Where the client sends, and where the node takes it. */
+  destination: SocketAddress;
+  target: SocketAddress;
+  viaNodePort: boolean;
+  /** `namespace/name`. A deleted Service has neither this nor a port. */
+  service?: string;
+  port?: ProxiedPort;
+}
+
+export type StaleFlow = Staleness & { flow: Flow };
+export type StaleIpvsConnection = Staleness & { connection: IpvsConnection };
+
+function shapeOf({ serving, port }: UdpFrontend, target: SocketAddress): StaleShape {
+  if (serving.size === 0) return 'no-endpoints';
+  return port.endpoints.some(({ ip, address }) => ip === target.ip && serving.has(address))
+    ? 'port-changed'
+    : 'dead-target';
+}
+
+function stalenessJudge(
+  context: FlowContext,
+): (destination: SocketAddress, target: SocketAddress, replied: boolean) => Staleness | undefined {
+  const { cluster, scope } = context;
+  const frontends = frontendFinder(context);
+  const abandoned = abandonedFinder(context, frontends);
+
+  const hadNoBackend = ({ service, name, family }: ProxiedPort): boolean =>
+    (cluster.earlier.get(service) ?? []).some(
+      (state) =>
+        !servicePortsOf(state).some(
+          (port) => port.name === name && port.family === family && port.endpoints.some(({ ready }) => ready),
+        ),
+    );
+
+  const rightlyUntranslated = ({ kind, port }: UdpFrontend, ip: string, replied: boolean): boolean => {
+    if (kind === 'node-port' && !frontends.servesNodePorts(ip)) return true;
+    // A node-local DNS cache, or the balancer itself, answers on the Service's address.
+    if (replied && (kind === 'cluster-ip' || kind === 'load-balancer')) return true;
+    return hadNoBackend(port);
+  };
+
+  return (destination, target, replied) => {
+    const translated = destination.ip !== target.ip || destination.port !== target.port;
+    const current = frontends.current(destination);
+    const [frontend] = current;
+    if (!frontend && !translated) return undefined;
+    const address = formatSocket(target);
+    const serves = ({ serving }: UdpFrontend): boolean => serving.has(address);
+    if (current.some(serves) || frontends.earlier(destination).some(serves)) return undefined;
+    if (frontend) {
+      const { port, kind } = frontend;
+      if (!scope.includes(port.service, port)) return undefined;
+      if (!translated && rightlyUntranslated(frontend, destination.ip, replied)) return undefined;
+      const shape = translated ? shapeOf(frontend, target) : 'never-translated';
+      return { shape, destination, target, viaNodePort: kind === 'node-port', service: port.service, port };
+    }
+    const left = abandoned(destination, target);
+    if (!left) return undefined;
+    const wanted =
+      (left.service !== undefined && scope.includes(left.service)) ||
+      scope.includesAddress(destination.ip, destination.port, 'UDP');
+    return wanted
+      ? { shape: left.service ? 'port-removed' : 'service-deleted', destination, target, ...left }
+      : undefined;
+  };
+}
+
+/** The conntrack entries in scope that no acceptable state of the API accounts for. */
+export function findStaleFlows(context: FlowContext): StaleFlow[] {
+  const judge = stalenessJudge(context);
+  const stale: StaleFlow[] = [];
+  for (const flow of context.state.flows) {
+    const staleness = flow.protocol === 'UDP' && judge(flow.original.destination, flow.reply.source, flow.replied);
+    if (staleness) stale.push({ ...staleness, flow });
+  }
+  return stale;
+}
+
+/** The same for the IPVS connection table. */
+export function findStaleIpvsConnections(context: FlowContext): StaleIpvsConnection[] {
+  const { ipvsConnections, rules, sysctls, gaps } = context.state;
+  if (ipvsConnections.length === 0) return [];
+  const judge = stalenessJudge(context);
+  const programmed = new Set(
+    rules.virtualServers
+      .filter(({ protocol }) => protocol === 'UDP')
+      .flatMap((server) => server.realServers.map((real) => `${formatSocket(server)} ${formatSocket(real)}`)),
+  );
+  // kube-proxy turns this on: a row whose real server is gone is then dropped by the flow's next packet.
+  const expiresOrphans = sysctls.get('net.ipv4.vs.expire_nodest_conn') !== '0' && !gaps.ipvs;
+  return ipvsConnections.flatMap((connection) => {
+    const { protocol, client, virtual, real } = connection;
+    if (protocol !== 'UDP' || client.port === 0) return [];
+    if (expiresOrphans && !programmed.has(`${formatSocket(virtual)} ${formatSocket(real)}`)) return [];
+    const staleness = judge(virtual, real, false);
+    return staleness ? [{ ...staleness, connection }] : [];
+  });
+}

@@ -1,0 +1,81 @@
+// Everything that is or should be behind a port: its endpoints, and the Pods that no slice lists yet.
+
+import { groupBy } from '../../../base/util.ts';
+import type { Backend } from '../../../dataplane/kube-proxy/plan/types.ts';
+import type { Pod } from '../../../model/objects.ts';
+import type { ClusterView } from '../../../model/view.ts';
+import type { PortHealth, ServiceHealth } from './health.ts';
+import { addressesOf, isActive, isReady, podOf, podsWereRead, resolvesPort } from './pods.ts';
+import { type Reason, reasonOf } from './reasons.ts';
+
+export interface Member {
+  /** `draining` is terminating but still serving. */
+  state: 'ready' | 'unready' | 'draining' | 'terminating';
+  address?: string;
+  podName?: string;
+  pod?: Pod;
+  node?: string;
+  reason?: Reason;
+}
+
+function reasonWithoutPod(cluster: ClusterView, { targetRef }: Backend, namespace: string | undefined): Reason {
+  if (targetRef?.kind !== 'Pod') return { label: 'marked unready', detail: 'the slice names no Pod' };
+  if (podsWereRead(cluster, targetRef.namespace ?? namespace)) return { label: 'Pod not found' };
+  return { label: 'marked unready', detail: 'its Pod was not read' };
+}
+
+function memberOf(cluster: ClusterView, backend: Backend, namespace: string | undefined): Member {
+  const { address, nodeName: node, targetRef } = backend;
+  const member = { address, node, podName: targetRef?.kind === 'Pod' ? targetRef.name : undefined };
+  if (backend.ready) return { ...member, state: 'ready' };
+  const pod = podOf(cluster, targetRef, namespace);
+  if (backend.terminating) {
+    const state = backend.serving ? 'draining' : 'terminating';
+    return { ...member, pod, state, reason: { label: backend.serving ? 'terminating, still serving' : 'terminating' } };
+  }
+  const reason = pod ? reasonOf(cluster, pod) : reasonWithoutPod(cluster, backend, namespace);
+  return { ...member, pod, state: 'unready', reason };
+}
+
+function unlistedPods({ pods = [] }: ServiceHealth, port: PortHealth): Pod[] {
+  // Failed Pods linger long after they were replaced, so they matter only when there is nothing else.
+  const candidates = pods.some(isActive) || port.endpoints.length > 0 ? pods.filter(isActive) : pods;
+  const waiting = candidates.filter(
+    (pod) => (!isReady(pod) || !isActive(pod) || port.outage) && resolvesPort(pod, port.declared),
+  );
+  if (waiting.length === 0) return waiting;
+  const names = new Set(port.endpoints.map(({ targetRef }) => targetRef?.name));
+  const ips = new Set(port.endpoints.map(({ ip }) => ip));
+  return waiting.filter((pod) => !names.has(pod.metadata.name) && !addressesOf(pod).some((ip) => ips.has(ip)));
+}
+
+/** All but the ready ones. */
+export function ailingMembers(cluster: ClusterView, health: ServiceHealth, port: PortHealth): Member[] {
+  const { namespace } = health.service.metadata;
+  const unlisted = port.outage && port.outage !== 'unready' ? [] : unlistedPods(health, port);
+  return [
+    ...port.endpoints.filter(({ ready }) => !ready).map((backend) => memberOf(cluster, backend, namespace)),
+    ...unlisted.map(
+      (pod): Member => ({
+        state: 'unready',
+        podName: pod.metadata.name,
+        pod,
+        node: pod.spec.nodeName,
+        reason: reasonOf(cluster, pod),
+      }),
+    ),
+  ];
+}
+
+export function allMembers(cluster: ClusterView, health: ServiceHealth, port: PortHealth): Member[] {
+  const ready = port.endpoints.filter((backend) => backend.ready);
+  return [...ailingMembers(cluster, health, port), ...ready.map((backend) => memberOf(cluster, backend, undefined))];
+}
+
+/** `2 CrashLoopBackOff`, `1 unscheduled`, the most common first. */
+export function tallyReasons(members: Member[]): string[] {
+  const groups = [...groupBy(members, ({ reason }) => reason?.label)].filter(([label]) => label !== undefined);
+  return groups
+    .sort(([, left], [, right]) => right.length - left.length)
+    .map(([label, alike]) => (groups.length > 1 ? `${alike.length} ${label}` : `${label}`));
+}

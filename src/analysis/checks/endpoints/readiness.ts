@@ -1,0 +1,201 @@
+// Ports with no usable endpoint, and endpoints that are not ready.
+import { familyOf } from '../../../base/net/address.ts';
+import { counted, groupBy, listed, unique } from '../../../base/util.ts';
+import { SERVICE_NAME_LABEL } from '../../../model/objects.ts';
+import type { ClusterView } from '../../../model/view.ts';
+import type { Check, ClusterContext, Observation, Remedy } from '../../types.ts';
+import {
+  checkedServices,
+  firstLines,
+  kubectlStep,
+  type PortHealth,
+  portRefs,
+  portText,
+  type ServiceHealth,
+  sliceStep,
+  subjectOf,
+  workloadOf,
+} from './health.ts';
+import { ailingMembers, type Member, tallyReasons } from './members.ts';
+import { formatSelector, selectorOf } from './pods.ts';
+import { formatReason } from './reasons.ts';
+
+type ReadinessProblem = Omit<Observation, 'services' | 'ports'>;
+
+function memberLine({ address, podName, node, reason }: Member): string {
+  const who = [podName && `Pod ${podName}`, address, node && `on ${node}`].filter(Boolean).join(' ');
+  return reason ? `${who}: ${formatReason(reason)}` : who;
+}
+
+/** A Pod appears once, however many ports and families it has. */
+function membersOf(cluster: ClusterView, health: ServiceHealth, ports: PortHealth[]): Member[] {
+  const members = ports.flatMap((port) => ailingMembers(cluster, health, port));
+  const alike = groupBy(members, ({ podName, address }) => podName ?? address?.replace(/:\d+$/, ''));
+  return [...alike.values()].map(([first]) => first as Member);
+}
+
+function stepsFor(health: ServiceHealth, members: Member[]): Remedy[] {
+  const { pod, reason } = members.find((member) => member.pod && member.state === 'unready') ?? members[0] ?? {};
+  if (!pod) return [sliceStep(health)];
+  const { name, namespace } = pod.metadata;
+  const describe = kubectlStep("Read the Pod's state and events", false, namespace, 'describe', 'pod', name);
+  if (!reason?.crashed) return [describe];
+  return [
+    kubectlStep('Read the log of the crash', false, namespace, 'logs', name, '-c', reason.crashed, '--previous'),
+    describe,
+  ];
+}
+
+function noneUsable(cluster: ClusterView, health: ServiceHealth, ports: PortHealth[]): ReadinessProblem {
+  const members = membersOf(cluster, health, ports);
+  const why = members.length > 0 ? `: 0 of ${members.length} ready (${listed(tallyReasons(members))})` : '';
+  return {
+    code: 'endpoints-none-usable',
+    severity: 'error',
+    cause: workloadOf(health),
+    summary: `${subjectOf(health, ports)} has no usable endpoint${why}`,
+    evidence: firstLines(members, memberLine),
+    next: stepsFor(health, members),
+  };
+}
+
+function someUnready(cluster: ClusterView, health: ServiceHealth, ports: PortHealth[]): ReadinessProblem | undefined {
+  if (health.service.spec.publishNotReadyAddresses) return undefined;
+  const members = membersOf(cluster, health, ports).filter(({ state }) => state === 'unready');
+  if (members.length === 0) return undefined;
+  const ready = Math.min(...ports.map(({ endpoints }) => endpoints.filter((backend) => backend.ready).length));
+  return {
+    code: 'endpoints-some-unready',
+    severity: 'info',
+    cause: workloadOf(health),
+    summary: `${health.key} has ${counted(members.length, 'unready endpoint')} beside ${ready} ready (${listed(tallyReasons(members))})`,
+    evidence: firstLines(members, memberLine),
+    next: stepsFor(health, members),
+  };
+}
+
+function notMirrored(health: ServiceHealth): ReadinessProblem | undefined {
+  const { key, service } = health;
+  const addresses = unique(service.addressesToMirror ?? []);
+  if (addresses.length === 0 || selectorOf(service)) return undefined;
+  const { name, namespace } = service.metadata;
+  return {
+    code: 'endpoints-not-mirrored',
+    severity: 'error',
+    cause: key,
+    summary: `The Endpoints object of ${key} has ${counted(addresses.length, 'ready address', 'ready addresses')}, but no slice has any`,
+    evidence: [`Endpoints ${name} lists ${listed(addresses)}`, emptinessOf(health)],
+    next: [
+      kubectlStep("Look for the mirroring controller's events", false, namespace, 'describe', 'endpoints', name),
+      sliceStep(health),
+    ],
+  };
+}
+
+function emptinessOf({ slices, service }: ServiceHealth): string {
+  return slices.length > 0
+    ? `empty EndpointSlices: ${listed(slices.map(({ metadata }) => metadata.name))}`
+    : `no EndpointSlice has the label ${SERVICE_NAME_LABEL}=${service.metadata.name}`;
+}
+
+function noEndpoints(health: ServiceHealth): ReadinessProblem {
+  const selector = selectorOf(health.service);
+  const { namespace } = health.service.metadata;
+  return {
+    code: 'endpoints-none',
+    severity: health.isTarget ? 'error' : selector ? 'warning' : 'info',
+    cause: workloadOf(health),
+    summary: `${health.key} has no endpoints`,
+    evidence: [
+      emptinessOf(health),
+      selector
+        ? `the selector is ${formatSelector(selector)}; the Pods of the namespace are not in the evidence`
+        : 'the Service has no selector, so no controller adds Pods to it',
+    ],
+    next: [
+      selector
+        ? kubectlStep('Look for its Pods', false, namespace, 'get', 'pods', '-l', formatSelector(selector))
+        : kubectlStep(
+            'Look for what should fill it',
+            false,
+            namespace,
+            'get',
+            'endpoints,endpointslices',
+            '--show-labels',
+          ),
+    ],
+  };
+}
+
+function portMismatch(health: ServiceHealth, ports: PortHealth[]): ReadinessProblem {
+  const slices = health.slices.filter(({ addressType }) => ports.some(({ family }) => family === addressType));
+  const wanted = unique(ports.map(({ declared }) => declared));
+  return {
+    code: 'endpoints-port-mismatch',
+    severity: 'error',
+    cause: health.key,
+    summary: `No slice of ${health.key} has a port with the name and protocol of ${listed(wanted.map(portText))}`,
+    evidence: [
+      ...wanted.map(({ name = '', protocol = 'TCP' }) => `the Service needs name "${name}", protocol ${protocol}`),
+      ...firstLines(slices, ({ metadata, ports: offered }) => {
+        const texts = (offered ?? []).map(
+          ({ name, protocol = 'TCP', port }) => `"${name ?? ''}" ${port ?? 'no number'}/${protocol}`,
+        );
+        return `EndpointSlice ${metadata.name} has ${listed(texts, 6) || 'no ports'}`;
+      }),
+    ],
+    next: [sliceStep(health)],
+  };
+}
+
+function familyMissing({ scope }: ClusterContext, health: ServiceHealth, ports: PortHealth[]): ReadinessProblem {
+  const families = unique(ports.map(({ family }) => family));
+  const asked = scope.targets.some(
+    ({ service, ip }) => service === health.key && ip && families.includes(familyOf(ip)),
+  );
+  return {
+    code: 'endpoints-family-missing',
+    severity: asked || ports.length === health.ports.length ? 'error' : 'warning',
+    cause: workloadOf(health),
+    summary: `${health.key} has no ${families.join(' or ')} endpoint, although it has a cluster IP of that family`,
+    evidence: firstLines(
+      health.slices,
+      ({ metadata, addressType, endpoints }) =>
+        `EndpointSlice ${metadata.name} (${addressType}) has ${counted(endpoints?.length ?? 0, 'endpoint')}`,
+    ),
+    next: [sliceStep(health)],
+  };
+}
+
+function observe(context: ClusterContext, health: ServiceHealth, ports: PortHealth[]): ReadinessProblem | undefined {
+  switch (ports[0]?.outage) {
+    case undefined:
+      return someUnready(context.cluster, health, ports);
+    case 'unready':
+      return noneUsable(context.cluster, health, ports);
+    case 'no-endpoints':
+      return notMirrored(health) ?? noEndpoints(health);
+    case 'port-mismatch':
+      return portMismatch(health, ports);
+    case 'family-missing':
+      return familyMissing(context, health, ports);
+    default:
+      // The Service's own spec is at fault, and the service checks say how.
+      return undefined;
+  }
+}
+
+export const readinessCheck: Check<ClusterContext> = {
+  area: 'endpoints',
+  run(context) {
+    const gap = context.cluster.gaps.Service ?? context.cluster.gaps.EndpointSlice;
+    if (gap) return { observations: [], gap };
+    const observations = checkedServices(context).flatMap((health) =>
+      [...groupBy(health.ports, ({ outage }) => outage).values()].flatMap((ports) => {
+        const seen = observe(context, health, ports);
+        return seen ? [{ ...seen, services: [health.key], ports: portRefs(ports) }] : [];
+      }),
+    );
+    return { observations };
+  },
+};

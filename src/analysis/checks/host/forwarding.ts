@@ -1,0 +1,51 @@
+import { FAMILIES, type Family, familyOf, isLinkLocalV6, isLoopback } from '../../../base/net/address.ts';
+import type { Check, NodeContext, Observation } from '../../types.ts';
+import { portsInScope } from '../proxy/local.ts';
+
+const SYSCTLS: Record<Family, string> = { IPv4: 'net.ipv4.ip_forward', IPv6: 'net.ipv6.conf.all.forwarding' };
+
+/** Some Service of the family has somewhere to go, and the node has an address of it. */
+function isInUse(context: NodeContext, family: Family): boolean {
+  const own = [
+    ...context.state.rules.addresses.filter(({ device }) => device !== 'kube-ipvs0').map(({ ip }) => ip),
+    ...(context.cluster.nodes.get(context.state.node)?.status?.addresses ?? []).map(({ address }) => address),
+  ];
+  const hasAddress = own.some((ip) => familyOf(ip) === family && !isLoopback(ip) && !isLinkLocalV6(ip));
+  const hasTraffic = portsInScope(context).some((port) => port.family === family && port.endpoints.length > 0);
+  return hasTraffic && (hasAddress || own.length === 0);
+}
+
+function forwardingOff(context: NodeContext, family: Family): Observation[] {
+  const name = SYSCTLS[family];
+  if (context.state.sysctls.get(name) !== '0' || !isInUse(context, family)) return [];
+  return [
+    {
+      code: 'host-forwarding-off',
+      severity: 'error',
+      cause: family,
+      services: [],
+      summary: `${family} forwarding is off, so Service traffic from pods and from other hosts is dropped`,
+      evidence: [`${name} = 0`],
+      next: [
+        {
+          why: `Turn ${family} forwarding on, then persist it in /etc/sysctl.d`,
+          changes: true,
+          run: 'node',
+          args: ['sysctl', '-w', `${name}=1`],
+        },
+      ],
+    },
+  ];
+}
+
+export const forwarding: Check<NodeContext> = {
+  area: 'host',
+  run(context) {
+    const { sysctls, gaps } = context.state;
+    const unread = { reasonCode: 'not-collected', reason: `${SYSCTLS.IPv4} was not read.` };
+    return {
+      observations: FAMILIES.flatMap((family) => forwardingOff(context, family)),
+      gap: sysctls.has(SYSCTLS.IPv4) || sysctls.has(SYSCTLS.IPv6) ? undefined : (gaps.sysctls ?? unread),
+    };
+  },
+};

@@ -1,0 +1,19 @@
+import type { Check, NodeContext } from '../../types.ts';
+import { configMapApplied } from './config-map.ts';
+import { proxyHealth } from './health.ts';
+import { knownBugs } from './known-bugs.ts';
+import { nodeName } from './node-name.ts';
+import { nodePortAddresses } from './node-port-addresses.ts';
+import { podRange } from './pod-range.ts';
+import { strictArp } from './strict-arp.ts';
+
+/** Known bugs come last, since any other cause rules them out. */
+export const PROXY_CHECKS: Check<NodeContext>[] = [
+  proxyHealth,
+  nodeName,
+  podRange,
+  nodePortAddresses,
+  strictArp,
+  configMapApplied,
+  knownBugs,
+];

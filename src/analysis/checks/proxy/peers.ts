@@ -1,0 +1,60 @@
+// One node unlike the rest looks like random failure.
+
+import { counted, groupBy, pushTo } from '../../../base/util.ts';
+import type { ProxyProfile } from '../../../dataplane/kube-proxy/config/types.ts';
+import type { Check, FleetContext, Observation } from '../../types.ts';
+import { settingTexts } from './settings.ts';
+
+/** Only what a source stated: a guess would differ for no reason. */
+function traitsOf({ mode, release, releaseSource, config, configSource }: ProxyProfile): [string, string][] {
+  if (!mode) return [];
+  // The default for node ports differs by mode, so settings are compared within one.
+  const settings = configSource === 'inferred' ? [] : [...settingTexts(mode, config)];
+  return [
+    ['mode', mode],
+    ...(releaseSource === 'inferred' ? [] : [['release', release.text] as [string, string]]),
+    ...settings.map(([name, value]): [string, string] => [
+      name === 'nodePortAddresses' ? `${name} in ${mode} mode` : name,
+      value,
+    ]),
+  ];
+}
+
+function outliers(trait: string, holders: { node: string; value: string }[]): Observation[] {
+  const groups = [...groupBy(holders, ({ value }) => value)].sort(([, left], [, right]) => right.length - left.length);
+  const [usual = '', most = []] = groups[0] ?? [];
+  if (most.length * 2 <= holders.length) return [];
+  return groups.slice(1).map(([value, few]) => ({
+    code: 'proxy-unlike-peers',
+    severity: 'info',
+    cause: `${trait} ${value}`,
+    services: [],
+    nodes: few.map(({ node }) => node),
+    summary: `kube-proxy's ${trait} is ${value}, where most nodes have ${usual}`,
+    evidence: [
+      `${usual} on ${counted(most.length, 'node')}, such as ${most[0]?.node}`,
+      `${value} on ${counted(few.length, 'node')}`,
+    ],
+    next: [
+      {
+        why: "See the rules that this node's settings call for",
+        changes: false,
+        run: 'plugin',
+        args: ['rules'],
+        nodes: 'first',
+      },
+    ],
+  }));
+}
+
+export const unlikePeers: Check<FleetContext> = {
+  area: 'proxy',
+  run({ profiles }) {
+    const byTrait = new Map<string, { node: string; value: string }[]>();
+    for (const [node, profile] of profiles) {
+      for (const [trait, value] of profile.replacement ? [] : traitsOf(profile))
+        pushTo(byTrait, trait, { node, value });
+    }
+    return { observations: [...byTrait].flatMap(([trait, holders]) => outliers(trait, holders)) };
+  },
+};

@@ -1,0 +1,51 @@
+// kube-proxy masquerades whatever comes from outside the range that it takes for the pods'.
+import { cidrContains, FAMILIES, type Family, familyOf, parseCidr } from '../../../base/net/address.ts';
+import type { Check, NodeContext, Observation } from '../../types.ts';
+import { reconfigureSteps } from './effects.ts';
+import { localBackends, podAddresses, podRanges, portsInScope } from './local.ts';
+
+/** With no Pods to go by, endpoints inside the Node's own range are taken for pods. */
+function addressesOutside(context: NodeContext, range: string, family: Family): string[] {
+  const pods = podAddresses(context).filter(({ ip }) => familyOf(ip) === family);
+  if (pods.length > 0)
+    return pods.filter(({ ip }) => !cidrContains(range, ip)).map(({ ip, pod }) => `Pod ${pod} has ${ip}`);
+  const own = parseCidr(podRanges(context).find((cidr) => familyOf(cidr) === family) ?? '');
+  const assumed = parseCidr(range);
+  if (!own || !assumed || (assumed.first <= own.first && own.last <= assumed.last)) return [];
+  return localBackends(context)
+    .filter(({ backend: { ip } }) => cidrContains(own, ip) && !cidrContains(assumed, ip))
+    .map(({ port, backend }) => `${port.label} has the endpoint ${backend.ip} on this node`);
+}
+
+function mismatch(context: NodeContext, family: Family): Observation[] {
+  const { config, configSource } = context.profile;
+  const byNode = config.detectLocalMode === 'NodeCIDR';
+  const range = (byNode ? podRanges(context) : config.clusterCidrs).find((cidr) => familyOf(cidr) === family);
+  const outside = range && parseCidr(range) ? addressesOutside(context, range, family) : [];
+  if (outside.length === 0 || !portsInScope(context).some((port) => port.family === family)) return [];
+  const setting = byNode ? "the Node's podCIDR" : `clusterCIDR ${range}`;
+  return [
+    {
+      code: 'proxy-cluster-cidr-mismatch',
+      severity: 'warning',
+      cause: `${family} ${config.detectLocalMode}`,
+      services: [],
+      summary: `Pods are outside ${setting}, so their calls to Services lose their source address`,
+      evidence: [`kube-proxy takes ${range} for the pods' range (from ${configSource})`, ...outside.slice(0, 3)],
+      next: reconfigureSteps(
+        context,
+        byNode ? 'Choose a detectLocalMode that fits the pods' : "Set clusterCIDR to the pods' range",
+      ),
+    },
+  ];
+}
+
+export const podRange: Check<NodeContext> = {
+  area: 'proxy',
+  run(context) {
+    const { config, replacement } = context.profile;
+    const goesByAddress = config.detectLocalMode === 'ClusterCIDR' || config.detectLocalMode === 'NodeCIDR';
+    if (replacement || config.masqueradeAll || !goesByAddress) return { observations: [] };
+    return { observations: FAMILIES.flatMap((family) => mismatch(context, family)) };
+  },
+};

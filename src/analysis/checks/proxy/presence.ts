@@ -1,0 +1,154 @@
+// Is there a kube-proxy on this node at all?
+
+import { counted } from '../../../base/util.ts';
+import { lastWords, logOf, parseLog, quoted } from '../../../dataplane/kube-proxy/discover/log.ts';
+import { hasProxyPods, proxyContainerStatus } from '../../../dataplane/kube-proxy/discover/pod.ts';
+import { answers, rulesWereRead } from '../../../dataplane/kube-proxy/discover/signs.ts';
+import { findReplacement } from '../../../dataplane/replacement.ts';
+import { type ContainerState, type Node, objectKey, type Pod } from '../../../model/objects.ts';
+import type { NodeContext, Observation, Remedy } from '../../types.ts';
+import { harmOf, logSteps, wrongRules } from './effects.ts';
+import { syncFailing } from './failing.ts';
+import { cutOffFromApi } from './watch.ts';
+
+/** kubelet resets its back-off after a container has run this long. */
+const STABLE_AFTER_MS = 600_000;
+const RESTARTS_OF_A_LOOP = 3;
+const STARTING = ['ContainerCreating', 'PodInitializing'];
+const START_ALLOWANCE_MS = 120_000;
+
+const describeStep = ({ metadata }: Pod): Remedy => ({
+  why: "See the pod's events",
+  changes: false,
+  run: 'kubectl',
+  args: ['-n', metadata.namespace ?? '', 'describe', 'pod', metadata.name],
+});
+
+export function replaced({ cluster, state, profile }: NodeContext): Observation | undefined {
+  const found = findReplacement(cluster, state.node, state.rules);
+  if (!found || !(profile.replacement || found.certain)) return undefined;
+  return {
+    code: 'proxy-replaced',
+    severity: 'info',
+    cause: `${found.name} ${profile.replacement ? 'instead' : 'beside'}`,
+    services: [],
+    summary: profile.replacement
+      ? `${found.name} serves Services in kube-proxy's place, and its data path is not checked`
+      : `${found.name} serves Services beside kube-proxy, whose rules may carry no traffic`,
+    evidence: [found.evidence],
+    next: [
+      { why: 'Check the endpoints, which any proxy relies on', changes: false, run: 'plugin', args: ['endpoints'] },
+    ],
+  };
+}
+
+function isRestarting({ cluster }: NodeContext, state: ContainerState | undefined, restarts: number): boolean {
+  if (state?.waiting) return state.waiting.reason === 'CrashLoopBackOff' || restarts > 0;
+  if (state?.terminated) return state.terminated.exitCode !== 0;
+  const runningMs = (cluster.time ?? Number.NaN) - Date.parse(state?.running?.startedAt ?? '');
+  return restarts >= RESTARTS_OF_A_LOOP && runningMs < STABLE_AFTER_MS;
+}
+
+export function crashLooping(context: NodeContext): Observation | undefined {
+  const { state, profile } = context;
+  const status = profile.pod && proxyContainerStatus(profile.pod);
+  if (!profile.pod || profile.pod.metadata.deletionTimestamp || !status) return undefined;
+  const restarts = status.restartCount ?? 0;
+  if (!isRestarting(context, status.state, restarts)) return undefined;
+  const isRunning = status.state?.running !== undefined;
+  const ended = status.state?.terminated ?? status.lastState?.terminated;
+  // Every reboot adds a restart, and leaves this reason or a clean exit.
+  if (isRunning && (!ended || ended.reason === 'Unknown' || ended.exitCode === 0)) return undefined;
+  const words = lastWords(isRunning || !state.proxyLog ? parseLog(state.previousProxyLog ?? '') : logOf(state));
+  const how = ended?.reason === 'OOMKilled' ? 'running out of memory' : 'crashing';
+  const harm = harmOf(context);
+  return {
+    code: 'proxy-crash-looping',
+    ...harm,
+    severity: isBare(context) ? 'error' : harm.severity,
+    cause: how,
+    summary: `kube-proxy keeps ${how}, so ${isBare(context) ? 'no Service has rules' : 'the rules do not follow changes'}`,
+    evidence: [
+      `Pod ${objectKey(profile.pod)}: ${status.state?.waiting?.reason ?? (isRunning ? 'Running' : 'Terminated')}, ${counted(restarts, 'restart')}`,
+      ...(ended ? [`last exit: code ${ended.exitCode ?? 'unknown'}, ${ended.reason ?? 'no reason given'}`] : []),
+      ...(ended?.message ? [ended.message.slice(0, 400)] : []),
+      ...(words ? quoted(words) : []),
+    ],
+    next: [...logSteps(context, ...(isRunning ? ['--previous'] : [])), describeStep(profile.pod)],
+    settled: restarts > 0,
+  };
+}
+
+/** The node was read, and holds none of kube-proxy's rules. */
+function isBare({ state, profile }: NodeContext): boolean {
+  return rulesWereRead(state) && !profile.hasRules;
+}
+
+function podCannotStart(context: NodeContext, pod: Pod): Observation | undefined {
+  const state = proxyContainerStatus(pod)?.state;
+  if (state?.running || !['Pending', 'Failed', 'Succeeded'].includes(pod.status?.phase ?? '')) return undefined;
+  const reason = state?.waiting?.reason ?? pod.status?.reason ?? pod.status?.phase ?? '';
+  const ageMs = (context.cluster.time ?? Number.NaN) - Date.parse(pod.metadata.creationTimestamp ?? '');
+  const isStarting = [...STARTING, 'Pending'].includes(reason) && !(ageMs > START_ALLOWANCE_MS);
+  if (isStarting && wrongRules(context).length === 0) return undefined;
+  const harm = harmOf(context);
+  const message = state?.waiting?.message ?? pod.status?.message;
+  return {
+    code: 'proxy-absent',
+    ...harm,
+    severity: isBare(context) ? 'error' : harm.severity,
+    cause: 'pod not running',
+    summary: `kube-proxy's pod is not running (${reason})`,
+    evidence: [`Pod ${objectKey(pod)}: ${reason}${message ? `: ${message}` : ''}`],
+    next: [describeStep(pod)],
+  };
+}
+
+/** Serverless nodes get their Services some other way. */
+function needsNoProxy(node: Node | undefined): boolean {
+  const labels = node?.metadata.labels ?? {};
+  return (
+    ['fargate', 'auto'].includes(labels['eks.amazonaws.com/compute-type'] ?? '') || labels.type === 'virtual-kubelet'
+  );
+}
+
+export function absent(context: NodeContext): Observation | undefined {
+  const { cluster, state, profile } = context;
+  if (answers(state) || needsNoProxy(cluster.nodes.get(state.node))) return undefined;
+  if (profile.pod) return podCannotStart(context, profile.pod);
+  const refuses = state.gaps.metrics?.reasonCode === 'port-refused';
+  // Files saved by hand may hold some of the pods only.
+  const podsAreListed = state.started !== undefined || wrongRules(context).length > 0 || isBare(context);
+  const lacksPod = hasProxyPods(cluster) && podsAreListed;
+  const healthRefuses = state.healthz.some(({ result }) => result === 'refused');
+  const isShown = lacksPod || (refuses && healthRefuses);
+  // One that cannot write, or cannot reach the API, leaves a node just as bare.
+  if (!isShown && (!isBare(context) || syncFailing(context) || cutOffFromApi(context))) return undefined;
+  const harm = harmOf(context);
+  const args = ['get', 'daemonsets,pods', '-n', 'kube-system', '-o', 'wide'];
+  return {
+    code: 'proxy-absent',
+    ...harm,
+    severity: isBare(context) ? 'error' : harm.severity,
+    cause: isBare(context) ? 'no rules' : 'rules remain',
+    summary: isBare(context)
+      ? 'There is no sign of kube-proxy or of a replacement, so no Service has rules'
+      : 'kube-proxy is not running, so the rules do not follow changes',
+    evidence: [
+      ...(isBare(context) ? ["iptables, IPVS and nftables hold none of kube-proxy's rules"] : []),
+      ...(lacksPod ? ['other nodes have a kube-proxy pod, and this one has none'] : []),
+      ...(refuses ? ["kube-proxy's metrics port refuses connections"] : []),
+      ...(healthRefuses ? ["kube-proxy's health port refuses connections"] : []),
+    ],
+    next: [
+      lacksPod
+        ? { why: "Compare the DaemonSet's node selector with this node", changes: false, run: 'kubectl', args }
+        : {
+            why: 'Look for the process, or for k3s',
+            changes: false,
+            run: 'node',
+            args: ['pgrep', '-a', 'kube-proxy|k3s'],
+          },
+    ],
+  };
+}

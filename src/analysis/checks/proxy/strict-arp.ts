@@ -1,0 +1,66 @@
+// IPVS mode binds load balancer addresses on every node, and without strictARP each of them answers ARP for it.
+
+import { memoize } from '../../../base/util.ts';
+import { type Event, objectKey, type Pod } from '../../../model/objects.ts';
+import type { Check, NodeContext } from '../../types.ts';
+import { reconfigureSteps } from './effects.ts';
+import { portsInScope, servicesOf } from './local.ts';
+
+const findSpeaker = memoize((pods: Pod[]) =>
+  pods.find(({ metadata: { name, namespace = '', labels = {} } }) => {
+    const words = [name, namespace, ...Object.values(labels)].join(' ');
+    return words.includes('metallb') && words.includes('speaker');
+  }),
+);
+
+const findAnnouncements = memoize((events: Event[]) =>
+  events.flatMap(({ reason, message = '' }) =>
+    reason === 'nodeAssigned' && /with protocol/.test(message) ? message : [],
+  ),
+);
+
+/** Undefined when MetalLB is not there, or is seen to announce by BGP alone. */
+function signOfMetalLb({ cluster: { objects } }: NodeContext): string | undefined {
+  const announcements = findAnnouncements(objects.Event);
+  if (announcements.length > 0) return announcements.find((message) => message.includes('layer2'));
+  const speaker = findSpeaker(objects.Pod);
+  if (speaker) return `MetalLB runs here: Pod ${objectKey(speaker)}`;
+  const allocated = objects.Service.find(({ metadata }) =>
+    Object.keys(metadata.annotations ?? {}).some((name) => name.startsWith('metallb.')),
+  );
+  return allocated && `MetalLB gave Service ${objectKey(allocated)} its address`;
+}
+
+export const strictArp: Check<NodeContext> = {
+  area: 'proxy',
+  run(context) {
+    const { profile, state } = context;
+    if (profile.mode !== 'ipvs' || profile.replacement) return { observations: [] };
+    const arpIgnore = state.sysctls.get('net.ipv4.conf.all.arp_ignore');
+    const isOff =
+      arpIgnore === undefined ? profile.configSource !== 'inferred' && !profile.config.strictArp : arpIgnore === '0';
+    const ports = portsInScope(context).filter(
+      ({ family, frontends }) => family === 'IPv4' && frontends.some(({ kind }) => kind === 'load-balancer'),
+    );
+    const sign = isOff && ports.length > 0 ? signOfMetalLb(context) : undefined;
+    if (!sign) return { observations: [] };
+    return {
+      observations: [
+        {
+          code: 'proxy-strict-arp-off',
+          severity: 'warning',
+          cause: 'MetalLB',
+          services: servicesOf(ports),
+          summary: "strictARP is off, so every IPVS node answers ARP for MetalLB's addresses",
+          evidence: [
+            arpIgnore
+              ? `net.ipv4.conf.all.arp_ignore = ${arpIgnore}`
+              : `ipvs.strictARP is false (from ${profile.configSource})`,
+            sign,
+          ],
+          next: reconfigureSteps(context, 'Set ipvs.strictARP to true'),
+        },
+      ],
+    };
+  },
+};

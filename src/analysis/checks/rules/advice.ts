@@ -1,0 +1,76 @@
+// Evidence lines and next steps.
+
+import { counted } from '../../../base/util.ts';
+import type { Difference } from '../../../dataplane/kube-proxy/expect/types.ts';
+import type { PortId } from '../../../dataplane/kube-proxy/plan/types.ts';
+import { tokenizeIptablesRule } from '../../../kernel/iptables/rule.ts';
+import { describeLocation } from '../../../kernel/walk/describe.ts';
+import type { Location, RuleStep as WalkStep } from '../../../kernel/walk/types.ts';
+import { type Client, describeDoor, type FrontendAddress } from '../../traffic/clients.ts';
+import type { PortRef, Remedy } from '../../types.ts';
+
+const MAX_LINES = 4;
+
+export function portRef({ name, protocol, family }: PortId): PortRef {
+  return { name, protocol, family };
+}
+
+export function traffic(client: Client, frontendAddress: FrontendAddress): string {
+  return `Traffic from ${client.name} to ${describeDoor(frontendAddress)}`;
+}
+
+const DECIDES = / -j (?:DNAT|REJECT|DROP)| dnat |^-a |^add element/;
+const DECLARES = /^:|^add chain \S+ \S+ \S+$/;
+
+/** Actual and expected lines in turn. Of each, those come first that name `focus` and that decide a packet's fate. */
+export function quoteDifferences(differences: Difference[], focus?: string): string[] {
+  const ranked: Record<'+' | '-', string[][]> = { '+': [[], [], [], [], []], '-': [[], [], [], [], []] };
+  let total = 0;
+  for (const { lines } of differences) {
+    for (const { sign, text } of lines) {
+      if (sign === ' ') continue;
+      total++;
+      const rank = DECLARES.test(text) ? 4 : (focus && text.includes(focus) ? 0 : 2) + (DECIDES.test(text) ? 0 : 1);
+      ranked[sign][rank]?.push(text);
+    }
+  }
+  const [actual, expected] = [ranked['+'].flat(), ranked['-'].flat()];
+  const shown: string[] = [];
+  for (let at = 0; shown.length < Math.min(MAX_LINES, total); at++) {
+    if (at < actual.length) shown.push(`actual: ${actual[at]}`);
+    if (at < expected.length) shown.push(`expected: ${expected[at]}`);
+  }
+  return total > shown.length ? [...shown, `and ${counted(total - shown.length, 'more line')}`] : shown;
+}
+
+export function quoteStep({ location, text, doubt }: WalkStep): string {
+  return `${describeLocation(location)}: ${text}${doubt ? ` (depends on ${doubt})` : ''}`;
+}
+
+export function traceStep(frontendAddress: FrontendAddress, { sender }: Client): Remedy {
+  const source = sender.ip === undefined ? [] : ['--source', sender.ip];
+  const args = ['trace', describeDoor(frontendAddress), ...source];
+  return { why: 'Follow one such packet through the rules', changes: false, run: 'plugin', args, nodes: 'first' };
+}
+
+export function iptablesCommand({ store, family, table }: Location): string[] {
+  return [family === 'IPv6' ? store.replace('iptables', 'ip6tables') : store, '-t', table];
+}
+
+/** Takes one of others' rules out of the way. nftables deletes by handle, which has to be looked up. */
+export function removalSteps({ location, text, number }: WalkStep): Remedy[] {
+  const { store, table, name } = location;
+  if (store === 'ipvs') {
+    return [
+      { why: 'Delete this virtual server', changes: true, run: 'node', args: ['ipvsadm', '-D', ...name.split(' ')] },
+    ];
+  }
+  if (store === 'nftables') {
+    const args = ['nft', '-a', 'list', 'chain', ...table.split(' '), name];
+    const why = number === undefined ? 'See what this chain accepts' : "Find the rule's handle, for `nft delete rule`";
+    return [{ why, changes: false, run: 'node', args }];
+  }
+  if (number === undefined) return [];
+  const args = [...iptablesCommand(location), '-D', name, ...tokenizeIptablesRule(text)];
+  return [{ why: 'Delete this rule, and stop whatever writes it', changes: true, run: 'node', args }];
+}

@@ -1,0 +1,45 @@
+// Others' rules can be in any store, not only in the one that kube-proxy's mode needs.
+import type { Family } from '../../../base/net/address.ts';
+import { unique } from '../../../base/util.ts';
+import type { EvidenceKind, Gap } from '../../../model/evidence.ts';
+import type { NodeDataplane } from '../../traffic/dataplane.ts';
+import type { Observation } from '../../types.ts';
+
+const STORES: Record<Family, EvidenceKind[]> = {
+  IPv4: ['iptables-nft', 'iptables-legacy', 'nftables'],
+  IPv6: ['ip6tables-nft', 'ip6tables-legacy', 'nftables'],
+};
+
+export function unreadStores({ context: { state } }: NodeDataplane, family: Family): EvidenceKind[] {
+  return STORES[family].filter((kind) => state.gaps[kind]);
+}
+
+function unreadInUse(dataplane: NodeDataplane): [EvidenceKind, Gap][] {
+  const families = unique(dataplane.expectation.plans.map(({ port }) => port.family));
+  const kinds = unique(families.flatMap((family) => unreadStores(dataplane, family)));
+  return kinds.map((kind) => [kind, dataplane.context.state.gaps[kind] as Gap]);
+}
+
+/** A live dump that was cut held rules, and may hide the ones that matter. */
+export function cutDump(dataplane: NodeDataplane): Gap | undefined {
+  return dataplane.context.state.via && unreadInUse(dataplane).find(([, gap]) => gap.reasonCode === 'truncated')?.[1];
+}
+
+/** What else a live reading lacks. Of hand-saved files, only a store that is known to hold rules is worth telling. */
+export function unreadNote(dataplane: NodeDataplane): Observation[] {
+  const { via } = dataplane.context.state;
+  const unread = unreadInUse(dataplane).filter(([, { reasonCode }]) => via || reasonCode !== 'not-collected');
+  if (unread.length === 0 || dataplane.expectation.gap) return [];
+  return [
+    {
+      code: 'rules-store-unread',
+      severity: 'info',
+      cause: 'rules-store-unread',
+      services: [],
+      summary: `kube-proxy's rules were checked, but not what others may have in ${unread.map(([kind]) => kind).join(', ')}`,
+      evidence: unique(unread.map(([, { reason }]) => reason)),
+      next: [],
+      settled: true,
+    },
+  ];
+}

@@ -1,0 +1,54 @@
+// Whether the node's rules do to each Service's traffic what they should. Rules are judged by effect, not by text.
+
+import { stepsOf } from '../../../kernel/walk/types.ts';
+import type { Gap } from '../../../model/evidence.ts';
+import { dataplaneOf } from '../../traffic/dataplane.ts';
+import type { Check, CheckResult, NodeContext } from '../../types.ts';
+import { quoteStep, traffic } from './advice.ts';
+import { cutDump, unreadNote } from './coverage.ts';
+import { type Drift, survey } from './drift.ts';
+import { checkForeignRules } from './foreign.ts';
+import { duplicateHostPorts } from './host-ports.ts';
+import { driftObservations, idleObservations } from './own.ts';
+import { withoutReleaseDifferences } from './releases.ts';
+import { idleSecondSets, idleVirtualServers, leftAfterReplacement } from './second-set.ts';
+
+function undecidedGap({ effect }: Drift): Gap {
+  const step = stepsOf(effect.actual?.trail).findLast(({ doubt }) => doubt);
+  const reason = `${traffic(effect.client, effect.frontendAddress)} meets a rule in kube-proxy's chains that is not understood`;
+  return { reasonCode: 'unknown-rule', reason: step ? `${reason}: ${quoteStep(step)}` : reason };
+}
+
+function run(context: NodeContext): CheckResult {
+  const { cluster, scope, profile } = context;
+  const { replacement } = profile;
+  const notApplicable = replacement
+    ? { reasonCode: 'replaced', reason: `${replacement} serves Services here in kube-proxy's place` }
+    : undefined;
+  const unread = cluster.gaps.Service ?? cluster.gaps.EndpointSlice;
+  if (unread) return notApplicable ? { observations: [], notApplicable } : { observations: [], gap: unread };
+
+  const dataplane = dataplaneOf(context);
+  const found = survey(dataplane, scope);
+  if (replacement)
+    return { observations: found.drifts.flatMap((drift) => leftAfterReplacement(drift, replacement)), notApplicable };
+
+  const drifts = withoutReleaseDifferences(dataplane, found.drifts);
+  const undecided = drifts.find(({ effect }) => effect.kind === 'undecided');
+  const decided = drifts.filter(({ effect }) => effect.kind !== 'undecided');
+  const foreign = checkForeignRules(dataplane, scope, found);
+  const hasSecondSet = foreign.observations.some(({ code }) => code === 'rules-two-sets');
+  return {
+    observations: [
+      ...driftObservations(dataplane, decided, found.shared),
+      ...idleObservations(dataplane, drifts, scope),
+      ...foreign.observations,
+      ...unreadNote(dataplane),
+      ...(scope.everything ? duplicateHostPorts(dataplane) : []),
+      ...(scope.everything && !hasSecondSet ? [...idleSecondSets(dataplane), ...idleVirtualServers(dataplane)] : []),
+    ],
+    gap: dataplane.expectation.gap ?? cutDump(dataplane) ?? (undecided && undecidedGap(undecided)) ?? foreign.gap,
+  };
+}
+
+export const rulesCheck: Check<NodeContext> = { area: 'rules', run };

@@ -1,0 +1,93 @@
+// Where the release is a guess, what another likely release would do is no fault.
+
+import { releaseOf } from '../../../dataplane/kube-proxy/config/release.ts';
+import type { Release } from '../../../dataplane/kube-proxy/config/types.ts';
+import { metricsOf, releaseInMetrics } from '../../../dataplane/kube-proxy/discover/metrics.ts';
+import { expectedRules } from '../../../dataplane/kube-proxy/expect/index.ts';
+import { releasesThatFit } from '../../../dataplane/kube-proxy/infer/release.ts';
+import { refusesGates } from '../../../dataplane/kube-proxy/plan/behaviour.ts';
+import type { ServicePortPlan } from '../../../dataplane/kube-proxy/plan/types.ts';
+import { dataplaneOf, type NodeDataplane } from '../../traffic/dataplane.ts';
+import { type Drift, effectOnRoute, portKey } from './drift.ts';
+
+/** For each run of minors that could not be compared with real kube-proxy, those that they may behave like. */
+const UNPROVEN = [
+  { from: 26, to: 28, like: [25, 26, 27, 28, 29] },
+  { from: 35, to: Number.POSITIVE_INFINITY, like: [34, 35, 36, 37] },
+];
+/** A release that explains none of so many is not tried on the rest. */
+const SAMPLE = 40;
+
+function likelyReleases({ context: { profile, state }, expectation }: NodeDataplane): Release[] {
+  const { release, releaseSource, config } = profile;
+  const neighbours = UNPROVEN.find(({ from, to }) => from <= release.minor && release.minor <= to)?.like ?? [];
+  const fitting: Release[] = releaseSource === 'metrics' ? [] : releasesThatFit(state.rules, expectation.mode, release);
+  const isDoubted =
+    releaseSource === 'inferred' || !fitting.includes(release) || refusesGates(release, config.featureGates);
+  const running = releaseInMetrics(metricsOf(state));
+  const overridden = running && running.minor !== release.minor ? [running] : [];
+  return [...overridden, ...(isDoubted ? fitting : []), ...neighbours.map((minor) => releaseOf(minor))].filter(
+    ({ text }) => text !== release.text,
+  );
+}
+
+/** No release sends traffic to an address that is neither ready nor serving. */
+function mayBeByDesign({ plan, effect: { kind, actual } }: Drift): boolean {
+  if (!plan || kind === 'undecided') return false;
+  return (
+    kind !== 'wrong-backend' ||
+    plan.endpoints.some(({ address, ready, serving }) => (ready || serving) && address === actual?.backend)
+  );
+}
+
+/** Before `ipMode`, kube-proxy served every address of a load balancer. */
+function servedDespiteIpMode({ expectation }: NodeDataplane, drifts: Drift[]): Drift[] {
+  const ingresses = expectation.plans.flatMap(({ port }) => port.loadBalancerIngress);
+  const proxied = new Set(ingresses.filter(({ viaProxy }) => viaProxy).map(({ ip }) => ip));
+  return drifts.filter(({ plan, effect }) => !plan && proxied.has(effect.frontendAddress.ip));
+}
+
+/** In IPVS mode `nodePortAddresses` can select a Service's address, and then every node port depends on that Service. */
+function servicesHostingNodePorts({ expectation: { families, plans } }: NodeDataplane): string[] {
+  const selected = new Set(families.flatMap(({ nodePortIps }) => (nodePortIps === 'all' ? [] : nodePortIps)));
+  return plans
+    .filter(({ frontends }) => frontends.some(({ ip }) => ip && selected.has(ip)))
+    .map(({ port }) => port.service);
+}
+
+function explainedBy(dataplane: NodeDataplane, release: Release, drifts: Drift[]): Drift[] {
+  const { cluster, state, profile } = dataplane.context;
+  const keys = new Set([...drifts.map(({ port }) => port?.service), ...servicesHostingNodePorts(dataplane)]);
+  const services = new Map([...cluster.services].filter(([key]) => keys.has(key)));
+  const context = {
+    cluster: { ...cluster, services, earlier: new Map() },
+    state,
+    profile: { ...profile, mode: dataplane.expectation.mode, release },
+  };
+  // Comparing all the node's rules again would be slow. These stand in, and show the same families and addresses.
+  const rules = { ...expectedRules(context, () => true), addresses: state.rules.addresses };
+  const { expectedOnly: expected, expectation } = dataplaneOf({ ...context, state: { ...state, rules } });
+  const plans = new Map(expectation.plans.map((plan) => [portKey(plan.port), plan]));
+  const other = { ...dataplane, expected };
+  return drifts.filter(({ plan, differences }) => {
+    const { port, frontends } = plan as ServicePortPlan;
+    const twin = plans.get(portKey(port));
+    // Releases differ in which frontends they serve, so try those of both.
+    const wider = twin && { ...twin, frontends: twin.frontends.length > frontends.length ? twin.frontends : frontends };
+    return wider && !effectOnRoute(other, wider, differences);
+  });
+}
+
+export function withoutReleaseDifferences(dataplane: NodeDataplane, drifts: Drift[]): Drift[] {
+  const releases = drifts.length > 0 ? likelyReleases(dataplane) : [];
+  const explained = new Set(releases.length > 0 ? servedDespiteIpMode(dataplane, drifts) : []);
+  let open = drifts.filter((drift) => mayBeByDesign(drift.like ?? drift));
+  for (const release of open.length > 0 ? releases : []) {
+    const sample = explainedBy(dataplane, release, open.slice(0, SAMPLE));
+    if (sample.length === 0) continue;
+    for (const drift of open.length > SAMPLE ? explainedBy(dataplane, release, open) : sample) explained.add(drift);
+    open = open.filter((drift) => !explained.has(drift));
+    if (open.length === 0) break;
+  }
+  return drifts.filter((drift) => !explained.has(drift));
+}

@@ -1,0 +1,84 @@
+// Rules that a kube-proxy wrote and none maintains.
+import { formatSocket } from '../../../base/net/socket.ts';
+import { describeLocation } from '../../../kernel/walk/describe.ts';
+import { type Location, stepsOf } from '../../../kernel/walk/types.ts';
+import type { NodeDataplane } from '../../traffic/dataplane.ts';
+import type { Observation, Remedy } from '../../types.ts';
+import { iptablesCommand, portRef, quoteDifferences, traffic } from './advice.ts';
+import { isOtherProxy } from './culprit.ts';
+import type { Drift } from './drift.ts';
+
+const SERVICE_CHAINS = ['KUBE-SERVICES', 'KUBE-EXTERNAL-SERVICES'];
+
+/** Disarms the set that holds this chain, and leaves the running kube-proxy's alone. */
+export function cleanupSteps(location: Location): Remedy[] {
+  const { store, table, name } = location;
+  const why = 'Remove the rules that no kube-proxy maintains; draining and rebooting the node removes all of them';
+  const step = (args: string[]): Remedy[] => [{ why, changes: true, run: 'node', args }];
+  if (store === 'ipvs') return step(['ipvsadm', '-D', ...name.split(' ')]);
+  if (store === 'nftables') return step(['nft', 'delete', 'table', ...table.split(' ')]);
+  return step([...iptablesCommand(location), '-F', table === 'nat' ? 'KUBE-SERVICES' : name]);
+}
+
+/** A second set that takes no current Service's traffic is still worth a note. */
+export function idleSecondSets({ allRules: whole }: NodeDataplane): Observation[] {
+  return whole.bases.flatMap(({ chain: base }) => {
+    const chains = SERVICE_CHAINS.flatMap(
+      (name) => (base.texts.some((text) => text.endsWith(`-j ${name}`)) && base.neighbour(name)) || [],
+    );
+    const chain = chains.find(
+      (candidate) => isOtherProxy(candidate) && candidate.texts.some((text) => /^-d \S+ -p /.test(text)),
+    );
+    const element = isOtherProxy(base) ? base.sets?.get('service-ips')?.elements.keys().next().value : undefined;
+    const location = chain ?? base;
+    if (!chain && element === undefined) return [];
+    return {
+      code: 'rules-two-sets',
+      severity: 'info',
+      cause: location.store,
+      services: [],
+      summary: `A second set of kube-proxy rules is loaded, in ${location.store}, but takes no traffic of the Services checked`,
+      evidence: [`${describeLocation(location)}: ${chain?.texts[0] ?? element}`],
+      next: cleanupSteps(location),
+    };
+  });
+}
+
+/** The same for IPVS mode's servers, which a packet never reaches once another mode has translated it. */
+export function idleVirtualServers({ expectation, rules }: NodeDataplane): Observation[] {
+  const bound = new Set(rules.addresses.flatMap(({ ip, device }) => (device === 'kube-ipvs0' ? ip : [])));
+  const server = expectation.mode === 'ipvs' ? undefined : rules.virtualServers.find(({ ip }) => bound.has(ip));
+  if (!server) return [];
+  return [
+    {
+      code: 'rules-two-sets',
+      severity: 'info',
+      cause: 'ipvs',
+      services: [],
+      summary: 'A second set of kube-proxy rules is loaded, in ipvs, but takes no traffic of the Services checked',
+      evidence: [`virtual server ${formatSocket(server)} has its address on kube-ipvs0`],
+      next: [{ why: 'See the virtual servers that are left', changes: false, run: 'node', args: ['ipvsadm', '-Ln'] }],
+    },
+  ];
+}
+
+/** A replacement usually sees a packet before these rules do, so that they may or may not be in its way. */
+export function leftAfterReplacement({ port, effect, differences }: Drift, replacement: string): Observation[] {
+  const culprit = stepsOf(effect.actual?.trail).find(({ does }) => ['dnat', 'drop', 'reject'].includes(does));
+  const isStale =
+    effect.kind === 'wrong-backend' ||
+    (effect.kind === 'refused' && differences.some(({ change }) => change !== 'missing'));
+  if (!isStale || !culprit) return [];
+  return [
+    {
+      code: 'rules-two-sets',
+      severity: 'warning',
+      cause: 'replaced',
+      services: port ? [port.service] : [],
+      ports: port && [portRef(port)],
+      summary: `${traffic(effect.client, effect.frontendAddress)} that ${replacement} leaves to kube-proxy's old rules ${effect.words}`,
+      evidence: quoteDifferences(differences),
+      next: cleanupSteps(culprit.location),
+    },
+  ];
+}

@@ -1,0 +1,45 @@
+// Where thousands of ports differ, they differ in a few ways. One port of each way is walked, and stands for the rest.
+import { holdsPortEntries } from '../../../dataplane/kube-proxy/expect/layout.ts';
+import type { Difference } from '../../../dataplane/kube-proxy/expect/types.ts';
+import type { ServicePortPlan } from '../../../dataplane/kube-proxy/plan/types.ts';
+import type { NodeDataplane } from '../../traffic/dataplane.ts';
+
+/** So many ports are walked one by one before any stands for another. */
+export const WALKED_ONE_BY_ONE = 300;
+
+/** Comments, the hashes and names in chain names, host addresses, and ports. */
+const SERVICE_SPECIFIC_TOKENS =
+  /"[^"]*"|\b[A-Z2-7]{16}\b|\b[A-Z2-7]{8}-\S+|\b\d+\.\d+\.\d+\.\d+(?![\d/])|\b\d+\.\d+\.\d+\.\d+(?=\/32)|\b[\da-f]*:[\da-f]*:[\da-f:]+(?![\da-f:]|\/\d\d?\b)|(?<=port |\. |:)\d+\b(?!\.)/g;
+
+/** Everything about a plan, other than its addresses, that decides what happens to its packets. */
+export function shapeOf({ facts, proxyOnly: own }: NodeDataplane, plan: ServicePortPlan): string {
+  const { port, frontends, internalLocal, externalLocal, sourceRanges, clusterBackends, localBackends } = plan;
+  const frontendAddresses = frontends.map(({ kind, ip }) => (ip && own.host.isLocal(ip) ? `local ${kind}` : kind));
+  const sizes = [clusterBackends, localBackends].map((backends) => backends && Math.min(backends.length, 2));
+  const hasHostBackend = plan.endpoints.some(({ ip }) => own.host.isLocal(ip));
+  const hasLocalPod = plan.endpoints.some(({ ip }) => facts.isLocalPod(ip));
+  const policies = [internalLocal, externalLocal, plan.hasEndpoints, port.affinitySeconds, sourceRanges];
+  return `${port.family} ${port.protocol} ${frontendAddresses} ${sizes} ${hasHostBackend} ${hasLocalPod} ${policies}`;
+}
+
+/** Equal for two ports whose differing lines are the same but for a renaming of their particulars. */
+export function diffSignature(dataplane: NodeDataplane, plan: ServicePortPlan, differences: Difference[]): string {
+  const numbers = new Map<string, string>();
+  const rename = (particular: string): string => {
+    if (!numbers.has(particular))
+      numbers.set(particular, `${dataplane.podIps.has(particular) ? '@' : '#'}${numbers.size}`);
+    return numbers.get(particular) as string;
+  };
+  let lines = '';
+  for (const difference of differences)
+    for (const { sign, text } of difference.lines) if (sign !== ' ') lines += `\n${sign}${text}`;
+  return shapeOf(dataplane, plan) + lines.replace(SERVICE_SPECIFIC_TOKENS, rename);
+}
+
+/** Whether a shared difference can hit one port and spare another of the same shape, by address or by place in a chain. */
+export function singlesOut(difference: Difference, { expectation }: NodeDataplane): boolean {
+  const namesDestination = /(?:-d|daddr) (?!@|127\.|::1\/|\.)|dports? [\d{]/;
+  const isEntry = (text: string): boolean =>
+    holdsPortEntries(difference, expectation.mode) && !text.endsWith('-j KUBE-NODEPORTS');
+  return difference.lines.some(({ sign, text }) => sign === '+' && (namesDestination.test(text) || isEntry(text)));
+}

@@ -1,0 +1,18 @@
+import type { Check, ClusterContext, NodeContext } from '../../types.ts';
+import { healthCheckPortCheck } from './health-check.ts';
+import { loadBalancerCheck } from './load-balancer.ts';
+import { localPolicyCheck } from './local-policy.ts';
+import { mergedPortCheck } from './merged-port.ts';
+import { notProxiedCheck } from './not-proxied.ts';
+import { selectorCheck } from './selector.ts';
+import { targetPortCheck } from './target-port.ts';
+
+export const SERVICE_CHECKS: Check<ClusterContext>[] = [
+  selectorCheck,
+  targetPortCheck,
+  mergedPortCheck,
+  loadBalancerCheck,
+  notProxiedCheck,
+];
+
+export const SERVICE_NODE_CHECKS: Check<NodeContext>[] = [localPolicyCheck, healthCheckPortCheck];

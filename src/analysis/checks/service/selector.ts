@@ -1,0 +1,149 @@
+// A selector that matches nothing, with the Pods that come nearest to it.
+import { distance } from 'fastest-levenshtein';
+import { compareText, counted, groupBy, listed, unique } from '../../../base/util.ts';
+import type { EndpointSlice, Labels, Pod } from '../../../model/objects.ts';
+import type { ClusterView } from '../../../model/view.ts';
+import type { Check, ClusterContext, Observation, Remedy } from '../../types.ts';
+import {
+  checkedServices,
+  kubectlStep,
+  patchStep,
+  portRefs,
+  type ServiceHealth,
+  workloadOf,
+} from '../endpoints/health.ts';
+import { formatSelector, isActive, podsByValue, podsIn, podsMatching, selectorOf } from '../endpoints/pods.ts';
+
+/** Each search looks at every Pod of a namespace. Once this many were looked at, only TARGETs get one. */
+const SEARCH_BUDGET = 50_000;
+
+interface LabelDifference {
+  key: string;
+  wanted: string;
+  /** The Pod's label that comes nearest: the same key, else the same value. */
+  found: [key: string, value: string] | undefined;
+  /** From 0 for the same text to 1 for nothing in common. */
+  remoteness: number;
+}
+
+interface NearMiss {
+  pods: Pod[];
+  differences: LabelDifference[];
+  remoteness: number;
+}
+
+function remotenessOf(left: string, right: string): number {
+  const share = distance(left, right) / Math.max(left.length, right.length, 1);
+  return left.includes(right) || right.includes(left) ? Math.min(share, 0.4) : share;
+}
+
+function differencesFrom(selector: Labels, labels: Labels): LabelDifference[] {
+  return Object.entries(selector).flatMap(([key, wanted]): LabelDifference[] => {
+    const value = Object.hasOwn(labels, key) ? labels[key] : undefined;
+    if (value === wanted) return [];
+    if (value !== undefined) return [{ key, wanted, found: [key, value], remoteness: remotenessOf(wanted, value) }];
+    const found = Object.entries(labels).find(([, other]) => other === wanted);
+    return [{ key, wanted, found, remoteness: found ? 0.3 : 1 }];
+  });
+}
+
+function nearMisses(pods: Pod[], selector: Labels): NearMiss[] {
+  const keys = Object.keys(selector);
+  const wanted = new Set(Object.values(selector));
+  const relevantLabels = ({ metadata }: Pod): string =>
+    JSON.stringify(
+      Object.entries(metadata.labels ?? {}).filter(([key, value]) => keys.includes(key) || wanted.has(value)),
+    );
+  return [...groupBy(pods.filter(isActive), relevantLabels).values()]
+    .map((alike): NearMiss => {
+      const differences = differencesFrom(selector, alike[0]?.metadata.labels ?? {});
+      const remoteness = differences.reduce((sum, each) => sum + 1 + each.remoteness, 0);
+      return { pods: alike, differences, remoteness };
+    })
+    .filter(({ differences }) => differences.length < keys.length || differences.some(({ found }) => found))
+    .sort((left, right) => left.remoteness - right.remoteness || compareText(namesOf(left), namesOf(right)));
+}
+
+function namesOf({ pods }: NearMiss): string {
+  return listed(pods.map(({ metadata }) => metadata.name).sort(), 2);
+}
+
+function missLine(miss: NearMiss): string {
+  const texts = miss.differences.map(({ key, wanted, found }) =>
+    found ? `${found.join('=')} instead of ${key}=${wanted}` : `no label ${key}`,
+  );
+  return `nearest: ${miss.pods.length > 1 ? `Pods ${namesOf(miss)} have` : `Pod ${namesOf(miss)} has`} ${listed(texts)}`;
+}
+
+/** Only a likely slip gets a ready-made fix. Pointing a Service at a merely similar workload would do harm. */
+function fixFor(context: ClusterContext, health: ServiceHealth, [best, second]: NearMiss[]): Remedy[] {
+  const [difference, another] = best?.differences ?? [];
+  if (!best || !difference?.found || another || difference.remoteness > 0.4) return [];
+  if (second && second.remoteness === best.remoteness) return [];
+  const taken = checkedServices(context).some(({ pods }) => pods?.includes(best.pods[0] as Pod));
+  if (taken) return [];
+  const [key, value] = difference.found;
+  const why = `If the selector is what is wrong, select ${key}=${value}`;
+  return [patchStep(why, health.service, { spec: { selector: { [difference.key]: null, [key]: value } } })];
+}
+
+function elsewhere(cluster: ClusterView, selector: Labels): string[] {
+  const [key = ''] = Object.keys(selector);
+  if (!podsByValue(cluster.objects.Pod, key).has(selector[key])) return [];
+  const namespaces = unique(
+    podsMatching(cluster.objects.Pod, selector)
+      .filter(isActive)
+      .map(({ metadata }) => metadata.namespace ?? ''),
+  );
+  return namespaces.length > 0
+    ? [`Pods with these labels run in ${listed(namespaces.sort())}, and a Service selects only in its own namespace`]
+    : [];
+}
+
+function observe(context: ClusterContext, health: ServiceHealth, search: boolean): Observation {
+  const selector = selectorOf(health.service) ?? {};
+  const { namespace } = health.service.metadata;
+  const pods = podsIn(context.cluster, namespace);
+  const finished = health.pods?.length ?? 0;
+  const misses = search && finished === 0 ? nearMisses(pods, selector) : [];
+  return {
+    code: 'service-selector-no-match',
+    severity: health.isTarget ? 'error' : 'warning',
+    cause: workloadOf(health),
+    services: [health.key],
+    ports: portRefs(health.ports),
+    summary: `The selector of ${health.key}, ${formatSelector(selector)}, matches no ${finished > 0 ? 'running ' : ''}Pod`,
+    evidence: [
+      ...misses.slice(0, 3).map(missLine),
+      ...(finished > 0 ? [`it matches ${counted(finished, 'Pod')} that ran to completion`] : []),
+      ...(misses.length + finished === 0 ? [`namespace ${namespace} has ${counted(pods.length, 'Pod')}`] : []),
+      ...(search ? elsewhere(context.cluster, selector) : []),
+    ],
+    next: [
+      ...fixFor(context, health, misses),
+      kubectlStep('Compare the labels of the Pods', false, namespace, 'get', 'pods', '--show-labels'),
+    ],
+  };
+}
+
+const namesPods = ({ endpoints }: EndpointSlice): boolean =>
+  (endpoints ?? []).some(({ targetRef }) => targetRef?.kind === 'Pod');
+
+export const selectorCheck: Check<ClusterContext> = {
+  area: 'service',
+  run(context) {
+    const { gaps } = context.cluster;
+    let searched = 0;
+    const observations = checkedServices(context)
+      .filter(({ ports }) => ports.some(({ outage }) => outage === 'no-pods'))
+      .map((health) => {
+        const search = health.isTarget || searched < SEARCH_BUDGET;
+        searched += podsIn(context.cluster, health.service.metadata.namespace).length;
+        return observe(context, health, search);
+      });
+    const needsPods = checkedServices(context).some(
+      ({ service, slices }) => selectorOf(service) || slices.some(namesPods),
+    );
+    return { observations, gap: gaps.Service ?? gaps.EndpointSlice ?? (needsPods ? gaps.Pod : undefined) };
+  },
+};

@@ -1,0 +1,90 @@
+import { groupBy, listed, unique } from '../../../base/util.ts';
+import type { Pod, ServicePort } from '../../../model/objects.ts';
+import type { Check, ClusterContext, Observation, Remedy } from '../../types.ts';
+import {
+  checkedServices,
+  firstLines,
+  kubectlStep,
+  type PortHealth,
+  patchStep,
+  portRefs,
+  portText,
+  type ServiceHealth,
+  slicesAreChanging,
+} from '../endpoints/health.ts';
+import { declaredPorts, isActive, isReady, resolvesPort } from '../endpoints/pods.ts';
+
+function podLine(pod: Pod): string {
+  const ports = declaredPorts(pod).map(({ name, containerPort: port, protocol }) => portText({ name, port, protocol }));
+  return `Pod ${pod.metadata.name} declares ${listed(ports, 6) || 'no ports'}`;
+}
+
+/** When the Pods have just one port that the Service does not use yet, that is the one that was meant. */
+function fixFor({ service }: ServiceHealth, declared: ServicePort, pods: Pod[]): Remedy[] {
+  const ports = service.spec.ports ?? [];
+  const free = pods
+    .flatMap(declaredPorts)
+    .filter(({ protocol = 'TCP' }) => protocol === (declared.protocol ?? 'TCP'))
+    .filter(
+      ({ name, containerPort }) =>
+        !ports.some(({ targetPort }) => targetPort === containerPort || (name && targetPort === name)),
+    );
+  const [only, another] = unique(free.map(({ name, containerPort }) => name ?? containerPort));
+  if (only === undefined || another !== undefined) return [];
+  const path = `/spec/ports/${ports.indexOf(declared)}/targetPort`;
+  return [
+    patchStep(`If the Pods' port ${only} is the one meant, use it`, service, [
+      { op: 'test', path, value: declared.targetPort },
+      { op: 'replace', path, value: only },
+    ]),
+  ];
+}
+
+function observe(
+  context: ClusterContext,
+  health: ServiceHealth,
+  declared: ServicePort,
+  ports: PortHealth[],
+): Observation[] {
+  const pods = (health.pods ?? []).filter(isActive);
+  const isDown = ports.some(({ outage }) => outage === 'port-unresolved');
+  const lacking = pods.filter((pod) => !resolvesPort(pod, declared) && (isDown || isReady(pod)));
+  if (!isDown) {
+    const rollingOut =
+      slicesAreChanging(context, health) || health.pods?.some(({ metadata }) => metadata.deletionTimestamp);
+    if (lacking.length === 0 || rollingOut) return [];
+  }
+  const { name, namespace } = health.service.metadata;
+  const who = isDown
+    ? 'no Pod declares'
+    : `${lacking.length} of its ${pods.length} Pods ${lacking.length > 1 ? 'lack' : 'lacks'}`;
+  return [
+    {
+      code: 'service-target-port-unresolved',
+      severity: isDown ? 'error' : 'warning',
+      cause: `${health.key} ${declared.targetPort}`,
+      services: [health.key],
+      ports: portRefs(ports),
+      summary: `Port ${portText(declared)} of ${health.key} targets the name "${declared.targetPort}", which ${who}`,
+      evidence: lacking.length > 0 ? firstLines(lacking, podLine) : ['its slices list addresses, but not this port'],
+      next: [
+        ...(isDown ? fixFor(health, declared, pods) : []),
+        lacking[0]
+          ? kubectlStep("Read the Pod's ports", false, namespace, 'describe', 'pod', lacking[0].metadata.name)
+          : kubectlStep("Read the Service's ports", false, namespace, 'describe', 'service', name),
+      ],
+    },
+  ];
+}
+
+export const targetPortCheck: Check<ClusterContext> = {
+  area: 'service',
+  run: (context) => ({
+    observations: checkedServices(context).flatMap((health) => {
+      const named = health.ports.filter(({ declared }) => typeof declared.targetPort === 'string');
+      return [...groupBy(named, ({ declared }) => declared)].flatMap(([declared, ports]) =>
+        observe(context, health, declared, ports),
+      );
+    }),
+  }),
+};

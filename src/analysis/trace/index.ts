@@ -1,0 +1,150 @@
+// One packet through a node's real rules, told for a person or a script.
+
+import { familyOf } from '../../base/net/address.ts';
+import { formatSocket } from '../../base/net/socket.ts';
+import { groupBy, unique } from '../../base/util.ts';
+import type { ExpectationContext } from '../../dataplane/kube-proxy/expect/types.ts';
+import type { ServicePortPlan } from '../../dataplane/kube-proxy/plan/types.ts';
+import { describeLocation } from '../../kernel/walk/describe.ts';
+import { pipelineOf, type WalkOptions, walk } from '../../kernel/walk/index.ts';
+import { type Outcome, type RuleStep, stepsOf } from '../../kernel/walk/types.ts';
+import type { Target } from '../../model/scope.ts';
+import { unreadStores } from '../checks/rules/coverage.ts';
+import { isPolicyEngine } from '../checks/rules/culprit.ts';
+import { dataplaneOf, type NodeDataplane } from '../traffic/dataplane.ts';
+import { whyNotBackend } from '../traffic/effect.ts';
+import { packetFor, type TracedPacket, type TraceSource } from './packet.ts';
+import type { Trace, TraceOutcome, TraceStep } from './types.ts';
+
+function optionsFor(
+  { context: { state } }: NodeDataplane,
+  { sender, destination }: TracedPacket,
+  source: string,
+): WalkOptions {
+  const sysctl = familyOf(destination.ip) === 'IPv4' ? 'net.ipv4.ip_forward' : 'net.ipv6.conf.all.forwarding';
+  const forwardingOff = state.sysctls.get(sysctl) === '0' ? sysctl : undefined;
+  if (sender.port === undefined) return { forwardingOff };
+  const wanted = `${destination.protocol} ${formatSocket({ ip: source, port: sender.port })} ${formatSocket(destination)}`;
+  const isOver = (state = ''): boolean => /^(?:TIME_WAIT|CLOSE)$/.test(state);
+  return {
+    forwardingOff,
+    flow: state.flows.find(
+      ({ protocol, original, state }) =>
+        `${protocol} ${formatSocket(original.source)} ${formatSocket(original.destination)}` === wanted &&
+        !isOver(state),
+    ),
+    connection: state.ipvsConnections.find(
+      ({ protocol, client, virtual, state }) =>
+        `${protocol} ${formatSocket(client)} ${formatSocket(virtual)}` === wanted && !isOver(state),
+    ),
+  };
+}
+
+function traceStep({ location, text, number, chance, doubt, does }: RuleStep): TraceStep {
+  const undecided = doubt
+    ? ({ dependsOn: doubt, assumed: does === 'continue' ? 'no-match' : 'match' } as const)
+    : undefined;
+  return { chain: describeLocation(location), rule: text, number, kubeProxy: location.own, chance, undecided };
+}
+
+function fateOf({ verdict, backend, masquerade, local, trail }: Outcome, plan: ServicePortPlan | undefined): string {
+  if (verdict === 'unknown') return `meets ${trail?.doubt}, which is not understood`;
+  if (verdict === 'untouched')
+    return `is not translated, and ${local ? "goes to the node's own port" : 'follows the ordinary routes'}`;
+  if (verdict !== 'forward')
+    return `is ${verdict === 'drop' ? 'dropped' : 'rejected'}${backend ? ` on its way to ${backend}` : ''}`;
+  const isUsable = plan?.endpoints.some(({ address, ready, serving }) => address === backend && (ready || serving));
+  const remark = plan && !isUsable ? `, ${whyNotBackend(backend as string, plan)}` : '';
+  return `goes to ${backend}${remark} (${masquerade ? 'source rewritten' : 'source kept'})`;
+}
+
+function told(outcome: Outcome, plan: ServicePortPlan | undefined): TraceOutcome {
+  const { certain, verdict, probability, backend, masquerade, trail } = outcome;
+  const steps = stepsOf(trail).map(traceStep);
+  const fate = fateOf(outcome, plan);
+  if (!certain) {
+    const doubt = steps.findLast(({ undecided }) => undecided)?.undecided?.dependsOn;
+    const summary = verdict === 'unknown' ? fate : `perhaps ${fate}${doubt ? `, depending on ${doubt}` : ''}`;
+    return { verdict: 'unknown', probability, summary, steps };
+  }
+  return { verdict, probability, ...(verdict === 'forward' && { backend, masquerade }), summary: fate, steps };
+}
+
+/** Doubts that are normal on a healthy node become notes: a network policy, or the pod network's masquerading. */
+function settled(outcomes: Outcome[], notes: string[]): Outcome[] {
+  const isPolicyDrop = ({ certain, verdict, trail }: Outcome): boolean =>
+    !certain && verdict !== 'forward' && trail !== undefined && isPolicyEngine(trail.location);
+  return [...groupBy(outcomes, ({ backend }) => backend).values()].flatMap((ways) => {
+    const through = ways.filter(({ verdict }) => verdict === 'forward');
+    const others = ways.filter(({ verdict }) => verdict !== 'forward');
+    const [first] = through.toSorted((left, right) => Number(left.masquerade) - Number(right.masquerade));
+    const doubtfulMasquerade =
+      through.length > 1 && through.some(({ trail }) => stepsOf(trail).some(({ doubt }) => doubt));
+    if (!first || !others.every(isPolicyDrop) || (others.length === 0 && !doubtfulMasquerade)) return ways;
+    if (others.length > 0) notes.push('A network policy may also drop the packet. What it allows was not worked out.');
+    if (doubtfulMasquerade) notes.push("Another program's rule may masquerade the packet.");
+    const probability = ways.reduce((sum, way) => sum + way.probability, 0);
+    return [{ ...first, probability, certain: first.certain || others.length > 0 }];
+  });
+}
+
+function signatureOf(outcomes: Outcome[]): string {
+  return unique(outcomes.map(({ verdict, backend, masquerade }) => `${verdict} ${backend} ${masquerade}`))
+    .sort()
+    .join();
+}
+
+/** Walks both orders of NAT chains with equal priority, and keeps both when the order matters. */
+function walkEitherOrder(
+  dataplane: NodeDataplane,
+  { sender, destination }: TracedPacket,
+  options: WalkOptions,
+  notes: string[],
+): Outcome[] {
+  const ownFirst = pipelineOf(dataplane.rules, {
+    host: dataplane.facts,
+    own: dataplane.expectation.actual,
+    ownFirst: true,
+  });
+  const one = settled(walk(dataplane.allRules, sender, destination, options), notes);
+  const other = settled(walk(ownFirst, sender, destination, options), notes);
+  if (signatureOf(one) === signatureOf(other)) return other;
+  notes.push(
+    'Two NAT chains of equal priority both take this packet. The one loaded later wins, and no dump shows which that is.',
+  );
+  return [...one, ...other].map((outcome) => ({ ...outcome, certain: false, probability: outcome.probability / 2 }));
+}
+
+/** `targets` are what one TARGET resolved to. */
+export function traceTarget(context: ExpectationContext, targets: Target[], source: TraceSource = {}): Trace {
+  const dataplane = dataplaneOf(context);
+  const { state, profile } = context;
+  const packet = packetFor(dataplane, targets, source);
+  const { sender, destination, plan, notes } = packet;
+  const ip = sender.ip ?? dataplane.allRules.host.sourceFor(destination.ip);
+  const options = optionsFor(dataplane, packet, ip);
+  let outcomes = walkEitherOrder(dataplane, packet, options, notes).map((outcome) => told(outcome, plan));
+
+  const unknown = (summary: string): TraceOutcome[] => [{ verdict: 'unknown', probability: 1, summary, steps: [] }];
+  const flowGap = sender.port === undefined ? undefined : state.gaps.conntrack;
+  const gap = dataplane.expectation.gap ?? (options.flow ? undefined : flowGap);
+  if (gap) outcomes = unknown(`cannot be followed: ${gap.reason}`);
+  else if (profile.replacement && outcomes.every(({ verdict }) => verdict === 'untouched')) {
+    outcomes = unknown(`is handled by ${profile.replacement}, outside the rules that can be read`);
+  } else if (profile.replacement) notes.push(`${profile.replacement} may take the packet before these rules see it.`);
+  if (sender.port !== undefined && !options.flow && !gap)
+    notes.push('Conntrack has no entry for this flow, so it is a new one.');
+  if (plan?.port.affinitySeconds && !options.flow)
+    notes.push('Under session affinity, a returning client keeps its backend.');
+  const unread = gap ? [] : unreadStores(dataplane, familyOf(destination.ip));
+  if (unread.length > 0) notes.push(`Not read, and taken to be empty: ${unread.join(', ')}.`);
+  return {
+    schemaVersion: 1,
+    node: state.node,
+    service: plan?.port.service,
+    sender: { kind: sender.kind, ip, port: sender.port },
+    destination: { ip: destination.ip, port: destination.port, protocol: destination.protocol },
+    outcomes: outcomes.map((outcome) => ({ ...outcome, probability: Number(outcome.probability.toPrecision(8)) })),
+    notes: unique(notes),
+  };
+}

@@ -1,0 +1,102 @@
+// Others' rules can only tell packets apart by the addresses and ports that they name. Packets that fall between
+// the same names share a fate, so that few of a large cluster's frontends need to be walked.
+
+import type { SocketAddress } from '../../base/net/socket.ts';
+import { parseNftValue } from '../../kernel/nftables/rule.ts';
+import { type Field, isAddressField, parseAddressRange, type Range, type Rule, valueMatch } from '../../kernel/rule.ts';
+import { type HookPipeline, ruleAt } from '../../kernel/walk/network.ts';
+import { elementsOf, ipsetElements, type Lookup } from '../../kernel/walk/sets.ts';
+import type { Chain } from '../../kernel/walk/types.ts';
+import { isPolicyEngine } from '../checks/rules/culprit.ts';
+
+export interface PacketClassifier {
+  /** No rule or policy of others' can be reached. */
+  empty: boolean;
+  classOf(socket: SocketAddress): string;
+}
+
+interface Bounds {
+  addresses: Set<bigint>;
+  ports: Set<bigint>;
+}
+
+/** The two drops that nearly every node has, and that no Service traffic meets. */
+const USUAL_GUARDS = /^! -s 127\.0\.0\.0\/8 -d 127\.0\.0\.0\/8 .* ! --ctstate \S*DNAT|-m mark --mark 0x8000\/0x8000 /;
+
+function addRanges(bounds: Bounds, field: Field, ranges: Range[]): void {
+  if (!/d(?:addr|port)$/.test(field)) return;
+  const set = isAddressField(field) ? bounds.addresses : bounds.ports;
+  for (const { first, last } of ranges) set.add(first).add(last + 1n);
+}
+
+function addLookup(bounds: Bounds, lookup: Lookup | undefined, seen: Set<unknown>): void {
+  if (!lookup?.fields.some((field) => /d(?:addr|port)$/.test(field)) || seen.has(lookup.elements)) return;
+  seen.add(lookup.elements);
+  for (const key of lookup.elements.keys()) {
+    for (const [at, part] of key.split(' . ').entries()) {
+      const field = lookup.fields[at];
+      const match = field && valueMatch(field, [part]);
+      if (match?.kind === 'range') addRanges(bounds, match.field, match.ranges);
+    }
+  }
+}
+
+/** Adds what the rule names, and gives the chains that it leads to. */
+function addRule(
+  bounds: Bounds,
+  { matches, actions }: Rule,
+  chain: Chain,
+  pipeline: HookPipeline,
+  seen: Set<unknown>,
+): string[] {
+  for (const match of matches) {
+    if (match.kind === 'range') addRanges(bounds, match.field, match.ranges);
+    if (match.kind === 'ipset')
+      addLookup(bounds, ipsetElements(pipeline.ipsets.get(match.set), match.directions), seen);
+    const elements = match.kind === 'lookup' && elementsOf(match.set, chain);
+    if (elements) addLookup(bounds, { fields: match.fields, elements }, seen);
+  }
+  return actions.flatMap((action) => {
+    if (action.kind !== 'map') return 'chain' in action ? [action.chain] : [];
+    const elements = elementsOf(action.set, chain) ?? new Map<string, string>();
+    if (typeof action.key !== 'number') addLookup(bounds, { fields: action.key, elements }, seen);
+    const verdicts = [...elements.values()].map((value) => parseNftValue(value, action.gives));
+    return verdicts.flatMap((verdict) => ('chain' in verdict ? [verdict.chain] : []));
+  });
+}
+
+function rankIn(sorted: bigint[], value: bigint | number): number {
+  let [low, high] = [0, sorted.length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if ((sorted[middle] as bigint) <= value) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
+export function classifierOf(pipeline: HookPipeline, foreignServers: SocketAddress[]): PacketClassifier {
+  const bounds: Bounds = { addresses: new Set(), ports: new Set() };
+  const seen = new Set<unknown>();
+  const chains = new Set(pipeline.bases.map(({ chain }) => chain).filter(({ own }) => !own));
+  let empty = foreignServers.length === 0 && !pipeline.bases.some(({ drops, chain }) => drops && !chain.own);
+  for (const chain of chains) {
+    for (let at = 0; at < chain.texts.length; at++) {
+      if (chain.name === 'KUBE-FIREWALL' && USUAL_GUARDS.test(chain.texts[at] as string)) continue;
+      const rule = ruleAt(chain, at);
+      const targets = addRule(bounds, rule, chain, pipeline, seen).map(chain.neighbour);
+      if (targets.length === 0 || targets.includes(undefined)) empty = false;
+      // A policy engine names every pod, and what it drops is no finding. Its NAT and NOTRACK rules do matter.
+      for (const target of targets) {
+        if (target && !target.own && !(isPolicyEngine(target) && target.table === 'filter')) chains.add(target);
+      }
+    }
+  }
+  for (const { ip } of foreignServers) addRanges(bounds, 'daddr', [parseAddressRange(ip) as Range]);
+  const sort = (values: Set<bigint>): bigint[] => [...values].sort((left, right) => (left < right ? -1 : 1));
+  const [addresses, ports] = [sort(bounds.addresses), sort(bounds.ports)];
+  return {
+    empty,
+    classOf: ({ ip, port }) => `${rankIn(addresses, parseAddressRange(ip)?.first ?? 0n)}:${rankIn(ports, port)}`,
+  };
+}

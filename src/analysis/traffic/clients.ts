@@ -1,0 +1,200 @@
+// The packets that stand for a Service port's traffic on one node.
+
+import {
+  type Cidr,
+  cidrContains,
+  type Family,
+  familyOf,
+  isLinkLocalV6,
+  isLoopback,
+  numberToIp,
+  parseCidr,
+} from '../../base/net/address.ts';
+import { formatSocket } from '../../base/net/socket.ts';
+import { memoize, unique } from '../../base/util.ts';
+import type { FrontendKind, ServicePortPlan } from '../../dataplane/kube-proxy/plan/types.ts';
+import type { Range } from '../../kernel/rule.ts';
+import type { Destination, Sender } from '../../kernel/walk/types.ts';
+import type { NodeDataplane } from './dataplane.ts';
+
+export interface Client {
+  /** Follows "from": `pods`, `outside`. */
+  name: string;
+  sender: Sender;
+  /** A backend that calls its own Service. Only what becomes of packets that return to it is of interest. */
+  hairpin?: boolean;
+}
+
+export interface FrontendAddress extends Destination {
+  /** `left-over` when no Service has this address. */
+  kind: FrontendKind | 'left-over';
+}
+
+interface SampleClients {
+  pod: Client;
+  outside: Client;
+  /** Every address that a node port might answer on, the node's own first. */
+  nodeAddresses: string[];
+}
+
+const EVERYWHERE: Record<Family, Cidr> = { IPv4: parseCidr('0.0.0.0/0') as Cidr, IPv6: parseCidr('::/0') as Cidr };
+/** Documentation addresses, from which no packet is ever sent. */
+const EXTERNAL_TEST_ADDRESSES: Record<Family, string[]> = {
+  IPv4: ['198.51.100.201', '203.0.113.201', '192.0.2.201', '100.127.255.201'],
+  IPv6: ['2001:db8:ffff::201', '3fff::201', 'fdff:ffff::201'],
+};
+const NEVER_OUTSIDE = ['127.0.0.0/8', '169.254.0.0/16', '224.0.0.0/4', '0.0.0.0/8', '::1', 'fe80::/10', 'ff00::/8'];
+const MAX_NODE_ADDRESSES = 6;
+const MAX_HAIRPINS = 16;
+
+export const NODE_CLIENT: Client = { name: 'the node', sender: { kind: 'node', remembered: [] } };
+
+export function describeDoor(frontendAddress: Destination): string {
+  return `${formatSocket(frontendAddress)}/${frontendAddress.protocol.toLowerCase()}`;
+}
+
+/** An address near the end of the range that is not taken. */
+function exampleIn(cidr: Cidr, taken: (ip: string) => boolean): string {
+  for (let value = cidr.last - 1n; value > cidr.first && value > cidr.last - 256n; value--) {
+    const ip = numberToIp(value, cidr.family);
+    if (!taken(ip)) return ip;
+  }
+  return numberToIp(cidr.last, cidr.family);
+}
+
+function samples(dataplane: NodeDataplane, family: Family): SampleClients {
+  const { expectation, context, podIps, proxyOnly: own } = dataplane;
+  const facts = expectation.families.find((candidate) => candidate.family === family);
+  const traffic = facts?.podTraffic;
+  const ofFamily = (cidrs: string[]): Cidr[] =>
+    cidrs.flatMap((text) => parseCidr(text) ?? []).filter((cidr) => cidr.family === family);
+  const clusterCidrs = ofFamily([
+    ...(traffic && 'cidr' in traffic ? [traffic.cidr] : []),
+    ...context.profile.config.clusterCidrs,
+  ]);
+  const ranges = [...dataplane.podCidrs.filter((cidr) => cidr.family === family), ...clusterCidrs];
+  const pods = [...podIps].filter((ip) => familyOf(ip) === family && !own.host.isLocal(ip));
+  // Some networks ignore the Node's pod range, so take the narrowest range that really holds its pods.
+  const podRange = ranges.find((cidr) => pods.every((ip) => cidrContains(cidr, ip)));
+  const example = podRange ?? ranges[0];
+  const strangers = EXTERNAL_TEST_ADDRESSES[family].filter((ip) => !ranges.some((cidr) => cidrContains(cidr, ip)));
+  const [stranger = EXTERNAL_TEST_ADDRESSES[family][0] as string] = strangers;
+  const podIp = example ? exampleIn(example, (ip) => podIps.has(ip) || own.host.isLocal(ip)) : (pods[0] ?? stranger);
+  const device = traffic && 'device' in traffic ? traffic.device + (traffic.prefix ? '0' : '') : undefined;
+  const elsewhere = dataplane.facts.addresses.filter(({ device }) => /^(?:docker|br-|virbr|podman)/.test(device ?? ''));
+  const never: Range[] = ofFamily([...NEVER_OUTSIDE, ...elsewhere.map(({ ip, prefix }) => `${ip}/${prefix}`)]);
+  const bound = new Set([...expectation.expected.addresses, ...expectation.actual.addresses].map(({ ip }) => ip));
+  const interfaceIps = dataplane.facts.addresses
+    .map(({ ip }) => ip)
+    .filter((ip) => !bound.has(ip) && !isLinkLocalV6(ip) && !isLoopback(ip));
+  const selected = facts && facts.nodePortIps !== 'all' ? facts.nodePortIps : [];
+  const nodeAddresses = unique([...dataplane.facts.nodeIps, ...selected.filter(own.host.isLocal), ...interfaceIps]);
+  return {
+    pod: {
+      name: 'pods',
+      sender: {
+        kind: 'pod',
+        ip: podIp,
+        device,
+        standsFor: { within: podRange ?? EVERYWHERE[family], except: never },
+        remembered: [],
+      },
+    },
+    outside: {
+      name: 'outside',
+      sender: {
+        kind: 'outside',
+        ip: stranger,
+        standsFor: { within: EVERYWHERE[family], except: [...never, ...ranges] },
+        remembered: [],
+      },
+    },
+    nodeAddresses: nodeAddresses.filter((ip) => familyOf(ip) === family).slice(0, MAX_NODE_ADDRESSES),
+  };
+}
+
+const neighbourhoods = memoize((dataplane: NodeDataplane) => ({
+  IPv4: samples(dataplane, 'IPv4'),
+  IPv6: samples(dataplane, 'IPv6'),
+}));
+
+export function sampleClientsOf(dataplane: NodeDataplane, family: Family): SampleClients {
+  return neighbourhoods(dataplane)[family];
+}
+
+/** With `everywhere`, node ports are also tried on the addresses where they should not answer. */
+export function frontendAddressesOf(
+  dataplane: NodeDataplane,
+  plan: ServicePortPlan,
+  everywhere: boolean,
+): FrontendAddress[] {
+  const { family, protocol } = plan.port;
+  return plan.frontends.flatMap(({ kind, ip, port }) => {
+    if (ip !== undefined) return [{ kind, ip, port, protocol }];
+    const { nodeAddresses } = sampleClientsOf(dataplane, family);
+    const selected = dataplane.expectation.families.find((facts) => facts.family === family)?.nodePortIps ?? 'all';
+    const answering = nodeAddresses.filter((address) => selected === 'all' || selected.includes(address));
+    const ips = everywhere ? [...nodeAddresses, ...(family === 'IPv4' ? ['127.0.0.1'] : [])] : answering.slice(0, 1);
+    return unique(ips).map((address) => ({ kind, ip: address, port, protocol }));
+  });
+}
+
+function clientIn(dataplane: NodeDataplane, cidr: Cidr, text: string, ip: string): Client {
+  const { pod } = sampleClientsOf(dataplane, cidr.family);
+  const isPod = dataplane.facts.isLocalPod(ip);
+  const standsFor = { within: cidr, except: [] };
+  return { name: text, sender: { ...(isPod ? pod.sender : { kind: 'outside' }), ip, standsFor, remembered: [] } };
+}
+
+/** One client for each way that kube-proxy treats this frontend's traffic. */
+export function clientsOf(
+  dataplane: NodeDataplane,
+  frontendAddress: FrontendAddress,
+  plan: ServicePortPlan | undefined,
+): Client[] {
+  if (isLoopback(frontendAddress.ip)) return [NODE_CLIENT];
+  const { pod, outside } = sampleClientsOf(dataplane, familyOf(frontendAddress.ip));
+  if (frontendAddress.kind === 'cluster-ip') return [pod, NODE_CLIENT];
+  const ranges = frontendAddress.kind === 'load-balancer' ? (plan?.sourceRanges ?? []) : [];
+  if (ranges.length === 0) return [outside, pod, NODE_CLIENT];
+  const admitted = ranges.flatMap((text) => {
+    const cidr = parseCidr(text);
+    const ip = cidr && exampleIn(cidr, dataplane.proxyOnly.host.isLocal);
+    return cidr && ip && !dataplane.proxyOnly.host.isLocal(ip) ? [clientIn(dataplane, cidr, text, ip)] : [];
+  });
+  const stranger = EXTERNAL_TEST_ADDRESSES[familyOf(frontendAddress.ip)].find(
+    (ip) => !ranges.some((range) => cidrContains(range, ip)),
+  );
+  // Another copy of the same firewall must not take it for an address within the ranges.
+  const all = outside.sender.standsFor;
+  const standsFor = all && { ...all, except: [...all.except, ...ranges.flatMap((text) => parseCidr(text) ?? [])] };
+  const sender = { ...outside.sender, ip: stranger, standsFor };
+  const refused = stranger ? [{ name: 'outside the source ranges', sender }] : [];
+  return [...admitted, ...refused, pod, NODE_CLIENT];
+}
+
+export function hairpinsOf(dataplane: NodeDataplane, plan: ServicePortPlan): Client[] {
+  const { sender } = sampleClientsOf(dataplane, plan.port.family).pod;
+  const local = plan.endpoints.filter(
+    ({ ip }) => dataplane.facts.isLocalPod(ip) && !dataplane.proxyOnly.host.isLocal(ip),
+  );
+  return unique(local.map(({ ip }) => ip))
+    .slice(0, MAX_HAIRPINS)
+    .map((ip) => ({ name: `the backend ${ip} itself`, sender: { ...sender, ip }, hairpin: true }));
+}
+
+/** Clients at both ends of each source range that these rules name, since a rule that differs may matter only there. */
+export function clientsNamedBy(dataplane: NodeDataplane, rules: string[], family: Family): Client[] {
+  const named = rules.flatMap((rule) => [
+    ...rule.matchAll(/(?:-s |saddr (?:!= )?(?:\{[^}]*?)?|,)([\da-f.:]+(?:\/\d+)?)(?=[ ,]|$)/g),
+  ]);
+  return unique(named.map(([, text = '']) => text))
+    .slice(0, MAX_HAIRPINS)
+    .flatMap((text) => {
+      const cidr = parseCidr(text);
+      if (cidr?.family !== family || cidr.prefix === 0) return [];
+      const ends = cidr.last - cidr.first > 2n ? [cidr.first + 1n, cidr.last - 1n] : [cidr.first];
+      const ips = ends.map((value) => numberToIp(value, family)).filter((ip) => !dataplane.proxyOnly.host.isLocal(ip));
+      return ips.map((ip) => clientIn(dataplane, cidr, ip, ip));
+    });
+}

@@ -1,0 +1,98 @@
+import type { Family } from '../base/net/address.ts';
+import type { Protocol } from '../base/net/socket.ts';
+import type { ProxyProfile } from '../dataplane/kube-proxy/config/types.ts';
+import type { Gap, NodeState } from '../model/evidence.ts';
+import type { ServiceScope } from '../model/scope.ts';
+import type { ClusterView } from '../model/view.ts';
+import type { FindingCode } from './catalogue/index.ts';
+
+export const SEVERITIES = ['error', 'warning', 'info'] as const;
+export type Severity = (typeof SEVERITIES)[number];
+
+export interface PortRef {
+  name: string;
+  protocol: Protocol;
+  family: Family;
+}
+
+/** A next command, as arguments. The run adds its own context, and quotes them. */
+export interface Remedy {
+  why: string;
+  changes: boolean;
+  /**
+   * `plugin`: follows `kubectl proxy-doctor`. `kubectl`: follows `kubectl`.
+   * `node`: a program and its arguments, to be run as root on the node.
+   */
+  run: 'plugin' | 'kubectl' | 'node';
+  args: string[];
+  /** For `plugin`: add `--node` for each of the finding's nodes, or for the first. */
+  nodes?: 'each' | 'first';
+}
+
+/**
+ * What one check saw on one node, or in the API. Observations with the same code, severity and cause become one
+ * finding, as long as their Services are affected on the same nodes.
+ */
+export interface Observation {
+  code: FindingCode;
+  severity: Severity;
+  /** Tells unrelated causes of one code apart, and goes into the finding's id: so no count, time or node name. */
+  cause: string;
+  /** `namespace/name`. */
+  services: string[];
+  ports?: PortRef[];
+  /** Node checks leave it out: it is the node that was read. */
+  nodes?: string[];
+  /** One sentence, without the node's name. */
+  summary: string;
+  /** When the summary counts things, this lets a finding that spans nodes give the total. */
+  tally?: { count: number; summarize(total: number): string };
+  /** The few lines that prove it. */
+  evidence: string[];
+  next: Remedy[];
+  /** The check compared two readings itself, or the fact cannot be a passing state. */
+  settled?: boolean;
+}
+
+export interface CheckResult {
+  observations: Observation[];
+  /** Why the check could not run, wholly or in part. */
+  gap?: Gap;
+  /** Why there was nothing to check. */
+  notApplicable?: Gap;
+  /** It needs a second reading to tell, although it has nothing to report yet. */
+  wantsAnotherReading?: boolean;
+  /** What it reports may prove harmless in a reading this much later. */
+  readAgainAfterMs?: number;
+}
+
+/** Coverage is reported by area. The first three are required. */
+export const AREAS = ['rules', 'conntrack', 'endpoints', 'service', 'proxy', 'host'] as const;
+export type Area = (typeof AREAS)[number];
+
+export interface ClusterContext {
+  cluster: ClusterView;
+  scope: ServiceScope;
+}
+
+export interface NodeContext extends ClusterContext {
+  state: NodeState;
+  /** The reading before this one, at least a lag budget earlier, without its rules. */
+  previous: Omit<NodeState, 'rules'> | undefined;
+  profile: ProxyProfile;
+  /** How far behind the API a healthy kube-proxy may be. `cluster.earlier` covers this long before the reading. */
+  lagBudgetMs: number;
+  /** What the checks listed before this one saw in this reading. */
+  seen: readonly Observation[];
+}
+
+/** For comparing nodes, once all were read. */
+export interface FleetContext extends ClusterContext {
+  profiles: Map<string, ProxyProfile>;
+}
+
+export interface Check<Context> {
+  /** Whose coverage its gap spoils. A gap in a required area makes the run incomplete. */
+  area: Area;
+  run(context: Context): CheckResult;
+}

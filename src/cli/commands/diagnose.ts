@@ -1,0 +1,53 @@
+import { Command, Option } from 'commander';
+import { DoctorError } from '../../base/errors.ts';
+import type { Report } from '../../run/contract/report.ts';
+import { diagnose, needsNodes } from '../../run/diagnose.ts';
+import { codeFilter } from '../../run/filter.ts';
+import { addBaselineFlags, type BaselineFlags, openBaselines } from '../baseline.ts';
+import { withEvidence } from '../evidence.ts';
+import { addEvidenceFlags, type EvidenceFlags, TARGETS } from '../flags.ts';
+import { addReportFlags, judgingOptions, printReport, type ReportFlags } from '../report.ts';
+import { addSaveFlags, diagnoseAndSave, type SaveFlags } from '../save.ts';
+import type { Subcommand } from '../subcommand.ts';
+import { addWatchFlags, type WatchFlags, watchFindings } from './watch.ts';
+
+type DiagnoseFlags = EvidenceFlags & ReportFlags & WatchFlags & BaselineFlags & SaveFlags & { save?: string };
+
+export const diagnoseCommand: Subcommand<DiagnoseFlags> = {
+  define() {
+    const command = new Command('diagnose')
+      .description('Run every check, and say what is wrong and why')
+      .argument(...TARGETS)
+      .addOption(
+        new Option('--save <path>', 'also keep the evidence, in a new folder or a .tar.gz').conflicts('watch'),
+      );
+    for (const add of [addSaveFlags, addReportFlags, addWatchFlags, addBaselineFlags, addEvidenceFlags]) add(command);
+    return command;
+  },
+  examples: [
+    ['diagnose', 'Check every Service on every node'],
+    ['diagnose kube-system/kube-dns --client shop/web-0', 'Check DNS from the node of a pod that complains'],
+    ['diagnose --node node-7 -o json --fail-on warning', 'Gate a script on one node'],
+    ['diagnose shop/web --watch', 'Follow findings as they appear and clear'],
+    ['diagnose --demo', 'See a report without a cluster'],
+  ],
+  async run(targets, flags, io) {
+    const apiOnly = !needsNodes(codeFilter(flags).areas);
+    const baselines = await openBaselines(flags, io);
+    if (flags.save === undefined && (flags.force || flags.redact)) {
+      throw new DoctorError('usage', '--force and --redact need --save');
+    }
+    if (flags.watch) return watchFindings({ targets, flags, io, apiOnly }, baselines.judge);
+    if (flags.interval) throw new DoctorError('usage', '--interval needs --watch');
+    const request = { targets, flags, io, apiOnly };
+    const judging = judgingOptions(flags);
+    // A full disk must not cost a person the diagnosis. A script gets the error alone, as one document.
+    const showUnsaved = (report: Report): void => {
+      if (flags.output === 'text' || flags.output === 'wide') printReport(report, flags, io);
+    };
+    const report = await (flags.save === undefined
+      ? withEvidence(request, ({ source, options }) => diagnose(source, { ...options, ...judging }))
+      : diagnoseAndSave(request, flags.save, flags, judging, showUnsaved));
+    return printReport(await baselines.conclude(report), flags, io);
+  },
+};

@@ -1,0 +1,66 @@
+import { Command, InvalidArgumentError, Option } from 'commander';
+import { type DataFormat, renderData } from '../../base/serialize.ts';
+import { type Grant, grantsFor, type Subject, TIERS, type Tier } from '../../evidence/live/roles.ts';
+import { outputOption, repeated } from '../flags.ts';
+import { EXIT } from '../io.ts';
+import type { Subcommand } from '../subcommand.ts';
+
+interface RbacFlags {
+  tier: Tier;
+  proxyNamespace: string;
+  debugNamespace?: string;
+  serviceAccount?: Subject[];
+  user?: string[];
+  group?: string[];
+  output: DataFormat;
+}
+
+function namespaceName(value: string): string {
+  if (!/^[a-z0-9]([a-z0-9-]*[a-z0-9])?$/.test(value))
+    throw new InvalidArgumentError('It is not a valid namespace name.');
+  return value;
+}
+
+function serviceAccount(value: string, earlier: Subject[] = []): Subject[] {
+  const [, namespace, name] = /^([a-z0-9-]+)[/:]([a-z0-9.-]+)$/.exec(value) ?? [];
+  if (!name) throw new InvalidArgumentError('Write NAMESPACE/NAME.');
+  return [...earlier, { kind: 'ServiceAccount', name, namespace }];
+}
+
+function subjectName(value: string, earlier?: string[]): string[] {
+  if (value === '') throw new InvalidArgumentError('It is empty.');
+  return repeated(value, earlier);
+}
+
+function asYaml({ comment, objects }: Grant): string {
+  return `${comment.replace(/^/gm, '# ')}\n${objects.map((object) => renderData(object, 'yaml')).join('---\n')}`;
+}
+
+export const rbacCommand: Subcommand<RbacFlags> = {
+  define: () =>
+    new Command('rbac')
+      .description('Print the least roles that it needs, to apply with kubectl')
+      .addOption(new Option('--tier <tier>', 'this tier and those before it').choices(TIERS).default('debug-pod'))
+      .option('--service-account <namespace/name>', 'also bind the roles to this account (repeatable)', serviceAccount)
+      .option('--user <name>', 'also bind the roles to this user (repeatable)', subjectName)
+      .option('--group <name>', 'also bind the roles to this group (repeatable)', subjectName)
+      .option('--proxy-namespace <name>', "where kube-proxy's pods run", namespaceName, 'kube-system')
+      .option('--debug-namespace <name>', "where debug pods will run (default: kube-proxy's namespace)", namespaceName)
+      .addOption(outputOption(['yaml', 'json'])),
+  examples: [
+    ['rbac', 'See every tier, and what granting it means'],
+    ['rbac --tier api --group on-call | kubectl apply -f -', 'Let a group check Services and endpoints'],
+  ],
+  async run(_args, flags, io) {
+    const { tier, proxyNamespace, debugNamespace = proxyNamespace, user = [], group = [] } = flags;
+    const subjects = [
+      ...(flags.serviceAccount ?? []),
+      ...user.map((name): Subject => ({ kind: 'User', name })),
+      ...group.map((name): Subject => ({ kind: 'Group', name })),
+    ];
+    const grants = grantsFor({ tier, proxyNamespace, debugNamespace, subjects });
+    const list = { apiVersion: 'v1', kind: 'List', items: grants.flatMap(({ objects }) => objects) };
+    io.stdout.write(flags.output === 'json' ? renderData(list, 'json') : grants.map(asYaml).join('---\n'));
+    return EXIT.healthy;
+  },
+};

@@ -1,0 +1,91 @@
+// GitHub-flavoured Markdown, for a ticket or a job summary.
+import { counted, listed } from '../../base/util.ts';
+import type { Finding, NextCommand, Report } from '../../run/contract/report.ts';
+import { plainText } from './terminal.ts';
+
+/** More names than this would push a job summary past its size limit. JSON has them all. */
+const MAX_NAMES = 50;
+
+const HEADLINES: Record<Report['status'], string> = {
+  healthy: 'healthy',
+  problems: 'problems found',
+  incomplete: 'incomplete',
+};
+
+/** Text that starts no markup, link, mention or table cell. */
+function prose(text: string): string {
+  return plainText(text)
+    .trim()
+    .replace(/[\\`*_[\]<>&|~#!$@]|:(?=\/\/)|(?<=www)\.|^[-+=]|(?<=^\d+)[.)]/gi, '\\$&');
+}
+
+function fenced(lines: string[], language: string): string {
+  const body = lines.map((line) => plainText(line)).join('\n');
+  const longest = (body.match(/`+/g) ?? []).reduce((most, run) => Math.max(most, run.length), 2);
+  const fence = '`'.repeat(longest + 1);
+  return `${fence}${language}\n${body}\n${fence}`;
+}
+
+function table(head: string[], rows: string[][]): string {
+  const line = (cells: string[]): string => `| ${cells.join(' | ')} |`;
+  return [line(head), line(head.map(() => '---')), ...rows.map((row) => line(row.map(prose)))].join('\n');
+}
+
+function stepBlocks({ why, command, changes, node }: NextCommand): string[] {
+  const where = node ? `, as root on ${prose(node)}` : '';
+  return [`${prose(why)}${where}${changes ? ' (**makes a change**)' : ''}:`, fenced([command], 'sh')];
+}
+
+function findingBlocks(finding: Finding): string[] {
+  const { accepted, causedBy, services, nodes } = finding;
+  const until = accepted?.expires ? ` (until ${accepted.expires})` : '';
+  const facts = [
+    services.length > 0 && `Services: ${listed(services, MAX_NAMES)}`,
+    nodes.length > 0 && `Nodes: ${listed(nodes, MAX_NAMES)}`,
+    causedBy !== undefined && `Caused by ${causedBy}`,
+    !finding.confirmed && 'Seen in one reading only',
+    accepted !== undefined && `Accepted: ${accepted.reason}${until}`,
+  ].filter((fact) => fact !== false);
+  return [
+    `${causedBy ? '####' : '###'} ${finding.severity}: \`${finding.code}\` (${prose(finding.id)})`,
+    prose(finding.summary),
+    facts.map((fact) => `- ${prose(fact)}`).join('\n'),
+    finding.evidence.length > 0 ? fenced(finding.evidence, 'text') : '',
+    ...finding.next.flatMap(stepBlocks),
+  ];
+}
+
+function section(title: string, blocks: string[]): string[] {
+  return blocks.length > 0 ? [`## ${title}`, ...blocks] : [];
+}
+
+export function renderMarkdown({ status, scope, findings, coverage, proxies, notes }: Report): string {
+  const sample = scope.sampled ? `, a sample of ${scope.totalNodes}` : '';
+  const nodes = scope.nodes.length > 0 ? ` on ${counted(scope.nodes.length, 'node')}${sample}` : '';
+  const targets = scope.targets.length > 0 ? ` Targets: ${prose(scope.targets.join(', '))}.` : '';
+  const coverageRows = coverage.map((line) => [
+    line.required ? `${line.check} (required)` : line.check,
+    line.state.replace('-', ' '),
+    listed(line.nodes, MAX_NAMES),
+    line.reason ?? '',
+  ]);
+  const proxyRows = proxies.map((proxy) => [
+    listed(proxy.nodes, MAX_NAMES),
+    proxy.replacement ? `replaced by ${proxy.replacement}` : (proxy.mode ?? 'unknown'),
+    proxy.version ?? 'unknown',
+    proxy.configSource,
+  ]);
+  const blocks = [
+    `# proxy-doctor: ${HEADLINES[status]}`,
+    `${counted(findings.length, 'finding')} for ${counted(scope.serviceCount, 'Service')}${nodes}.${targets}`,
+    ...section('Findings', findings.filter(({ accepted }) => !accepted).flatMap(findingBlocks)),
+    ...section('Accepted findings', findings.filter(({ accepted }) => accepted).flatMap(findingBlocks)),
+    ...section('Coverage', [table(['Check', 'State', 'Nodes', 'Reason'], coverageRows)]),
+    ...section(
+      'kube-proxy',
+      proxies.length > 0 ? [table(['Nodes', 'Mode', 'Release', 'Settings from'], proxyRows)] : [],
+    ),
+    ...section('Notes', notes.length > 0 ? [notes.map((note) => `- ${prose(note)}`).join('\n')] : []),
+  ];
+  return `${blocks.filter(Boolean).join('\n\n')}\n`;
+}

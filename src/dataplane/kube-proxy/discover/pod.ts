@@ -1,0 +1,73 @@
+import { split } from 'shlex';
+import { compareText, groupBy, memoize } from '../../../base/util.ts';
+import type { Container, ContainerStatus, Pod } from '../../../model/objects.ts';
+import type { ClusterView } from '../../../model/view.ts';
+
+/** Discovery needs the objects alone. */
+export type WithObjects = Pick<ClusterView, 'objects'>;
+
+const NAME_LABELS = ['k8s-app', 'component', 'app', 'app.kubernetes.io/name'];
+const PROGRAM = /(^|\/)kube-proxy$/;
+
+/** By its labels, or by its container's name on the host network. Others' pods may borrow one of the two. */
+export function isProxyPod({ metadata, spec }: Pod): boolean {
+  const labelled = NAME_LABELS.some((label) => metadata.labels?.[label] === 'kube-proxy');
+  const named = spec?.containers?.some((container) => container.name === 'kube-proxy') ?? false;
+  if (metadata.namespace === 'kube-system' && labelled) return true;
+  return spec?.hostNetwork === true && named && (labelled || metadata.name.includes('kube-proxy'));
+}
+
+export function proxyContainer(pod: Pod): Container | undefined {
+  return pod.spec.containers.find((container) => container.name === 'kube-proxy') ?? pod.spec.containers[0];
+}
+
+export function proxyContainerStatus(pod: Pod): ContainerStatus | undefined {
+  const name = proxyContainer(pod)?.name;
+  return pod.status?.containerStatuses?.find((status) => status.name === name);
+}
+
+function liveliness(pod: Pod): number {
+  return (proxyContainerStatus(pod)?.state?.running ? 2 : 0) + (pod.metadata.deletionTimestamp ? 0 : 1);
+}
+
+const podsByNode = memoize((pods: Pod[]) =>
+  groupBy(
+    pods
+      .filter(isProxyPod)
+      .sort(
+        (left, right) =>
+          liveliness(right) - liveliness(left) ||
+          compareText(right.metadata.creationTimestamp ?? '', left.metadata.creationTimestamp ?? ''),
+      ),
+    (pod) => pod.spec.nodeName,
+  ),
+);
+
+/** While one pod replaces another: the one that runs, else the newer. */
+export function findProxyPod(cluster: WithObjects, nodeName: string): Pod | undefined {
+  return podsByNode(cluster.objects.Pod).get(nodeName)?.[0];
+}
+
+export function hasProxyPods(cluster: WithObjects): boolean {
+  return podsByNode(cluster.objects.Pod).size > 0;
+}
+
+function shellWords(script: string): string[] {
+  try {
+    return split(script.replaceAll('\\\n', ' '));
+  } catch {
+    return script.split(/\s+/);
+  }
+}
+
+/** kube-proxy's own arguments, past any wrapper such as `sh -c` or `/go-runner`. */
+export function proxyArguments(pod: Pod): string[] {
+  const container = proxyContainer(pod);
+  const words = [...(container?.command ?? []), ...(container?.args ?? [])].flatMap((word) =>
+    /(^|[\s/])kube-proxy\s/.test(word) ? shellWords(word) : [word],
+  );
+  const program = words.findLastIndex(
+    (word, index) => !word.startsWith('-') && PROGRAM.test(word) && words[index + 1]?.startsWith('-'),
+  );
+  return words.slice(program + 1);
+}

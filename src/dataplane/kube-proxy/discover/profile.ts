@@ -1,0 +1,126 @@
+import { DoctorError } from '../../../base/errors.ts';
+import type { NodeState } from '../../../model/evidence.ts';
+import type { Pod } from '../../../model/objects.ts';
+import type { ClusterView } from '../../../model/view.ts';
+import { findReplacement } from '../../replacement.ts';
+import { type Settings, withDefaults } from '../config/config.ts';
+import { parseConfigDocument } from '../config/document.ts';
+import { DEFAULT_RELEASE, parseRelease, releaseOfImage } from '../config/release.ts';
+import type { ConfigSource, ProxyMode, ProxyOverrides, ProxyProfile, Release } from '../config/types.ts';
+import { inferProfile } from '../infer/index.ts';
+import { modeInMetrics, modesInRules } from '../infer/mode.ts';
+import { EVERYTHING } from '../infer/node-ports.ts';
+import { hasAlphaLayout } from '../infer/release.ts';
+import { behaviourOf } from '../plan/behaviour.ts';
+import { type Declared, declaredSettings, editedSinceStart, hostnameFlag } from './declared.ts';
+import { logOf, modeInLog, releaseInLog } from './log.ts';
+import { metricsOf, releaseInMetrics } from './metrics.ts';
+import { findProxyPod, hasProxyPods, proxyContainer } from './pod.ts';
+import { hangs, servesMetrics } from './signs.ts';
+
+export interface ProfileInput {
+  cluster: ClusterView;
+  /** Left out when only the API was read. */
+  state?: NodeState;
+  nodeName: string;
+  overrides?: ProxyOverrides;
+}
+
+interface Stated {
+  source: ConfigSource;
+  settings: Settings;
+}
+
+function overrideSettings(text: string): Stated {
+  const settings = parseConfigDocument(text);
+  if (settings) return { settings, source: 'override' };
+  throw new DoctorError(
+    'bad-input',
+    'The file given to --proxy-config holds no kube-proxy configuration.',
+    "Give a KubeProxyConfiguration in YAML or JSON, kube-proxy's ConfigMap, or the output of /configz.",
+  );
+}
+
+/** Whether the rules on the node were written under other settings than the API shows now. */
+function isOutdated({ settings, configMap }: Declared, pod: Pod | undefined, modes: ProxyMode[]): boolean {
+  if (modes.length === 0) return false;
+  return !modes.some((mode) => mode === settings.mode) || Boolean(configMap && pod && editedSinceStart(configMap, pod));
+}
+
+function statedSettings(input: ProfileInput, pod: Pod | undefined, modes: ProxyMode[]): Stated {
+  const { cluster, state, nodeName, overrides } = input;
+  if (overrides?.configText !== undefined) return overrideSettings(overrides.configText);
+  const running = parseConfigDocument(state?.configz ?? '');
+  if (running) return { settings: running, source: 'configz' };
+  const declared = declaredSettings(cluster, nodeName);
+  if (declared && !isOutdated(declared, pod, modes)) return declared;
+  const { syncPeriodMs, minSyncPeriodMs } = declared?.settings ?? {};
+  return {
+    settings: { syncPeriodMs, minSyncPeriodMs, hostnameOverride: pod && hostnameFlag(pod) },
+    source: 'inferred',
+  };
+}
+
+function statedRelease(input: ProfileInput, pod: Pod | undefined): Pick<ProxyProfile, 'release' | 'releaseSource'> {
+  const { cluster, state, nodeName, overrides } = input;
+  if (overrides?.version !== undefined) {
+    const release = parseRelease(overrides.version);
+    if (release) return { release, releaseSource: 'override' };
+    throw new DoctorError(
+      'usage',
+      `--proxy-version ${overrides.version} is not a release.`,
+      'Write it as 1.34 or 1.34.3.',
+    );
+  }
+  const fromMetrics = state && releaseInMetrics(metricsOf(state));
+  if (fromMetrics) return { release: fromMetrics, releaseSource: 'metrics' };
+  const fromImage = releaseOfImage((pod && proxyContainer(pod)?.image) ?? '');
+  if (fromImage) return { release: fromImage, releaseSource: 'image' };
+  const fromLog = state && releaseInLog(logOf(state));
+  if (fromLog) return { release: fromLog, releaseSource: 'log' };
+  const neighbours = [cluster.nodes.get(nodeName)?.status?.nodeInfo?.kubeletVersion, cluster.serverVersion];
+  const likeliest = neighbours.map((text) => parseRelease(text ?? '')).find(Boolean);
+  return { release: likeliest ?? DEFAULT_RELEASE, releaseSource: 'inferred' };
+}
+
+/** The alpha of nftables mode serves node ports on every address unless told otherwise. */
+function withAlphaDefaults(settings: Settings, release: Release, state: NodeState | undefined): Settings {
+  const isAlpha = (state && hasAlphaLayout(state.rules)) ?? behaviourOf(release).alphaLayout;
+  if (!isAlpha || settings.nodePortAddresses?.length) return settings;
+  return { ...settings, nodePortAddresses: Object.values(EVERYTHING) };
+}
+
+function replacementOf({ cluster, state, nodeName }: ProfileInput, profile: ProxyProfile): string | undefined {
+  const found = findReplacement(cluster, nodeName, state?.rules);
+  if (!found) return undefined;
+  const runs = profile.pod !== undefined || (state !== undefined && (servesMetrics(state) || hangs(state)));
+  // Calico's eBPF mode deletes the rules of a kube-proxy that was left running.
+  if (found.certain) return !runs || found.name === 'Calico eBPF' ? found.name : undefined;
+  return runs || profile.mode || hasProxyPods(cluster) ? undefined : found.name;
+}
+
+export function resolveProfile(input: ProfileInput): ProxyProfile {
+  const { cluster, state, nodeName, overrides } = input;
+  const pod = findProxyPod(cluster, nodeName);
+  const inRules = state ? modesInRules(state.rules) : [];
+  const { settings, source } = statedSettings(input, pod, inRules);
+  const told =
+    overrides?.mode ?? settings.mode ?? (state && (modeInMetrics(metricsOf(state)) ?? modeInLog(logOf(state))));
+  const mode = told ?? inRules[0] ?? (pod ? 'iptables' : undefined);
+  const { release, releaseSource } = statedRelease(input, pod);
+  const stated: ProxyProfile = {
+    mode,
+    release,
+    releaseSource,
+    config: withDefaults(mode === 'nftables' ? withAlphaDefaults(settings, release, state) : settings, mode),
+    configSource: source,
+    pod,
+    configMap: declaredSettings(cluster, nodeName)?.configMap,
+    hasRules: inRules.length > 0,
+  };
+  const replacement = overrides?.mode ? undefined : replacementOf(input, stated);
+  if (replacement) return { ...stated, replacement };
+  return state && stated.hasRules
+    ? inferProfile({ cluster, state }, stated, told ? [told] : inRules, settings)
+    : stated;
+}

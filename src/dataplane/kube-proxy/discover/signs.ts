@@ -1,0 +1,26 @@
+import type { NodeState } from '../../../model/evidence.ts';
+
+/** Only kube-proxy gives these answers. A replacement may take over the health port. */
+export function servesMetrics({ configz, metrics }: NodeState): boolean {
+  return Boolean(configz?.trim()) || /^kubeproxy_/m.test(metrics ?? '');
+}
+
+/** Something replied on one of kube-proxy's ports. */
+export function answers(state: NodeState): boolean {
+  return servesMetrics(state) || state.healthz.some(({ result }) => typeof result === 'object');
+}
+
+/** A process holds the port, and says nothing. */
+export function hangs({ gaps, healthz }: Omit<NodeState, 'rules'>): boolean {
+  return gaps.metrics?.reasonCode === 'port-hung' || healthz.some(({ result }) => result === 'hung');
+}
+
+/** It was asked, and gave no answer. Metrics saved by hand are then an empty file. */
+export function isSilent(state: NodeState): boolean {
+  return !answers(state) && (hangs(state) || state.metrics?.trim() === '');
+}
+
+/** Every place where kube-proxy may keep rules was read whole. IPVS mode keeps some in iptables too. */
+export function rulesWereRead({ gaps }: NodeState): boolean {
+  return !gaps['iptables-nft'] && !gaps['iptables-legacy'] && !gaps.nftables;
+}

@@ -1,0 +1,149 @@
+// Gives each difference its owners, splitting shared chains and sets by owner.
+import type { BlockDifference, DiffLine } from '../compare/types.ts';
+import type { ProxyMode } from '../config/types.ts';
+import type { PortId } from '../plan/types.ts';
+import { isPortChain } from '../render/names.ts';
+import { type Clues, cluesOf, namedByNftObject, referencesOf } from './clues.ts';
+import { holdsPortEntries, isDedicated } from './layout.ts';
+import type { Owners } from './owners.ts';
+import type { Difference, RuleDestination } from './types.ts';
+
+const firstOf = (...choices: (() => PortId[])[]): PortId[] => {
+  for (const choice of choices) {
+    const ids = choice();
+    if (ids.length > 0) return ids;
+  }
+  return [];
+};
+
+const keyOf = (ids: PortId[]): string => ids.map(({ service, name }) => `${service}:${name}`).join(' ');
+
+export function changeOf(lines: DiffLine[]): Difference['change'] {
+  if (!lines.some(({ sign }) => sign === '+')) return 'missing';
+  return lines.some(({ sign }) => sign === '-') ? 'altered' : 'extra';
+}
+
+function differenceOf(
+  block: BlockDifference,
+  lines: DiffLine[],
+  owners: PortId[],
+  found: RuleDestination[],
+): Difference {
+  const { tool, family, table, kind, name } = block;
+  const destinations = found.length > 1 ? [...new Map(found.map((to) => [JSON.stringify(to), to])).values()] : found;
+  return { tool, family, table, kind, name, change: changeOf(lines), lines, owners, destinations };
+}
+
+function ownersOfEntry(block: BlockDifference, text: string, clues: Clues, owners: Owners): PortId[] {
+  const named = (): PortId[] => owners.ofName(clues.named);
+  const matched = (): PortId[] => owners.ofMatch(clues);
+  const byAddress = (): PortId[] => owners.ofAddress(clues);
+  if (block.tool === 'iptables') {
+    const byTarget = (): PortId[] =>
+      referencesOf(text)
+        .filter(isPortChain)
+        .flatMap((to) => owners.ofIptablesChain(to));
+    return firstOf(named, matched, byTarget, byAddress);
+  }
+  // An element that leads to another Service's chain is the fault of the one whose frontend it is.
+  return firstOf(matched, named, byAddress);
+}
+
+/** What an entry is for, when no Service owns it. Undefined for a line that is no entry. */
+function subjectOf(
+  { tool }: BlockDifference,
+  { ip, destination, healthCheckPort }: Clues,
+): string | number | undefined {
+  return destination?.ip ?? destination?.port ?? (healthCheckPort || (tool === 'iptables' ? undefined : ip));
+}
+
+function splitByOwner(block: BlockDifference, owners: Owners): Difference[] {
+  const groups = new Map<unknown, { ids: PortId[]; lines: DiffLine[]; destinations: RuleDestination[] }>();
+  for (const line of block.lines) {
+    const clues = cluesOf(block, line.text);
+    const ids = ownersOfEntry(block, line.text, clues, owners);
+    const key = keyOf(ids) || subjectOf(block, clues);
+    const group = groups.get(key) ?? { ids, lines: [], destinations: [] };
+    groups.set(key, group);
+    group.lines.push(line);
+    if (clues.destination && !clues.hairpin) group.destinations.push(clues.destination);
+  }
+  return Array.from(groups, ([key, { ids, lines, destinations }]) => ({
+    ...differenceOf(block, lines, ids, destinations),
+    plumbing: key === undefined,
+  }));
+}
+
+function ofDedicated(block: BlockDifference, owners: Owners): Difference {
+  if (block.tool === 'nftables')
+    return differenceOf(block, block.lines, owners.ofName(namedByNftObject(block.name)), []);
+  if (block.tool === 'ipvs') {
+    const clues = cluesOf(block, '');
+    const ids = firstOf(
+      () => owners.ofMatch(clues),
+      () => owners.ofAddress(clues),
+    );
+    return differenceOf(block, block.lines, ids, clues.destination ? [clues.destination] : []);
+  }
+  const byComment = (): PortId[] => {
+    const names = block.lines.flatMap(({ text }) => cluesOf(block, text).named ?? []);
+    return owners.ofName(names.find(({ protocol }) => protocol) ?? names[0]);
+  };
+  const ids = block.presence === 'actual' ? byComment() : owners.ofIptablesChain(block.name);
+  return differenceOf(block, block.lines, ids, []);
+}
+
+/**
+ * A chain or set that should not be there matters only if something leads to it, and then it is the business of
+ * whoever owns that rule.
+ */
+function followReferences(differences: Difference[], surplus: Map<string, Difference[]>): void {
+  const unreached = new Map(surplus);
+  const leftovers = new Set([...surplus.values()].flat());
+  const queue = unreached.size > 0 ? differences.filter((difference) => !leftovers.has(difference)) : [];
+  for (const referrer of queue) {
+    for (const { sign, text } of referrer.lines) {
+      for (const name of sign === '+' ? referencesOf(text) : []) {
+        const key = unreached.has(`${referrer.table} ${name}`) ? `${referrer.table} ${name}` : `undefined ${name}`;
+        for (const reached of unreached.get(key) ?? []) {
+          if (isDedicated(reached) && referrer.owners.length > 0) reached.owners = referrer.owners;
+          queue.push(reached);
+        }
+        unreached.delete(key);
+      }
+    }
+  }
+  for (const difference of [...unreached.values()].flat()) difference.residue = 'unreferenced';
+}
+
+/** A deleted Service's bare address belongs to whoever the other differences show to have had it. */
+function adoptOrphans(differences: Difference[]): void {
+  const orphans = differences.filter(({ owners, name }) => owners.length === 0 && name === 'cluster-ips');
+  if (orphans.length === 0) return;
+  const byIp = new Map(differences.flatMap(({ destinations, owners }) => destinations.map(({ ip }) => [ip, owners])));
+  for (const orphan of orphans) {
+    const { ip } = cluesOf(orphan, orphan.lines[0]?.text ?? '');
+    orphan.owners = (ip && byIp.get(ip)) || [];
+  }
+}
+
+function isSurplus(block: BlockDifference): boolean {
+  const hooked = block.kind === 'chain' && !/^(:|add chain \S+ \S+ \S+$)/.test(block.lines[0]?.text ?? '');
+  return block.presence === 'actual' && (block.kind === 'chain' || block.kind === 'set') && !hooked;
+}
+
+export function attribute(blocks: BlockDifference[], owners: Owners, mode: ProxyMode): Difference[] {
+  const surplus = new Map<string, Difference[]>();
+  const differences = blocks.flatMap((block) => {
+    const parts = isDedicated(block)
+      ? [ofDedicated(block, owners)]
+      : holdsPortEntries(block, mode)
+        ? splitByOwner(block, owners)
+        : [{ ...differenceOf(block, block.lines, [], []), plumbing: true }];
+    if (isSurplus(block)) surplus.set(`${block.table} ${block.name}`, parts);
+    return parts;
+  });
+  followReferences(differences, surplus);
+  adoptOrphans(differences);
+  return differences;
+}

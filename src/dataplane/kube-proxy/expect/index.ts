@@ -1,0 +1,62 @@
+// Ties the generator to one node: what it should have, what it has, and how the two differ.
+
+import { memoize } from '../../../base/util.ts';
+import { mergeRulesets } from '../../../kernel/ruleset.ts';
+import type { IptablesBackend, Ruleset } from '../../../kernel/types.ts';
+import { planOf } from '../plan/plan.ts';
+import type { ProxiedPort } from '../plan/types.ts';
+import { RENDERERS } from '../render/index.ts';
+import { backendsInUse } from './actual.ts';
+import { expectFamily } from './family.ts';
+import { sitesOf } from './inputs.ts';
+import { settingsOf } from './settings.ts';
+import type { Expectation, ExpectationContext } from './types.ts';
+
+export { isProxyChain } from '../render/names.ts';
+
+function expectOn(context: ExpectationContext, backend: IptablesBackend | undefined): Expectation {
+  const parts = sitesOf(context, backend).map(expectFamily);
+  return {
+    mode: context.profile.mode ?? 'iptables',
+    backend,
+    families: parts.map(({ facts }) => facts),
+    plans: parts.flatMap(({ plans }) => plans),
+    expected: mergeRulesets(parts.map(({ expected }) => expected)),
+    actual: mergeRulesets(parts.map(({ actual }) => actual)),
+    differences: parts.flatMap(({ differences }) => differences),
+    gap: parts.find(({ gap }) => gap)?.gap,
+  };
+}
+
+/** Where both backends hold kube-proxy's chains, the one that is nearer the truth is its own. */
+function expect(context: ExpectationContext): Expectation {
+  const backends = context.profile.mode === 'nftables' ? [undefined] : backendsInUse(context.state.rules);
+  const faults = ({ differences, gap }: Expectation): number =>
+    differences.filter(({ residue }) => !residue).length + (gap ? 0.5 : 0);
+  return backends
+    .map((backend) => expectOn(context, backend))
+    .reduce((best, other) => (faults(other) < faults(best) ? other : best));
+}
+
+const known = memoize((state: ExpectationContext['state']) =>
+  memoize((cluster: ExpectationContext['cluster']) =>
+    memoize((profile: ExpectationContext['profile']) => expect({ cluster, state, profile })),
+  ),
+);
+
+export function expectationOf({ cluster, state, profile }: ExpectationContext): Expectation {
+  return known(state)(cluster)(profile);
+}
+
+/**
+ * The rules for the newest state of some ports, with no comparison and no allowance for lag. It leaves out
+ * nfacct counters, which load only where kube-proxy has made them.
+ */
+export function expectedRules(context: ExpectationContext, wanted: (port: ProxiedPort) => boolean): Ruleset {
+  const rulesets = sitesOf(context, backendsInUse(context.state.rules)[0]).map((inputs) => {
+    const settings = settingsOf(inputs);
+    const plans = inputs.ports.filter(wanted).map((port) => planOf(port, settings));
+    return RENDERERS[inputs.mode](plans, { ...settings, nfacct: false });
+  });
+  return mergeRulesets(rulesets);
+}

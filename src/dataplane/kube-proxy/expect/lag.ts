@@ -1,0 +1,112 @@
+// A healthy kube-proxy may hold any state that a Service was in lately. This finds the one that it holds.
+
+import { memoize } from '../../../base/util.ts';
+import type { ServiceState } from '../../../model/view.ts';
+import { type RuleBlock, type RuleSection, sectionKey, sectionsOf } from '../compare/sections.ts';
+import { planOf } from '../plan/plan.ts';
+import { servicePortsOf } from '../plan/ports.ts';
+import type { ServicePortPlan } from '../plan/types.ts';
+import { RENDERERS } from '../render/index.ts';
+import type { NodeSettings, Renderer } from '../render/types.ts';
+import type { FamilyInputs } from './inputs.ts';
+import { isDedicated } from './layout.ts';
+import type { Difference } from './types.ts';
+
+/** One line that some state of a Service calls for. */
+interface ExpectedLine {
+  section: RuleSection;
+  name: string;
+  block: RuleBlock;
+  /** Undefined for the block's declaration. */
+  rule?: string;
+}
+
+/** By the line as a diff prints it. */
+export type ExpectedLines = Map<string, ExpectedLine>;
+
+function routesOf(state: ServiceState, settings: NodeSettings): ServicePortPlan[] {
+  return servicePortsOf(state).flatMap((port) => (port.family === settings.family ? planOf(port, settings) : []));
+}
+
+export function linesOf(plans: ServicePortPlan[], render: Renderer, settings: NodeSettings): ExpectedLines {
+  const lines: ExpectedLines = new Map();
+  for (const section of sectionsOf(render(plans, settings), settings.family).values()) {
+    for (const [name, block] of section.blocks) {
+      const declaration = section.declaration(name, block);
+      if (declaration) lines.set(declaration, { section, name, block });
+      for (const rule of block.rules) lines.set(section.command(name, rule), { section, name, block, rule });
+    }
+  }
+  return lines;
+}
+
+const textsOf = memoize((block: RuleBlock) => new Set(block.rules));
+const meaningsOf = new WeakMap<RuleBlock, Set<string>>();
+
+function isPresent({ section, name, block, rule }: ExpectedLine, sections: Map<string, RuleSection>): boolean {
+  const found = sections.get(sectionKey(section))?.blocks.get(name);
+  if (!found || rule === undefined) return found !== undefined && section.traits(found) === section.traits(block);
+  if (textsOf(found).has(rule)) return true;
+  // Shared blocks are long, and are spelled alike by every release of the tools.
+  if (!isDedicated({ tool: section.tool, name })) return false;
+  if (!meaningsOf.has(found)) meaningsOf.set(found, new Set(found.rules.map((text) => section.canonical(text, name))));
+  return meaningsOf.get(found)?.has(section.canonical(rule, name)) ?? false;
+}
+
+export interface LagMatch {
+  plans: ServicePortPlan[];
+  /** What each state that was current lately calls for. */
+  alternatives: ExpectedLines[];
+}
+
+/** The state that lacks the fewest of its lines, and of those the one that accounts for the most. Newest first. */
+function bestFit(
+  candidates: ServicePortPlan[][],
+  alternatives: ExpectedLines[],
+  sections: Map<string, RuleSection>,
+): ServicePortPlan[] {
+  const present = new Map<string, ExpectedLine>();
+  const absent = new Set<string>();
+  for (const lines of alternatives) {
+    for (const [text, line] of lines) {
+      if (present.has(text) || absent.has(text)) continue;
+      if (isPresent(line, sections)) present.set(text, line);
+      else absent.add(text);
+    }
+  }
+  const costs = alternatives.map((lines) => {
+    const names = new Set(Array.from(lines.values(), ({ name }) => name));
+    // A chain that nothing leads to may linger.
+    const unexplained = [...present].filter(
+      ([text, { section, name }]) => !lines.has(text) && (section.kind === 'server' || names.has(name)),
+    );
+    return [...absent].filter((text) => lines.has(text)).length * (present.size + 1) + unexplained.length;
+  });
+  return candidates[costs.indexOf(Math.min(...costs))] as ServicePortPlan[];
+}
+
+export function fitChanges(
+  { cluster, mode, family, found }: FamilyInputs,
+  settings: NodeSettings,
+): Map<string, LagMatch> {
+  const render = RENDERERS[mode];
+  const sections = cluster.earlier.size > 0 ? sectionsOf(found, family) : new Map();
+  const fits = new Map<string, LagMatch>();
+  for (const [key, earlier] of cluster.earlier) {
+    const newest = cluster.services.get(key) ?? { key, service: undefined, slices: [] };
+    const candidates = [newest, ...earlier].map((state) => routesOf(state, settings));
+    if (candidates.every((plans) => plans.length === 0)) continue;
+    const alternatives = candidates.map((plans) => linesOf(plans, render, settings));
+    fits.set(key, { plans: bestFit(candidates, alternatives, sections), alternatives });
+  }
+  return fits;
+}
+
+/** Tables are neither written nor read in one step, so one reading can mix two states of a Service. */
+export function isInFlight({ lines }: Difference, alternatives: ExpectedLines[]): boolean {
+  return lines.every(({ sign, text }) => {
+    if (sign === ' ') return true;
+    const having = alternatives.filter((wanted) => wanted.has(text)).length;
+    return having > 0 && having < alternatives.length;
+  });
+}

@@ -1,0 +1,91 @@
+// With only some Services listed, what the others call for cannot be told from leftovers, and is set aside.
+
+import { coversService } from '../../../model/view.ts';
+import type { RuleBlock, RuleSection } from '../compare/sections.ts';
+import { changeOf } from './attribute.ts';
+import { cluesOf, referencesOf } from './clues.ts';
+import type { FamilyInputs } from './inputs.ts';
+import { holdsPortEntries, isDedicated } from './layout.ts';
+import type { Owners } from './owners.ts';
+import type { Difference, RuleDestination } from './types.ts';
+
+type Sections = Map<string, RuleSection>;
+
+/** The API server gives each of these to one Service, so an entry for it under another's name is no neighbour's. */
+function isAllocated(destination: RuleDestination, owners: Owners): boolean {
+  const { ip, port } = destination;
+  return owners
+    .claimants(destination)
+    .some((plan) => (ip === undefined ? plan.port.nodePort === port : plan.port.clusterIp === ip));
+}
+
+/** The lines of a shared block, less the entries that are plainly for other Services. */
+function linesNotOthers(
+  section: RuleSection,
+  name: string,
+  { rules }: RuleBlock,
+  inputs: FamilyInputs,
+  owners: Owners,
+): string[] {
+  const place = { ...section, name };
+  const lines = rules.map((rule) => section.command(name, rule));
+  if (!holdsPortEntries(place, inputs.mode)) return lines;
+  return lines.filter((text) => {
+    const { named, destination } = cluesOf(place, text);
+    if (!named || coversService(inputs.cluster, named.service)) return true;
+    return destination !== undefined && owners.claimants(destination).length > 0;
+  });
+}
+
+/** Leaves out the ports' chains and sets that no listed Service has or leads to. They are most of a large node. */
+export function withoutOthersBlocks(
+  actual: Sections,
+  expected: Sections,
+  inputs: FamilyInputs,
+  owners: Owners,
+): Sections {
+  const reached = new Set<string>();
+  const follow = (lines: readonly string[]): void => {
+    for (const line of lines) for (const name of referencesOf(line)) reached.add(name);
+  };
+  const kept = new Map<string, Map<string, RuleBlock>>();
+  for (const [key, section] of actual) {
+    // Nothing leads to a virtual server, so any of them may be a listed Service's.
+    if (section.tool !== 'iptables' && section.tool !== 'nftables') continue;
+    const blocks = new Map<string, RuleBlock>();
+    kept.set(key, blocks);
+    for (const [name, block] of section.blocks) {
+      if (isDedicated({ tool: section.tool, name })) continue;
+      blocks.set(name, block);
+      follow(linesNotOthers(section, name, block, inputs, owners));
+    }
+    for (const name of expected.get(key)?.blocks.keys() ?? []) reached.add(name);
+  }
+  for (const name of reached) {
+    for (const [key, blocks] of kept) {
+      const section = actual.get(key) as RuleSection;
+      const block = section.blocks.get(name);
+      if (!block || blocks.has(name)) continue;
+      blocks.set(name, block);
+      follow(block.rules.map((rule) => section.command(name, rule)));
+    }
+  }
+  return new Map(
+    Array.from(actual, ([key, section]) => [key, { ...section, blocks: kept.get(key) ?? section.blocks }]),
+  );
+}
+
+/** What of a difference can be judged from the listed Services alone. */
+export function withinListed(difference: Difference, { cluster, mode }: FamilyInputs, known: Owners): Difference[] {
+  const { owners, lines, destinations } = difference;
+  if (owners.some(({ service }) => coversService(cluster, service))) return [difference];
+  if (owners.length > 0) return destinations.some((destination) => isAllocated(destination, known)) ? [difference] : [];
+  if (isDedicated(difference)) return [];
+  const mayBeOthers = (text: string): boolean =>
+    holdsPortEntries(difference, mode)
+      ? difference.tool !== 'iptables' || text.includes(' -m ipvs ')
+      : / --match-set /.test(text);
+  const absent = new Set(lines.flatMap(({ sign, text }) => (sign === '-' ? text : [])));
+  const kept = lines.filter(({ sign, text }) => sign !== '+' || absent.has(text) || !mayBeOthers(text));
+  return kept.some(({ sign }) => sign !== ' ') ? [{ ...difference, lines: kept, change: changeOf(kept) }] : [];
+}

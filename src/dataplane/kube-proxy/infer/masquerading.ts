@@ -1,0 +1,111 @@
+// What kube-proxy takes for pod traffic, and what it marks. Each Service port's rules cast one vote.
+
+import { FAMILIES, type Family, familyOf, parseCidr } from '../../../base/net/address.ts';
+import type { Ruleset } from '../../../kernel/types.ts';
+import type { Settings } from '../config/config.ts';
+import type { ProxyMode } from '../config/types.ts';
+import { chainRules, MAX_VOTES, majority, proxyIptables, proxyTable } from './votes.ts';
+
+const NONE = 'none';
+const ALL = 'all';
+
+/** Each vote is a CIDR, an interface (a prefix ends in `+`), `none`, or for the cluster IP's mark `all`. */
+interface Ballots {
+  clusterIpMarks: string[];
+  podShortCuts: string[];
+}
+
+const iptablesSource = (rule: string): string | undefined =>
+  /(?:^| )-[si] (\S+)/.exec(rule.split(' -m ')[0] ?? '')?.[1];
+
+function nftSource(rule: string): string | undefined {
+  const match = /(?:ip6? saddr|iif(?:name)?) (?:!= )?"?([^\s"@]+)/.exec(rule);
+  return match?.[1]?.replace(/\*$/, '+');
+}
+
+function iptablesBallots(ruleset: Ruleset, family: Family): Ballots {
+  const rules = proxyIptables(ruleset, family);
+  const ballots: Ballots = { clusterIpMarks: [], podShortCuts: [] };
+  for (const rule of chainRules(rules, 'nat', 'KUBE-SERVICES')) {
+    if (ballots.clusterIpMarks.length === MAX_VOTES) break;
+    const [, destination, chain] = /^(-d \S+) .*cluster IP.* -j (KUBE-SV[CL]-\w+)$/.exec(rule) ?? [];
+    const inside = chainRules(rules, 'nat', chain ?? '');
+    const mark = inside.find((each) => each.includes(`${destination} `) && each.endsWith('KUBE-MARK-MASQ'));
+    if (inside.length > 0) ballots.clusterIpMarks.push(mark ? (iptablesSource(mark) ?? ALL) : NONE);
+  }
+  for (const [name, { rules: inside }] of rules?.tables.get('nat')?.chains ?? []) {
+    if (!/^KUBE-(EXT|XLB)-/.test(name) || !inside.some((rule) => rule.includes('--src-type LOCAL'))) continue;
+    ballots.podShortCuts.push(inside.map(iptablesSource).find(Boolean) ?? NONE);
+  }
+  return ballots;
+}
+
+function ipvsBallots(ruleset: Ruleset, family: Family): Ballots {
+  const clusterIpMarks = chainRules(proxyIptables(ruleset, family), 'nat', 'KUBE-SERVICES')
+    .filter((rule) => /CLUSTER-IP \S+ -j KUBE-MARK-MASQ$/.test(rule))
+    .map((rule) => (rule.includes('src,dst') ? NONE : (iptablesSource(rule) ?? ALL)));
+  return { clusterIpMarks, podShortCuts: [] };
+}
+
+function nftablesBallots(ruleset: Ruleset, family: Family): Ballots {
+  const table = proxyTable(ruleset, family);
+  const ballots: Ballots = { clusterIpMarks: [], podShortCuts: [] };
+  const vote = (rules: string[], pattern: RegExp): void => {
+    const mark = rules.find((rule) => pattern.test(rule));
+    ballots.clusterIpMarks.push(mark ? (nftSource(mark) ?? ALL) : NONE);
+  };
+  if (!table) return ballots;
+  if (table.sets.has('hairpin-connections')) {
+    vote(table.chains.get('services')?.rules ?? [], /@cluster-ips.*mark set/);
+  } else {
+    for (const verdict of table.sets.get('service-ips')?.elements.values() ?? []) {
+      if (ballots.clusterIpMarks.length === MAX_VOTES) break;
+      const rules = table.chains.get(/^goto ((?:service|local)-\S+)/.exec(verdict)?.[1] ?? '')?.rules ?? [];
+      if (rules.length > 0) vote(rules, /^ip6? daddr .*mark-for-masquerade/);
+    }
+  }
+  for (const [name, { rules }] of table.chains) {
+    if (!name.startsWith('external-') || !rules.some((rule) => rule.startsWith('fib saddr'))) continue;
+    ballots.podShortCuts.push(rules.map(nftSource).find(Boolean) ?? NONE);
+  }
+  return ballots;
+}
+
+const BALLOTS = { iptables: iptablesBallots, ipvs: ipvsBallots, nftables: nftablesBallots };
+
+function inferBit(ruleset: Ruleset, mode: ProxyMode): number | undefined {
+  const rules = FAMILIES.flatMap((family) => {
+    if (mode === 'nftables') {
+      const chains = proxyTable(ruleset, family)?.chains;
+      return ['mark-for-masquerade', 'masquerading'].flatMap((name) => chains?.get(name)?.rules ?? []);
+    }
+    const iptables = proxyIptables(ruleset, family);
+    const marking = ['KUBE-MARK-MASQ', 'KUBE-POSTROUTING'].flatMap((name) => chainRules(iptables, 'nat', name));
+    return [...marking, ...chainRules(iptables, 'filter', 'KUBE-FORWARD')];
+  });
+  return majority(rules.map((rule) => Math.log2(Number(/0x[\da-f]+/.exec(rule)?.[0]))).filter(Number.isInteger));
+}
+
+function detectorSettings(detectors: string[], podRanges: string[]): Settings {
+  const device = detectors.find((detector) => detector !== NONE && !parseCidr(detector));
+  if (device?.endsWith('+'))
+    return { detectLocalMode: 'InterfaceNamePrefix', interfaceNamePrefix: device.slice(0, -1) };
+  if (device) return { detectLocalMode: 'BridgeInterface', bridgeInterface: device };
+  const clusterCidrs = detectors.filter((detector) => detector !== NONE);
+  const isOwnRange = detectors.length > 0 && detectors.every((detector) => podRanges.includes(detector));
+  return isOwnRange
+    ? { detectLocalMode: 'NodeCIDR', clusterCidrs: [] }
+    : { detectLocalMode: 'ClusterCIDR', clusterCidrs };
+}
+
+export function inferMasquerading(ruleset: Ruleset, mode: ProxyMode, podRanges: string[]): Settings {
+  const ballots = FAMILIES.map((family) => ({ family, ...BALLOTS[mode](ruleset, family) }));
+  const marksAll = ballots.flatMap(({ clusterIpMarks }) => clusterIpMarks.map((vote) => vote === ALL));
+  const masqueradeAll = majority(marksAll, true) ?? false;
+  const detectors = ballots.flatMap(({ family, clusterIpMarks, podShortCuts }) => {
+    const votes = [...(masqueradeAll ? [] : clusterIpMarks.filter((vote) => vote !== ALL)), ...podShortCuts];
+    // With no vote, the Node's own range at least shows that marks have been lost.
+    return majority(votes, NONE) ?? podRanges.find((range) => familyOf(range) === family) ?? [];
+  });
+  return { ...detectorSettings(detectors, podRanges), masqueradeAll, masqueradeBit: inferBit(ruleset, mode) };
+}

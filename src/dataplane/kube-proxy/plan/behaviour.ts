@@ -1,0 +1,131 @@
+// Everything that differs between releases of kube-proxy. No other file of the generator looks at a version number.
+import type { Release } from '../config/types.ts';
+
+const OLDEST = {
+  /** One filtered list serves both traffic policies, so an external Local policy turns off hints, and in iptables internal Local. */
+  singleEndpointList: true,
+  internalTrafficPolicy: true,
+  terminatingFallback: false,
+  zoneHints: false,
+  /** Which annotation asks for zone hints, and which of its values do. */
+  hintsAnnotation: 'auto' as 'auto' | 'not-disabled',
+  hintsWithoutAnnotation: false,
+  nodeHints: false,
+  /** An unready endpoint with no hint turns hints off. */
+  unreadyHintsCount: true,
+  ipMode: false,
+  externalLocalOnClusterIp: false,
+  /** A `/0` source range does away with the firewall. */
+  openRangeCancels: false,
+  /** Which of the Node's addresses a dual-stack kube-proxy knows as its own. */
+  nodeIps: 'none' as 'none' | 'primary' | 'both',
+
+  // iptables, and the part of it that IPVS shares
+  xlbChains: true,
+  balancingComments: true,
+  twoConntrackAccepts: true,
+  /** Unwanted packets are marked in the nat table, for kubelet's rule to drop. */
+  markDrop: true,
+  /** A firewall chain ends in a rule that only has a comment. */
+  firewallNote: false,
+  /** When `nodePortAddresses` selects nothing, node ports get no rules at all. */
+  nodePortsNeedAddress: true,
+  loopbackExclusions: false,
+  localnetDrop: false,
+  liberalTcpSkipsInvalidDrop: false,
+  nfacct: false,
+
+  // IPVS
+  localFallsBackToCluster: false,
+  sctpMarkFirst: true,
+  accessFilter: false,
+  filterAdmitsHealthChecks: false,
+  filterAdmitsLocalExternalIps: false,
+  outputFilter: false,
+  hashesSourcePort: false,
+  /** An external address is bound to kube-ipvs0 even when another interface has it. */
+  bindsHostAddresses: true,
+
+  // nftables
+  /** Other filter chains, no `cluster-ips`, and source ranges in shared sets. */
+  alphaLayout: true,
+  /** With `nodePortAddresses` set for the other family alone, this one gets the node's address rather than all. */
+  primaryPerFamily: false,
+  serviceCidrs: false,
+  /** It watches a version of ServiceCIDR that the API server may not serve. */
+  serviceCidrsUncertain: true,
+  filtersAfterDnat: false,
+  interfaceByName: false,
+  markMatchesPort: true,
+  inlineEndpoints: false,
+  plainSingleDnat: false,
+};
+
+export type Behaviour = typeof OLDEST;
+
+interface ReleaseChange extends Partial<Behaviour> {
+  /** The minor that brought it. */
+  since: number;
+  /** The first patch that has it, for older minors. */
+  backports?: Record<number, number>;
+}
+
+const CHANGES: ReleaseChange[] = [
+  { since: 23, unreadyHintsCount: false, balancingComments: false, twoConntrackAccepts: false, sctpMarkFirst: false },
+  { since: 24, singleEndpointList: false, zoneHints: true },
+  { since: 24, xlbChains: false, localFallsBackToCluster: true },
+  { since: 25, markDrop: false, nodePortsNeedAddress: false },
+  { since: 26, terminatingFallback: true, loopbackExclusions: true, accessFilter: true },
+  { since: 27, hintsAnnotation: 'not-disabled', localnetDrop: true, firewallNote: true, hashesSourcePort: true },
+  {
+    since: 28,
+    nodeIps: 'primary',
+    filterAdmitsHealthChecks: true,
+    bindsHostAddresses: false,
+  },
+  { since: 29, nodeIps: 'both', externalLocalOnClusterIp: true, liberalTcpSkipsInvalidDrop: true, outputFilter: true },
+  { since: 30, ipMode: true, alphaLayout: false, primaryPerFamily: true },
+  // 1.29.1 lacks it and 1.29.4 has it.
+  { since: 30, backports: { 29: 2 }, filterAdmitsLocalExternalIps: true },
+  { since: 31, hintsWithoutAnnotation: true, nfacct: true, primaryPerFamily: false },
+  { since: 33, serviceCidrs: true, serviceCidrsUncertain: false },
+  { since: 34, nodeHints: true, openRangeCancels: true, markMatchesPort: false },
+  { since: 34, backports: { 33: 6 }, filtersAfterDnat: true },
+  { since: 35, backports: { 33: 6, 34: 2 }, interfaceByName: true },
+  { since: 36, inlineEndpoints: true },
+  { since: 37, plainSingleDnat: true },
+];
+
+type Switch = { [Key in keyof Behaviour]: Behaviour[Key] extends boolean ? Key : never }[keyof Behaviour];
+
+/** Each gate, what it switches, the first and last minor in which it can be set, and the first in which it is beta. */
+export const GATES: { name: string; switches: Switch; from: number; beta: number; to: number }[] = [
+  { name: 'ServiceInternalTrafficPolicy', switches: 'internalTrafficPolicy', from: 22, beta: 22, to: 25 },
+  { name: 'ProxyTerminatingEndpoints', switches: 'terminatingFallback', from: 22, beta: 26, to: 27 },
+  { name: 'TopologyAwareHints', switches: 'zoneHints', from: 22, beta: 23, to: 32 },
+  { name: 'LoadBalancerIPMode', switches: 'ipMode', from: 29, beta: 30, to: 31 },
+  { name: 'ServiceTrafficDistribution', switches: 'hintsWithoutAnnotation', from: 30, beta: 31, to: 32 },
+  { name: 'MultiCIDRServiceAllocator', switches: 'serviceCidrs', from: 30, beta: 31, to: 33 },
+  { name: 'PreferSameTrafficDistribution', switches: 'nodeHints', from: 33, beta: 34, to: 34 },
+];
+
+/** A release newer than the table behaves as its newest does. */
+export function behaviourOf({ minor, patch }: Release, featureGates: Record<string, boolean> = {}): Behaviour {
+  const behaviour = { ...OLDEST };
+  for (const { since, backports, ...change } of CHANGES) {
+    if (minor >= since || patch >= (backports?.[minor] ?? Number.POSITIVE_INFINITY)) Object.assign(behaviour, change);
+  }
+  for (const { name, switches, from, beta, to } of GATES) {
+    if (minor < from || minor > to) continue;
+    const wholesale = minor >= beta ? featureGates.AllBeta : featureGates.AllAlpha;
+    behaviour[switches] = featureGates[name] ?? wholesale ?? behaviour[switches];
+  }
+  return behaviour;
+}
+
+/** kube-proxy does not start with a gate that it has not got yet, or with one turned off that it has locked on. */
+export function refusesGates({ minor }: Release, featureGates: Record<string, boolean>): boolean {
+  return GATES.some(({ name, from, to }) =>
+    minor < from ? name in featureGates : minor > to && featureGates[name] === false,
+  );
+}

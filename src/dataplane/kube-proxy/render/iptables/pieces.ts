@@ -1,0 +1,108 @@
+// The parts of a port's rules that both layouts have.
+import { reachableBackends } from '../../plan/plan.ts';
+import type { Backend, ServicePortPlan } from '../../plan/types.ts';
+import { iptablesNames } from '../names.ts';
+import type { NodeSettings } from '../types.ts';
+import { comment, host, MARK, oneIn, recent, source, toAddress, toPort } from './spelling.ts';
+import type { Table, Tables } from './tables.ts';
+
+export function addEndpointChains(nat: Table, plan: ServicePortPlan, { family, largeCluster }: NodeSettings): void {
+  const { port } = plan;
+  const names = iptablesNames(port);
+  const protocol = port.protocol.toLowerCase();
+  const note = largeCluster ? '' : comment(port.label);
+  for (const backend of reachableBackends(plan)) {
+    const name = `KUBE-SEP-${names.endpoint(backend)}`;
+    const remember = port.affinitySeconds === undefined ? '' : recent('--set', name, family);
+    const hairpin = `-s ${host(backend.ip)} ${note}${MARK}`;
+    const translate = `-p ${protocol} ${note}${remember}-m ${protocol} -j DNAT --to-destination ${backend.address}`;
+    nat.chains.set(name, { rules: [hairpin, translate] });
+  }
+}
+
+export function affinityJumps(
+  { port }: ServicePortPlan,
+  backends: Backend[],
+  noteOf: (backend: Backend) => string,
+): string[] {
+  if (port.affinitySeconds === undefined) return [];
+  return backends.map((backend) => {
+    const name = `KUBE-SEP-${iptablesNames(port).endpoint(backend)}`;
+    return `${noteOf(backend)}${recent(`--rcheck --seconds ${port.affinitySeconds} --reap`, name, port.family)}-j ${name}`;
+  });
+}
+
+export function randomJumps(
+  { port }: ServicePortPlan,
+  backends: Backend[],
+  noteOf: (backend: Backend, index: number) => string,
+): string[] {
+  const names = iptablesNames(port);
+  return backends.map((backend, index) => {
+    const left = backends.length - index;
+    return `${noteOf(backend, index)}${left > 1 ? oneIn(left) : ''}-j KUBE-SEP-${names.endpoint(backend)}`;
+  });
+}
+
+export function clusterIpMark({ port }: ServicePortPlan, { masqueradeAll, podTraffic }: NodeSettings): string[] {
+  if (!masqueradeAll && !podTraffic) return [];
+  return [toAddress(port, port.clusterIp, `${port.label} cluster IP`, masqueradeAll ? undefined : podTraffic) + MARK];
+}
+
+/** Jumps to `target` for each admitted source. `ownIps` are admitted along with the node. */
+export function admissions(plan: ServicePortPlan, target: string, ownIps: string[]): string[] {
+  const jump = `${comment(`${plan.port.label} loadbalancer IP`)}-j ${target}`;
+  if (!plan.sourceRanges) return [jump];
+  return [...plan.sourceRanges, ...(plan.admitsNode ? ownIps.map(host) : [])].map((cidr) => source(cidr) + jump);
+}
+
+/** Until 1.25 the firewall chain holds one copy of its rules for each load balancer address. */
+export function markingFirewall(plan: ServicePortPlan, target: string, first: string[] = []): string[] {
+  const drop = `${comment(`${plan.port.label} loadbalancer IP`)}-j KUBE-MARK-DROP`;
+  return plan.loadBalancerIps.flatMap((ip) => [...first, ...admissions(plan, target, [ip]), drop]);
+}
+
+export function refuseInternal({ filter }: Tables, { port }: ServicePortPlan, why: string, verdict: string): void {
+  filter.rulesOf('KUBE-SERVICES').push(toAddress(port, port.clusterIp, `${port.label} ${why}`) + verdict);
+}
+
+export function refuseExternal(
+  { filter }: Tables,
+  { port, frontends }: ServicePortPlan,
+  why: string,
+  verdict: string,
+): void {
+  const note = `${port.label} ${why}`;
+  for (const { kind, ip, port: number } of frontends) {
+    if (kind === 'cluster-ip') continue;
+    const matches = ip ? toAddress(port, ip, note) : toPort(port, number, note, '-m addrtype --dst-type LOCAL ');
+    filter.rulesOf('KUBE-EXTERNAL-SERVICES').push(matches + verdict);
+  }
+}
+
+export function acceptHealthCheck({ filter }: Tables, { port, healthCheckNodePort }: ServicePortPlan): void {
+  if (!healthCheckNodePort) return;
+  const matches = toPort({ protocol: 'TCP' }, healthCheckNodePort, `${port.label} health check node port`);
+  filter.rulesOf('KUBE-NODEPORTS').push(`${matches}-j ACCEPT`);
+}
+
+/** Sends each external and load balancer address to its chain. */
+export function dispatchExternal(
+  nat: Table,
+  plan: ServicePortPlan,
+  externalChain: string,
+  loadBalancerChain: string,
+): void {
+  const { port } = plan;
+  const services = nat.rulesOf('KUBE-SERVICES');
+  for (const ip of port.externalIps) {
+    services.push(`${toAddress(port, ip, `${port.label} external IP`)}-j ${externalChain}`);
+  }
+  for (const ip of plan.loadBalancerIps) {
+    services.push(`${toAddress(port, ip, `${port.label} loadbalancer IP`)}-j ${loadBalancerChain}`);
+  }
+}
+
+export function dispatchInternal(nat: Table, { port }: ServicePortPlan, chain: string): void {
+  nat.rulesOf('KUBE-SERVICES').push(`${toAddress(port, port.clusterIp, `${port.label} cluster IP`)}-j ${chain}`);
+}

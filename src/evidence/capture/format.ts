@@ -1,0 +1,91 @@
+// The layout of a capture. docs/evidence.md describes it; a change that old readers would misread needs a new version.
+
+import { type ClusterRecord, EVIDENCE_KINDS, type EvidenceKind, type RawReading } from '../../model/evidence.ts';
+import { OBJECT_KINDS, type ObjectKind } from '../../model/objects.ts';
+import type { Shape } from '../objects/shape.ts';
+
+export const FORMAT_VERSION = 1;
+
+export const MANIFEST_FILE = 'manifest.json';
+export const OBJECTS_FILE = 'cluster/objects.json';
+export const CHANGES_FILE = 'history/changes.json';
+
+export interface SavedOutput {
+  kind: EvidenceKind;
+  file: string;
+  /** Shows whether the file was cut or edited since, and survives a change of line endings. */
+  lines: number;
+}
+
+export interface SavedReading extends Omit<RawReading, 'outputs'> {
+  outputs: SavedOutput[];
+}
+
+export interface Manifest {
+  formatVersion: number;
+  /** The release of this program that wrote it. */
+  toolVersion: string;
+  redacted: boolean;
+  defaultNamespace?: string | undefined;
+  /** The kubeconfig context of the run, so that a replay's commands reach the same cluster. */
+  context?: string | undefined;
+  notes: string[];
+  cluster: Omit<ClusterRecord, 'listed' | 'changes'>;
+  /** The times at which the run looked at the API's objects. */
+  looks: number[];
+  /** Each node's are in order of time. */
+  readings: SavedReading[];
+}
+
+const gapsOf = (kinds: readonly string[]): Shape =>
+  Object.fromEntries(kinds.map((kind) => [kind, { 'reasonCode!': 'string', 'reason!': 'string' }]));
+
+export const MANIFEST_FIELDS: Shape = {
+  'formatVersion!': 'number',
+  toolVersion: 'string',
+  redacted: 'boolean',
+  defaultNamespace: 'string',
+  context: 'string',
+  'notes!': ['string'],
+  'cluster!': {
+    listedAt: 'number',
+    'gaps!': gapsOf(OBJECT_KINDS),
+    only: { namespaces: ['string'], services: ['string'] },
+    serverVersion: 'string',
+  },
+  'looks!': ['number'],
+  'readings!': [
+    {
+      'node!': 'string',
+      started: 'number',
+      finished: 'number',
+      via: 'string',
+      'outputs!': [{ 'kind!': 'string', 'file!': 'string', 'lines!': 'number' }],
+      'gaps!': gapsOf(EVIDENCE_KINDS),
+      'notes!': ['string'],
+    },
+  ],
+};
+
+export const API_VERSIONS: Record<ObjectKind, string> = {
+  Service: 'v1',
+  EndpointSlice: 'discovery.k8s.io/v1',
+  Node: 'v1',
+  Pod: 'v1',
+  Event: 'v1',
+  ServiceCIDR: 'networking.k8s.io/v1',
+  ConfigMap: 'v1',
+};
+
+/** `ordinal` counts a node's readings from 1. */
+export function readingFolder(node: string, ordinal: number): string {
+  const folder = encodeURIComponent(node).replace(/^\./, '%2E');
+  return ordinal === 1 ? `nodes/${folder}` : `history/readings/${folder}/${ordinal}`;
+}
+
+export function countLines(text: string): number {
+  const body = text.trimEnd();
+  let count = body === '' ? 0 : 1;
+  for (let at = body.indexOf('\n'); at >= 0; at = body.indexOf('\n', at + 1)) count++;
+  return count;
+}

@@ -1,0 +1,160 @@
+// Records everything that a run is told, so that a replay can be told the same.
+
+import { withoutCredentials } from '../../base/credentials.ts';
+import { VERSION } from '../../base/version.ts';
+import type { ClusterRecord, EvidenceKind, Gap, RawOutput, RawReading, Source } from '../../model/evidence.ts';
+import { OBJECT_KINDS } from '../../model/objects.ts';
+import { parseReading } from '../reading.ts';
+import { Scratch, type Stored } from '../scratch.ts';
+import { checkDestination, writeCapture } from './destination.ts';
+import {
+  API_VERSIONS,
+  CHANGES_FILE,
+  countLines,
+  FORMAT_VERSION,
+  MANIFEST_FILE,
+  type Manifest,
+  OBJECTS_FILE,
+  readingFolder,
+  type SavedOutput,
+} from './format.ts';
+import { reprint } from './reprint.ts';
+
+/** Rewrites what is saved. The run itself sees the originals. */
+export interface Redactor {
+  record: ClusterRecord;
+  reading(raw: RawReading): RawReading;
+  name(name: string): string;
+  text(text: string): string;
+}
+
+export interface CaptureOptions {
+  force?: boolean | undefined;
+  context?: string | undefined;
+  redact?: ((record: ClusterRecord) => Redactor) | undefined;
+}
+
+export interface Capture {
+  /** Run on this in place of the source that was given. Closing that one stays the caller's job. */
+  source: Source;
+  commit(): Promise<void>;
+  /** Harmless after `commit`. */
+  discard(): Promise<void>;
+}
+
+interface HeldReading extends Omit<RawReading, 'outputs'> {
+  outputs: (Omit<RawOutput, 'text'> & { stored: Stored })[];
+}
+
+type Files = Generator<[file: string, text: string]>;
+
+const JSON_KINDS = new Set<EvidenceKind>(['configz', 'healthz', 'health-checks']);
+const FREE_TEXT_KINDS = new Set<EvidenceKind>(['proxy-log', 'proxy-log-previous']);
+
+/** One item a line: valid JSON that grep and diff can still work on. */
+const jsonLines = (items: unknown[]): string => `[${items.map((item) => `\n${JSON.stringify(item)}`).join(',')}\n]`;
+
+function safeGaps<Gaps extends Partial<Record<string, Gap>>>(gaps: Gaps): Gaps {
+  const entries = Object.entries(gaps).flatMap(([kind, gap]) =>
+    gap ? [[kind, { reasonCode: gap.reasonCode, reason: withoutCredentials(gap.reason) }]] : [],
+  );
+  return Object.fromEntries(entries);
+}
+
+function* readingFiles(raw: RawReading, manifest: Manifest): Files {
+  const ordinal = manifest.readings.filter(({ node }) => node === raw.node).length + 1;
+  const outputs: SavedOutput[] = [];
+  for (const output of raw.outputs) {
+    const kind = output.kind as EvidenceKind;
+    const repeats = outputs.filter((earlier) => earlier.kind === kind).length;
+    const name = `${kind}${repeats > 0 ? `-${repeats + 1}` : ''}.${JSON_KINDS.has(kind) ? 'json' : 'txt'}`;
+    const file = `${readingFolder(raw.node, ordinal)}/${name}`;
+    const text = FREE_TEXT_KINDS.has(kind) ? withoutCredentials(output.text) : output.text;
+    outputs.push({ kind, file, lines: countLines(text) });
+    yield [file, text];
+  }
+  manifest.readings.push({ ...raw, outputs, gaps: safeGaps(raw.gaps), notes: raw.notes.map(withoutCredentials) });
+}
+
+function* captureFiles(
+  source: Source,
+  context: string | undefined,
+  original: ClusterRecord,
+  looks: number[],
+  held: HeldReading[],
+  redactor?: Redactor,
+): Files {
+  const { listed, changes, ...cluster } = redactor?.record ?? original;
+  const { defaultNamespace } = source;
+  const manifest: Manifest = {
+    formatVersion: FORMAT_VERSION,
+    toolVersion: VERSION,
+    redacted: redactor !== undefined,
+    defaultNamespace: defaultNamespace && (redactor?.name(defaultNamespace) ?? defaultNamespace),
+    context: redactor ? undefined : context,
+    notes: [],
+    cluster: { ...cluster, gaps: safeGaps(cluster.gaps) },
+    looks,
+    readings: [],
+  };
+  const items = OBJECT_KINDS.flatMap((kind) =>
+    listed[kind].map((object) => ({ apiVersion: API_VERSIONS[kind], kind, ...object })),
+  );
+  yield [OBJECTS_FILE, `{"apiVersion":"v1","kind":"List","items":${jsonLines(items)}}\n`];
+  yield [CHANGES_FILE, `${jsonLines(changes)}\n`];
+  for (const reading of held) {
+    const outputs = reading.outputs.map(({ stored, ...output }) => ({ ...output, text: stored.read().toString() }));
+    const raw = { ...reading, outputs };
+    // A file that someone saved by hand may hold anything beside its dumps.
+    const ours = outputs.every(({ kind }) => kind);
+    yield* readingFiles(redactor?.reading(raw) ?? (ours ? raw : reprint(parseReading(raw))), manifest);
+  }
+  manifest.notes = source.notes.map((note) => withoutCredentials(redactor?.text(note) ?? note));
+  yield [MANIFEST_FILE, `${JSON.stringify(manifest, null, 2)}\n`];
+}
+
+/** Nothing appears at `path` before `commit`. */
+export async function startCapture(
+  source: Source,
+  path: string,
+  { force = false, context, redact }: CaptureOptions = {},
+): Promise<Capture> {
+  checkDestination(path, force);
+  const scratch = new Scratch();
+  const looks: number[] = [];
+  const held: HeldReading[] = [];
+  const hold = ({ text, ...output }: RawOutput): HeldReading['outputs'][number] => {
+    const start = scratch.length;
+    scratch.append(Buffer.from(text));
+    return { ...output, stored: scratch.since(start) };
+  };
+  return {
+    source: {
+      defaultNamespace: source.defaultNamespace,
+      savedNodes: source.savedNodes,
+      notes: source.notes,
+      cluster: () => source.cluster(),
+      async nextLook(notBefore) {
+        const time = await source.nextLook(notBefore);
+        if (time !== undefined) looks.push(time);
+        return time;
+      },
+      async nextReading(node, notBefore) {
+        const raw = await source.nextReading(node, notBefore);
+        if (raw) held.push({ ...raw, outputs: raw.outputs.map(hold) });
+        return raw;
+      },
+      release: (node) => source.release(node),
+      close: () => source.close(),
+    },
+    async commit() {
+      const record = await source.cluster();
+      try {
+        await writeCapture(path, force, captureFiles(source, context, record, looks, held, redact?.(record)));
+      } finally {
+        scratch.close();
+      }
+    },
+    discard: async () => scratch.close(),
+  };
+}

@@ -1,0 +1,70 @@
+import type { Lines, ParseProblem } from '../../kernel/parsed.ts';
+import type { Gap } from '../../model/evidence.ts';
+import type { FormName } from './forms.ts';
+import type { DumpKind, Hint } from './hint.ts';
+
+/** The output of one command, within a file. */
+export interface DumpSection {
+  file: string;
+  /** Where `lines` start in the file, counting from 0. */
+  offset: number;
+  /** Warnings and other clutter are blanked. */
+  lines: Lines;
+  /** `empty`: the command printed nothing. `failed`: it printed only an error. */
+  form: FormName | 'empty' | 'failed';
+  dumpKind: DumpKind | 'objects';
+  hint: Hint;
+  command?: string | undefined;
+  /** We ran the command ourselves, and saw it end well. */
+  trusted: boolean;
+  /** The comment lines that came with it, which is how iptables warns. */
+  warnings: string[];
+  /** What the surroundings show to be wrong with it. */
+  flaw?: ParseProblem | undefined;
+}
+
+export function placeOf(section: DumpSection, line = 0): string {
+  return `${section.file}:${section.offset + line + 1}`;
+}
+
+const WAYS_OUT: Record<ParseProblem['code'], string> = {
+  truncated: 'Save the whole output again.',
+  filtered: 'Save the whole output, unfiltered.',
+  unreadable: 'Save the output again, unedited.',
+  'not-numeric': 'Save it again with -n.',
+  ambiguous: 'Give one unambiguous dump, or use `capture`.',
+  'tool-missing': 'Use `capture`, which brings its own tools.',
+};
+
+export function gapOf(section: DumpSection, flaw: ParseProblem): Gap {
+  const wayOut = section.trusted ? '' : ` ${WAYS_OUT[flaw.code]}`;
+  return { reasonCode: flaw.code, reason: `${placeOf(section, flaw.line)}: ${flaw.cause}.${wayOut}` };
+}
+
+/** A section, parsed. */
+export interface Piece<Value> {
+  section: DumpSection;
+  value: Value;
+  gap: Gap | undefined;
+}
+
+export function pieceOf<Value>(
+  section: DumpSection,
+  parsed: { value: Value; flaw?: ParseProblem | undefined },
+): Piece<Value> {
+  const flaw = section.flaw ?? parsed.flaw;
+  return { section, value: parsed.value, gap: flaw && gapOf(section, flaw) };
+}
+
+/**
+ * Of several dumps of one thing, the first that is whole. Whole ones that disagree were taken at different times,
+ * and nothing says which time is meant.
+ */
+export function chooseOne<Value>(pieces: Piece<Value>[], fingerprint: (value: Value) => string): Piece<Value> {
+  const [first, ...others] = pieces.filter((piece) => !piece.gap);
+  if (!first) return pieces[0] as Piece<Value>;
+  const rival = others.find((other) => fingerprint(other.value) !== fingerprint(first.value));
+  if (!rival) return first;
+  const cause = `this dump disagrees with another of the same thing at ${placeOf(first.section)}`;
+  return { ...first, gap: gapOf(rival.section, { line: 0, code: 'ambiguous', cause }) };
+}

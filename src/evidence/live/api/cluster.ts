@@ -1,0 +1,208 @@
+import { DoctorError } from '../../../base/errors.ts';
+import { findProxyPod, type WithObjects } from '../../../dataplane/kube-proxy/discover/pod.ts';
+import type { ClusterObjects, ClusterRecord, Gap, ObjectChange } from '../../../model/evidence.ts';
+import {
+  type Event,
+  type Node,
+  OBJECT_KINDS,
+  type ObjectKind,
+  type ObjectTypes,
+  type Pod,
+} from '../../../model/objects.ts';
+import { viewOf } from '../../../model/view.ts';
+import { slimObject } from '../../objects/slim.ts';
+import type { Clients } from '../connection/index.ts';
+import { isDebugPod } from '../pods/ownership.ts';
+import { seconds, within } from '../time.ts';
+import type { LiveOptions } from '../types.ts';
+import { apiGap, fatalError, hasStatus, RBAC_HINT } from './errors.ts';
+import { Feed, type Listing } from './feed.ts';
+import * as scope from './scope.ts';
+
+type AnyObject = ObjectTypes[ObjectKind];
+
+const WATCHED: readonly ObjectKind[] = ['Service', 'EndpointSlice', 'Pod', 'Node'];
+/** How old a list may grow when the role may not watch it, and when its kind is not watched at all. */
+const UNWATCHABLE_AGE_MS = 250;
+const UNWATCHED_AGE_MS = 60_000;
+const LOST_WATCH_MS = 15_000;
+const HISTORY_MS = 10 * 60_000;
+
+function keep(kind: ObjectKind, raw: unknown): AnyObject | undefined {
+  if (kind === 'Pod' && isDebugPod(raw as Pod)) return undefined;
+  if (kind === 'Event' && !['Service', 'Pod'].includes((raw as Event).involvedObject?.kind ?? '')) return undefined;
+  return slimObject(kind, raw);
+}
+
+/** The API's objects, listed once and then followed. */
+export class LiveCluster {
+  readonly notes: string[] = [];
+  /** Complete once every list is. From then on its `changes` grow. */
+  readonly record: Promise<ClusterRecord>;
+  private readonly clients: Clients;
+  private readonly options: LiveOptions;
+  private readonly signal: AbortSignal;
+  private readonly feeds: { kind: ObjectKind; feed: Feed<AnyObject> }[] = [];
+  private readonly gaps: ClusterRecord['gaps'] = {};
+  private readonly nodesListed: Promise<unknown>;
+  private readonly systemPodsListed: Promise<Gap | undefined>;
+  private readonly podsListed: Promise<unknown>;
+  private readonly configListed: Promise<unknown>;
+  private changes: ObjectChange[] | undefined;
+  private current: Partial<ClusterObjects> = {};
+
+  constructor(clients: Clients, options: LiveOptions, signal: AbortSignal) {
+    this.clients = clients;
+    this.options = options;
+    this.signal = signal;
+    const only = scope.chooseScope(clients.api, options.only, clients.namespace, signal);
+    this.nodesListed = this.require('Node', [{ path: scope.pathOf('Node') }]);
+    this.systemPodsListed = options.apiOnly ? Promise.resolve(undefined) : this.add('Pod', [scope.SYSTEM_PODS]);
+    this.podsListed = only.then((chosen) => this.listPods(chosen));
+    this.configListed = this.podsListed.then(() =>
+      this.require('ConfigMap', options.apiOnly ? [] : scope.configMapListings(this.objects('Pod'))),
+    );
+    this.record = Promise.all([only.then((chosen) => this.listServices(chosen)), this.nodesListed, this.configListed])
+      .then(async () => this.startRecord(await only))
+      .catch((error) => Promise.reject(fatalError(error, clients.api.description)));
+    for (const early of [this.record, this.systemPodsListed]) early.catch(() => {});
+  }
+
+  async nodes(): Promise<Node[]> {
+    await this.nodesListed.catch(() => this.record);
+    return this.objects('Node');
+  }
+
+  async node(name: string): Promise<Node | undefined> {
+    await this.nodes();
+    return this.feeds.find(({ kind }) => kind === 'Node')?.feed.objects.get(name) as Node | undefined;
+  }
+
+  /** Waits for the other Pods only when kube-system has none for this node. */
+  async proxyPod(node: string): Promise<Pod | undefined> {
+    await this.systemPodsListed;
+    if (!findProxyPod(this.view(), node)) await this.podsListed;
+    return findProxyPod(this.view(), node);
+  }
+
+  /** What has been listed so far, as it is now. */
+  view(): WithObjects {
+    return { objects: Object.fromEntries(OBJECT_KINDS.map((kind) => [kind, this.objects(kind)])) as ClusterObjects };
+  }
+
+  /** Waits for lost watches to return. If one does not, its kind has a gap until it does, and that gap is returned. */
+  async catchUp(): Promise<Gap | undefined> {
+    const record = await this.record;
+    const stale: ClusterRecord['gaps'] = {};
+    const reason = new Error(`no answer within ${seconds(LOST_WATCH_MS)}`);
+    await within({ ms: LOST_WATCH_MS, reason, parent: this.signal }, (signal) =>
+      Promise.all(
+        this.feeds.map(({ kind, feed }) =>
+          feed.catchUp(WATCHED.includes(kind) ? UNWATCHABLE_AGE_MS : UNWATCHED_AGE_MS, signal).catch((error) => {
+            stale[kind] = apiGap(feed.trouble ?? error, `keep watching ${scope.RESOURCES[kind].plural}`);
+          }),
+        ),
+      ),
+    );
+    this.signal.throwIfAborted();
+    record.gaps = { ...stale, ...this.gaps };
+    if (this.options.longLived) this.forgetOldChanges(record);
+    return stale.Service ?? stale.EndpointSlice;
+  }
+
+  rewatchServices(): void {
+    for (const { kind, feed } of this.feeds) if (kind === 'Service' || kind === 'EndpointSlice') feed.rewatch();
+  }
+
+  private forgetOldChanges(record: ClusterRecord): void {
+    const to = Date.now() - HISTORY_MS;
+    if ((record.changes[0]?.time ?? to) >= to - HISTORY_MS) return;
+    record.listed = viewOf(record, { to }).objects;
+    record.listedAt = to;
+    record.changes = this.changes = record.changes.filter((change) => change.time > to);
+  }
+
+  private objects<Kind extends ObjectKind>(kind: Kind): ClusterObjects[Kind] {
+    if (!this.current[kind]) {
+      const all = new Map(this.feeds.flatMap((each) => (each.kind === kind ? [...each.feed.objects] : [])));
+      this.current[kind] = [...all.values()] as ClusterObjects[Kind];
+    }
+    return this.current[kind] as ClusterObjects[Kind];
+  }
+
+  private startRecord(only: scope.Only): ClusterRecord {
+    this.changes = [];
+    const { serverVersion } = this.clients;
+    return {
+      listed: this.view().objects,
+      listedAt: Date.now(),
+      changes: this.changes,
+      gaps: { ...this.gaps },
+      only,
+      serverVersion,
+    };
+  }
+
+  private async listPods(only: scope.Only): Promise<void> {
+    const { apiOnly, client } = this.options;
+    const systemInScope = scope.namespacesOf(only)?.includes(scope.SYSTEM_NAMESPACE) ?? true;
+    const [systemGap] = await Promise.all([
+      apiOnly && systemInScope ? this.add('Pod', [scope.SYSTEM_PODS]) : this.systemPodsListed,
+      this.require('Pod', scope.podListings(only)),
+      this.add('Pod', apiOnly ? [] : scope.agentListings(only)),
+      this.add('Pod', scope.clientListings(client, only, this.clients.namespace)).then((gap) => {
+        if (gap) throw new DoctorError('forbidden', `Cannot read the client ${client}. ${gap.reason}`);
+      }),
+    ]);
+    if (systemGap && systemInScope) this.gaps.Pod ??= systemGap;
+    else if (systemGap)
+      this.notes.push(`kube-proxy's pods could not be looked for in kube-system. ${systemGap.reason}`);
+  }
+
+  private async listServices(only: scope.Only): Promise<void> {
+    await Promise.all([
+      ...scope.serviceListings('Service', only).map((listing) =>
+        this.start('Service', listing).catch((error) => {
+          if (!hasStatus(error, 403)) throw error;
+          throw new DoctorError(
+            'forbidden',
+            error.message,
+            only ? RBAC_HINT : `Give -n NAMESPACE if your role is for one namespace. ${RBAC_HINT}`,
+          );
+        }),
+      ),
+      this.require('EndpointSlice', scope.serviceListings('EndpointSlice', only)),
+      this.require('Event', scope.eventListings(only)),
+      this.require('ServiceCIDR', [{ path: scope.pathOf('ServiceCIDR') }]),
+    ]);
+  }
+
+  private async require(kind: ObjectKind, listings: Listing[]): Promise<void> {
+    const gap = await this.add(kind, listings);
+    if (gap) this.gaps[kind] = gap;
+  }
+
+  private async add(kind: ObjectKind, listings: Listing[]): Promise<Gap | undefined> {
+    try {
+      await Promise.all(listings.map((listing) => this.start(kind, listing)));
+      return undefined;
+    } catch (error) {
+      this.signal.throwIfAborted();
+      const { plural } = scope.RESOURCES[kind];
+      if (hasStatus(error, 404))
+        return { reasonCode: 'not-served', reason: `This API server has no stable API for ${plural}.` };
+      return apiGap(error, `list ${plural}`);
+    }
+  }
+
+  private async start(kind: ObjectKind, listing: Listing): Promise<void> {
+    const feed = new Feed(this.clients.api, listing, (raw) => keep(kind, raw), this.signal);
+    await feed.start({ watch: WATCHED.includes(kind) });
+    this.feeds.push({ kind, feed });
+    this.current[kind] = undefined;
+    feed.onChange = (key, object) => {
+      this.current[kind] = undefined;
+      this.changes?.push({ time: Date.now(), kind, key, object } as ObjectChange);
+    };
+  }
+}

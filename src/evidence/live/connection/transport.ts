@@ -1,0 +1,147 @@
+// Raw requests over client-node's TLS and proxy handling. Its model classes would cost more than the transfer does.
+import { isIP } from 'node:net';
+import type { Readable } from 'node:stream';
+import { checkServerIdentity, type PeerCertificate } from 'node:tls';
+import { HttpMethod, KubeConfig, RequestContext } from '@kubernetes/client-node';
+import { DoctorError } from '../../../base/errors.ts';
+import type { Credential, Credentials } from './credentials.ts';
+import { type Connection, readPem } from './kubeconfig.ts';
+
+type Dispatcher = NonNullable<ReturnType<RequestContext['getDispatcher']>>;
+
+export interface HttpRequest {
+  method: 'GET' | 'POST' | 'DELETE';
+  path: string;
+  body?: string;
+  compress: boolean;
+  /** How long the server may be silent. */
+  silenceMs: number;
+  signal: AbortSignal;
+}
+
+export interface HttpResponse {
+  statusCode: number;
+  headers: Record<string, string | string[] | undefined>;
+  body: Readable;
+}
+
+const base64 = (text: string | undefined): string | undefined => text && Buffer.from(text).toString('base64');
+
+/** `tls-server-name` may be an address, as with an SSH tunnel. TLS cannot send one, but a certificate can hold it. */
+class ConfigWithAddressAsName extends KubeConfig {
+  override createDispatcherOptions(
+    ...args: Parameters<KubeConfig['createDispatcherOptions']>
+  ): ReturnType<KubeConfig['createDispatcherOptions']> {
+    const options = super.createDispatcherOptions(...args);
+    const tls = 'requestTls' in options ? options.requestTls : options.type === 'agent' ? options.connect : undefined;
+    const address = tls?.servername;
+    if (tls && address && isIP(address)) {
+      const check = (_host: string, certificate: PeerCertificate): Error | undefined =>
+        checkServerIdentity(address, certificate);
+      Object.assign(tls, { servername: undefined, checkServerIdentity: check });
+    }
+    return options;
+  }
+}
+
+export class Transport {
+  /** For messages. It holds no credential. */
+  readonly description: string;
+  private readonly connection: Connection;
+  private readonly credentials: Credentials;
+  private readonly proxy: URL | undefined;
+  /** By client certificate, which a plugin may renew. */
+  private readonly dispatchers = new Map<string | undefined, Promise<Dispatcher>>();
+
+  constructor(connection: Connection, credentials: Credentials, proxy: URL | undefined) {
+    this.connection = connection;
+    this.credentials = credentials;
+    this.proxy = proxy;
+    this.description = connection.cluster.server + (proxy ? ` through the proxy ${proxy.host}` : '');
+  }
+
+  /** A 401 is tried once more with a fresh credential. */
+  async send(request: HttpRequest): Promise<HttpResponse> {
+    const credential = await this.credentials.current();
+    const response = await this.sendAs(credential, request);
+    if (response.statusCode !== 401) return response;
+    response.body.on('error', () => {}).resume();
+    await this.credentials.reject(credential);
+    return this.sendAs(await this.credentials.current(), request);
+  }
+
+  async close(): Promise<void> {
+    await Promise.allSettled([...this.dispatchers.values()].map(async (dispatcher) => (await dispatcher).destroy()));
+  }
+
+  private async sendAs(credential: Credential, request: HttpRequest): Promise<HttpResponse> {
+    const { server, 'disable-compression': plain } = this.connection.cluster;
+    const { origin } = new URL(server);
+    const key = credential.clientCertificateData;
+    if (!this.dispatchers.has(key)) this.dispatchers.set(key, this.createDispatcher(credential));
+    return (await (this.dispatchers.get(key) as Promise<Dispatcher>)).request({
+      origin,
+      path: server.slice(origin.length) + request.path,
+      method: request.method,
+      body: request.body,
+      headers: {
+        'user-agent': 'kubectl-proxy-doctor',
+        accept: 'application/json, */*',
+        ...(request.compress && !plain && { 'accept-encoding': 'gzip' }),
+        ...(request.body && { 'content-type': 'application/json' }),
+        ...this.identity(credential),
+      },
+      headersTimeout: request.silenceMs,
+      bodyTimeout: request.silenceMs,
+      signal: request.signal,
+    });
+  }
+
+  private identity({ token }: Credential): Record<string, string | string[] | undefined> {
+    const { user, cluster } = this.connection;
+    if (token && !/^[\x20-\x7e]+$/.test(token)) {
+      throw new DoctorError(
+        'bad-kubeconfig',
+        'The token holds a line break or another character that HTTP cannot carry',
+      );
+    }
+    const basic = user.username && cluster.server.startsWith('https:') && base64(`${user.username}:${user.password}`);
+    const extra = Object.entries(user['as-user-extra'] ?? {});
+    return {
+      authorization: token ? `Bearer ${token}` : basic ? `Basic ${basic}` : undefined,
+      'impersonate-user': user.as,
+      'impersonate-uid': user['as-uid'],
+      'impersonate-group': user['as-groups'],
+      ...Object.fromEntries(extra.map(([name, values]) => [`impersonate-extra-${encodeURIComponent(name)}`, values])),
+    };
+  }
+
+  private async createDispatcher(credential: Credential): Promise<Dispatcher> {
+    const { cluster } = this.connection;
+    // client-node refuses plain HTTP, as from `kubectl proxy`, unless this is set.
+    const skipTLSVerify = cluster['insecure-skip-tls-verify'] === true || cluster.server.startsWith('http:');
+    const config = new ConfigWithAddressAsName();
+    // With no TLS option at all, it would give no dispatcher.
+    config.addAuthenticator({
+      isAuthProvider: () => true,
+      applyAuthentication: async (_user, options) =>
+        void Object.assign(options, { rejectUnauthorized: !skipTLSVerify }),
+    });
+    config.loadFromClusterAndUser(
+      {
+        name: 'cluster',
+        server: cluster.server,
+        caData: base64(
+          readPem(cluster['certificate-authority-data'], cluster['certificate-authority'], 'CA certificate'),
+        ),
+        tlsServerName: cluster['tls-server-name'],
+        proxyUrl: this.proxy?.href,
+        skipTLSVerify,
+      },
+      { name: 'user', certData: base64(credential.clientCertificateData), keyData: base64(credential.clientKeyData) },
+    );
+    const context = new RequestContext(cluster.server, HttpMethod.GET);
+    await config.applySecurityAuthentication(context);
+    return context.getDispatcher() as Dispatcher;
+  }
+}

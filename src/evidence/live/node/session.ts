@@ -1,0 +1,222 @@
+// The containers through which one node is read, in order of preference. Each is opened only when it is needed.
+import { proxyContainer, proxyContainerStatus } from '../../../dataplane/kube-proxy/discover/pod.ts';
+import type { Gap, ReadingRoute } from '../../../model/evidence.ts';
+import type { Pod } from '../../../model/objects.ts';
+import type { LiveCluster } from '../api/cluster.ts';
+import { SYSTEM_NAMESPACE } from '../api/scope.ts';
+import type { Clients } from '../connection/index.ts';
+import { gapOf, NodeFailure } from '../failure.ts';
+import type { ContainerRef, DebugPods } from '../pods/debug-pods.ts';
+import { isImageFailure, joiningFailure, nodeFailure } from '../pods/failures.ts';
+import { FALLBACK_IMAGE, type PodRequest } from '../pods/spec.ts';
+import { until, within } from '../time.ts';
+import type { LiveOptions } from '../types.ts';
+import { openRunner, type Runner } from './runner.ts';
+
+const SHORTEST_DEADLINE_SECONDS = 600;
+const LONG_LIVED_DEADLINE_SECONDS = 3600;
+
+export interface NodeServices {
+  clients: Clients;
+  pods: DebugPods;
+  cluster: LiveCluster;
+  options: LiveOptions & { nodeTimeoutMs: number };
+  signal: AbortSignal;
+}
+
+/** A container in the node's network namespace. */
+export interface ExecTarget {
+  via: ReadingRoute;
+  image: string;
+  target: ContainerRef;
+  /** Programs that it was found to lack. */
+  lacks: Set<string>;
+  runner(signal: AbortSignal): Promise<Runner>;
+}
+
+export class NodeSession {
+  readonly node: string;
+  /** Why the first choice of container is not the one in use. */
+  note: string | undefined;
+  private readonly services: NodeServices;
+  private main: Promise<ExecTarget> | undefined;
+  private spare: Promise<ExecTarget | undefined> | undefined;
+  private debugPodIsDenied = false;
+  private readonly runners = new Map<ExecTarget, Runner>();
+
+  constructor(node: string, services: NodeServices) {
+    this.node = node;
+    this.services = services;
+  }
+
+  /** The container to try first. One that has gone since the last call is replaced. */
+  async open(): Promise<ExecTarget> {
+    if (this.main) {
+      const [main, spare] = await Promise.all([this.main, this.spare?.catch(() => undefined)]).catch((error) => {
+        this.main = undefined;
+        throw error;
+      });
+      if (await this.isAlive(main)) {
+        if (spare && !(await this.isAlive(spare))) await this.closeSpare();
+        return main;
+      }
+      await this.close();
+    }
+    this.main = this.openMain();
+    return this.main.catch((error) => {
+      this.main = undefined;
+      throw error;
+    });
+  }
+
+  /** Starts the pod in the background. A failure is kept for `open` to report. */
+  prepare(): void {
+    this.main ??= this.openMain();
+    this.main.catch(() => {});
+  }
+
+  /** The container for programs that the first lacks, if there can be one. */
+  openSpare(main: ExecTarget): Promise<ExecTarget | undefined> {
+    this.spare ??= this.findSpare(main);
+    return this.spare;
+  }
+
+  /** Gives up a debug pod whose programs were denied. False when there is no other way in. */
+  async turnToExec(): Promise<boolean> {
+    const { cluster, options } = this.services;
+    const main = await this.main?.catch(() => undefined);
+    if (main?.via !== 'debug-pod' || options.via === 'debug-pod') return false;
+    if (!this.proxyPlace(await cluster.proxyPod(this.node))) return false;
+    this.debugPodIsDenied = true;
+    await this.close();
+    return true;
+  }
+
+  /** Ends the shells but keeps the pods. */
+  rest(): void {
+    for (const runner of this.runners.values()) runner.close();
+    this.runners.clear();
+  }
+
+  async close(): Promise<void> {
+    const { main } = this;
+    this.main = undefined;
+    this.rest();
+    await Promise.all([this.remove(main), this.closeSpare()]);
+  }
+
+  private closeSpare(): Promise<void> {
+    const { spare } = this;
+    this.spare = undefined;
+    return this.remove(spare);
+  }
+
+  private async remove(opening: Promise<ExecTarget | undefined> | undefined): Promise<void> {
+    const place = await opening?.catch(() => undefined);
+    if (place?.via === 'debug-pod') await this.services.pods.remove(place.target);
+  }
+
+  /** Whether it can be expected to last through another reading. */
+  private async isAlive({ via, target }: ExecTarget): Promise<boolean> {
+    const { cluster, pods, options } = this.services;
+    if (nodeFailure(await cluster.node(this.node))) return false;
+    if (via === 'debug-pod') return pods.willLast(target, options.nodeTimeoutMs);
+    return this.proxyPlace(await cluster.proxyPod(this.node))?.target.pod === target.pod;
+  }
+
+  private async openMain(): Promise<ExecTarget> {
+    const { cluster, options } = this.services;
+    const { via = 'auto', nodeTimeoutMs } = options;
+    this.note = undefined;
+    const [node, proxyPod] = await Promise.all([cluster.node(this.node), cluster.proxyPod(this.node)]);
+    const unreachable = nodeFailure(node) ?? joiningFailure(node, proxyPod, Date.now());
+    if (unreachable) throw unreachable;
+    const inProxyPod = via === 'debug-pod' ? undefined : this.proxyPlace(proxyPod);
+    if (via === 'exec') {
+      if (inProxyPod) return inProxyPod;
+      throw new NodeFailure(
+        'no-proxy-pod',
+        'The node has no running kube-proxy pod to exec into. Use --via debug-pod.',
+      );
+    }
+    if (this.debugPodIsDenied && inProxyPod) {
+      this.note = "Read by exec in kube-proxy's pod, since the debug pod was not permitted to read the rules.";
+      return inProxyPod;
+    }
+    const ownImage = options.image ? undefined : proxyPod && proxyContainer(proxyPod)?.image;
+    try {
+      // The other half of the time is for the fall-back and the reading.
+      return await this.startPod(options.image ?? ownImage ?? FALLBACK_IMAGE, proxyPod, nodeTimeoutMs / 2);
+    } catch (error) {
+      if (!(error instanceof NodeFailure)) throw error;
+      const noExec = inProxyPod && (await this.whyNoExec(inProxyPod));
+      if (inProxyPod && !noExec) {
+        this.note = `Read by exec in kube-proxy's pod, since no debug pod could run. ${error.message}`;
+        return inProxyPod;
+      }
+      if (ownImage && isImageFailure(error)) return this.startPod(FALLBACK_IMAGE, proxyPod, nodeTimeoutMs / 4);
+      if (!noExec || noExec.reasonCode === error.gap.reasonCode) throw error;
+      throw new NodeFailure(
+        error.gap.reasonCode,
+        `${error.message} Exec in kube-proxy's pod failed too. ${noExec.reason}`,
+      );
+    }
+  }
+
+  private whyNoExec(place: ExecTarget): Promise<Gap | undefined> {
+    const { options, signal } = this.services;
+    const reason = new NodeFailure('timeout', 'It got no answer in time.');
+    return within({ ms: options.nodeTimeoutMs / 4, reason, parent: signal }, place.runner).then(() => undefined, gapOf);
+  }
+
+  private async findSpare(main: ExecTarget): Promise<ExecTarget | undefined> {
+    const { cluster, options } = this.services;
+    const proxyPod = await cluster.proxyPod(this.node);
+    // Whoever names an image wants no other pulled.
+    if (options.image)
+      return main.via === 'debug-pod' && options.via !== 'debug-pod' ? this.proxyPlace(proxyPod) : undefined;
+    if (main.via === 'exec' || main.image === FALLBACK_IMAGE) return undefined;
+    return this.startPod(FALLBACK_IMAGE, proxyPod, options.nodeTimeoutMs / 3).catch((error) => {
+      throw NodeFailure.of(gapOf(error));
+    });
+  }
+
+  private async startPod(image: string, proxyPod: Pod | undefined, limitMs: number): Promise<ExecTarget> {
+    const { pods, options, signal } = this.services;
+    const namespace = options.debugNamespace ?? proxyPod?.metadata.namespace ?? SYSTEM_NAMESPACE;
+    const shortest = options.longLived ? LONG_LIVED_DEADLINE_SECONDS : SHORTEST_DEADLINE_SECONDS;
+    const request: PodRequest = {
+      node: this.node,
+      namespace,
+      image,
+      pullPolicy: options.imagePullPolicy ?? 'IfNotPresent',
+      pullSecrets: namespace === proxyPod?.metadata.namespace ? proxyPod.spec.imagePullSecrets : undefined,
+      deadlineSeconds: Math.max(shortest, Math.ceil((4 * options.nodeTimeoutMs) / 1000)),
+    };
+    return this.place('debug-pod', image, await pods.start(request, limitMs, signal));
+  }
+
+  private proxyPlace(pod: Pod | undefined): ExecTarget | undefined {
+    const container = pod && proxyContainer(pod);
+    // Outside the host network it would show some other namespace's empty tables.
+    if (!pod?.spec.hostNetwork || !container || !proxyContainerStatus(pod)?.state?.running) return undefined;
+    const { name, namespace = SYSTEM_NAMESPACE } = pod.metadata;
+    return this.place('exec', container.image ?? '', { namespace, pod: name, container: container.name });
+  }
+
+  private place(via: ReadingRoute, image: string, target: ContainerRef): ExecTarget {
+    const place: ExecTarget = {
+      via,
+      image,
+      target,
+      lacks: new Set(),
+      runner: async (signal) => {
+        const runner =
+          this.runners.get(place) ?? (await until(openRunner(this.services.clients.kubectl, target, signal), signal));
+        this.runners.set(place, runner);
+        return runner;
+      },
+    };
+    return place;
+  }
+}

@@ -1,0 +1,234 @@
+import { randomBytes } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { messageOf } from '../../../base/errors.ts';
+import { objectKey } from '../../../model/objects.ts';
+import { type ApiClient, podPath } from '../api/client.ts';
+import { apiGap, hasStatus } from '../api/errors.ts';
+import { Feed } from '../api/feed.ts';
+import { NodeFailure } from '../failure.ts';
+import { pause, until, within } from '../time.ts';
+import { refusalFailure, silentKubeletFailure, slowStartFailure, statusFailure } from './failures.ts';
+import { DEBUG_POD_SELECTOR, type DebugPod, isDebugPod, ownerState } from './ownership.ts';
+import {
+  CONTAINER,
+  debugPodManifest,
+  debugPodName,
+  hasResources,
+  type PodRequest,
+  type PodVariant,
+  RESOURCE_CHOICES,
+} from './spec.ts';
+
+/** A running kubelet reports on a new pod within a second or two. */
+const KUBELET_SILENCE_MS = 10_000;
+const WRITE_TIMEOUT_MS = 15_000;
+const CHECK_EVERY_MS = 20;
+const POLL_EVERY_MS = 500;
+const NOTICE_SECONDS = 1;
+
+export interface ContainerRef {
+  namespace: string;
+  pod: string;
+  container: string;
+  /** When the kubelet will stop a debug pod. */
+  deadline?: number;
+}
+
+type PodName = Pick<ContainerRef, 'namespace' | 'pod'>;
+
+interface CreatedPod extends PodName {
+  /** Known once the request to create it has ended. */
+  mayExist: Promise<boolean>;
+  /** Set once admission is known to have given it limits or requests. */
+  needsNotice?: boolean;
+  /** Why removing it failed. */
+  stuck?: string;
+}
+
+/** Not cancelled by the run's signal, since a write that was cut off may still have happened. */
+function write<Result>(work: (signal: AbortSignal) => Promise<Result>): Promise<Result> {
+  return within({ ms: WRITE_TIMEOUT_MS, reason: new Error('the API server did not answer in time') }, work);
+}
+
+export async function deletePod(
+  api: ApiClient,
+  namespace: string,
+  name: string,
+  gracePeriodSeconds = 0,
+): Promise<void> {
+  try {
+    await write((signal) =>
+      api.text(podPath(namespace, name), { method: 'DELETE', query: { gracePeriodSeconds }, signal }),
+    );
+  } catch (error) {
+    if (!hasStatus(error, 404)) throw error;
+  }
+}
+
+/** Starts and removes this run's debug pods, following all those of a namespace with one watch. */
+export class DebugPods {
+  private readonly api: ApiClient;
+  private readonly signal: AbortSignal;
+  private readonly warn: (text: string) => void;
+  private readonly feeds = new Map<string, Promise<Feed<DebugPod>>>();
+  private readonly created = new Map<string, CreatedPod>();
+  private readonly removals = new Set<Promise<void>>();
+
+  constructor(api: ApiClient, signal: AbortSignal, warn: (text: string) => void) {
+    this.api = api;
+    this.signal = signal;
+    this.warn = warn;
+  }
+
+  /** Resolves when the pod runs. A pod that does not is removed. */
+  start(request: PodRequest, limitMs: number, parent: AbortSignal): Promise<ContainerRef> {
+    for (const pod of this.created.values()) if (pod.stuck) void this.remove(pod);
+    return within({ ms: limitMs, reason: slowStartFailure(request, limitMs), parent }, async (signal) => {
+      const variant: PodVariant = { resources: 0 };
+      let first: NodeFailure | undefined;
+      for (;;) {
+        try {
+          return await this.startVariant(request, variant, Math.min(KUBELET_SILENCE_MS, limitMs * 0.8), signal);
+        } catch (error) {
+          if (!(error instanceof NodeFailure)) throw error;
+          const { reasonCode } = error.gap;
+          if (reasonCode === 'quota' && variant.resources < RESOURCE_CHOICES.length - 1) variant.resources++;
+          else if (reasonCode === 'image-unusable' && !variant.sleeps) variant.sleeps = true;
+          else throw first?.gap.reasonCode === reasonCode ? first : error;
+          first = error;
+        }
+      }
+    });
+  }
+
+  async willLast({ namespace, pod, deadline = 0 }: ContainerRef, ms: number): Promise<boolean> {
+    if (Date.now() + ms > deadline) return false;
+    const found = (await this.feed(namespace)).objects.get(`${namespace}/${pod}`);
+    return found?.status?.phase === 'Running' && !found.metadata.deletionTimestamp;
+  }
+
+  /** One that cannot be removed now, as during an outage of the API server, is tried again later. */
+  remove({ namespace, pod }: PodName): Promise<void> {
+    const key = `${namespace}/${pod}`;
+    const created = this.created.get(key);
+    if (!created) return Promise.resolve();
+    this.created.delete(key);
+    return this.track(
+      this.erase(created).catch((error) => void this.created.set(key, { ...created, stuck: messageOf(error) })),
+    );
+  }
+
+  async close(): Promise<void> {
+    const removeAll = (): Promise<unknown> => Promise.all([...this.created.values()].map((pod) => this.remove(pod)));
+    const underWay = [...this.removals];
+    await Promise.all([removeAll(), ...underWay]);
+    if (underWay.length > 0) await removeAll();
+    for (const [key, { stuck }] of this.created) {
+      this.warn(`The debug pod ${key} could not be removed: ${stuck}. Run: kubectl proxy-doctor cleanup`);
+    }
+  }
+
+  private async erase(created: CreatedPod): Promise<void> {
+    const { namespace, pod, mayExist } = created;
+    if (!(await mayExist)) return;
+    if (created.needsNotice) {
+      await deletePod(this.api, namespace, pod, NOTICE_SECONDS);
+      await sleep(NOTICE_SECONDS * 1000);
+    }
+    await deletePod(this.api, namespace, pod);
+  }
+
+  private track(removal: Promise<void>): Promise<void> {
+    this.removals.add(removal);
+    return removal.then(() => void this.removals.delete(removal));
+  }
+
+  /** The first look at a namespace also removes what killed runs left there. */
+  private feed(namespace: string): Promise<Feed<DebugPod>> {
+    const known = this.feeds.get(namespace);
+    if (known) return known;
+    const keep = (raw: unknown): DebugPod | undefined => (isDebugPod(raw as DebugPod) ? (raw as DebugPod) : undefined);
+    const feed = new Feed(this.api, { path: podPath(namespace), labelSelector: DEBUG_POD_SELECTOR }, keep, this.signal);
+    const started = feed.start({ watch: true }).then(
+      () => {
+        for (const pod of feed.objects.values()) {
+          if (ownerState(pod, Date.now()) === 'gone')
+            void this.track(deletePod(this.api, namespace, pod.metadata.name).catch(() => {}));
+        }
+        return feed;
+      },
+      (error) => {
+        if (!hasStatus(error, 403)) this.feeds.delete(namespace);
+        throw NodeFailure.of(apiGap(error, `list pods in namespace ${namespace}`));
+      },
+    );
+    this.feeds.set(namespace, started);
+    return started;
+  }
+
+  private async startVariant(
+    request: PodRequest,
+    variant: PodVariant,
+    silenceMs: number,
+    signal: AbortSignal,
+  ): Promise<ContainerRef> {
+    const { namespace } = request;
+    const feed = await until(this.feed(namespace), signal);
+    this.signal.throwIfAborted();
+    const name = debugPodName(randomBytes(5).toString('hex'));
+    const key = objectKey({ metadata: { namespace, name } });
+    const ref = { namespace, pod: name, container: CONTAINER, deadline: Date.now() + request.deadlineSeconds * 1000 };
+    const body = debugPodManifest(name, request, variant);
+    const creation = write((limit) => this.api.text(podPath(namespace), { method: 'POST', body, signal: limit })).then(
+      (admitted) => {
+        created.needsNotice = hasResources(JSON.parse(admitted));
+      },
+      (error) => {
+        // The name is ours alone, so a conflict is an earlier attempt whose answer was lost.
+        if (!hasStatus(error, 409) || !/already exists/.test(error.message)) throw error;
+      },
+    );
+    const mayExist = creation.then(
+      () => true,
+      (error) => !hasStatus(error, 400, 401, 403, 404, 409, 422, 429),
+    );
+    const created: CreatedPod = { namespace, pod: name, mayExist };
+    this.created.set(key, created);
+    try {
+      await until(
+        creation.catch((error) => Promise.reject(refusalFailure(error, request))),
+        signal,
+      );
+      await this.awaitRunning(feed, key, request, silenceMs, signal);
+      return ref;
+    } catch (error) {
+      await this.remove(ref);
+      throw error;
+    }
+  }
+
+  private async awaitRunning(
+    feed: Feed<DebugPod>,
+    key: string,
+    request: PodRequest,
+    silenceMs: number,
+    signal: AbortSignal,
+  ): Promise<void> {
+    let seen = false;
+    for (let waited = 0; ; waited += CHECK_EVERY_MS) {
+      await feed.catchUp(POLL_EVERY_MS, signal);
+      const pod = feed.objects.get(key);
+      const failure = pod && statusFailure(pod, request);
+      if (failure) throw failure;
+      if (pod?.status?.containerStatuses?.[0]?.state?.running) return;
+      if (seen && !pod)
+        throw new NodeFailure(
+          'pod-failed',
+          'Something deleted the debug pod as it started. Try again, or use --via exec.',
+        );
+      if (!pod?.status?.containerStatuses && waited >= silenceMs) throw silentKubeletFailure(silenceMs);
+      seen ||= pod !== undefined;
+      await pause(CHECK_EVERY_MS, signal);
+    }
+  }
+}

@@ -1,0 +1,89 @@
+// The least roles for each way of reading a cluster.
+export const TIERS = ['api', 'exec', 'debug-pod'] as const;
+export type Tier = (typeof TIERS)[number];
+
+export interface Subject {
+  kind: 'ServiceAccount' | 'User' | 'Group';
+  name: string;
+  namespace?: string;
+}
+
+export interface RoleRequest {
+  tier: Tier;
+  proxyNamespace: string;
+  debugNamespace: string;
+  subjects: Subject[];
+}
+
+/** A role with its binding, and what granting it means. */
+export interface Grant {
+  comment: string;
+  objects: object[];
+}
+
+interface RoleRule {
+  apiGroups: string[];
+  resources: string[];
+  resourceNames?: string[];
+  verbs: string[];
+}
+
+const GROUP = 'rbac.authorization.k8s.io';
+const CONFIG_MAPS = ['kube-proxy', 'kube-proxy-config', 'cilium-config', 'antrea-config'];
+
+const API_RULES: RoleRule[] = [
+  { apiGroups: [''], resources: ['services', 'pods', 'nodes'], verbs: ['list', 'watch'] },
+  { apiGroups: ['discovery.k8s.io'], resources: ['endpointslices'], verbs: ['list', 'watch'] },
+  { apiGroups: [''], resources: ['events'], verbs: ['list'] },
+  { apiGroups: ['networking.k8s.io'], resources: ['servicecidrs'], verbs: ['list'] },
+];
+
+const ENTER_RULES: RoleRule[] = [
+  { apiGroups: [''], resources: ['pods', 'pods/proxy'], verbs: ['get'] },
+  // Which of the two verbs is asked for depends on the transport and the release.
+  { apiGroups: [''], resources: ['pods/exec', 'pods/portforward'], verbs: ['get', 'create'] },
+];
+
+const PROXY_RULES: RoleRule[] = [
+  { apiGroups: [''], resources: ['pods/log'], verbs: ['get'] },
+  { apiGroups: [''], resources: ['configmaps'], resourceNames: CONFIG_MAPS, verbs: ['list'] },
+];
+
+function roleWithBinding(tier: Tier, namespace: string | undefined, rules: RoleRule[], subjects: Subject[]): object[] {
+  const kind = namespace ? 'Role' : 'ClusterRole';
+  const name = `proxy-doctor-${tier}`;
+  const apiVersion = `${GROUP}/v1`;
+  // One binding for each subject, so that applying this for a second person does not unbind the first.
+  const bindings = subjects.map((subject) => ({
+    apiVersion,
+    kind: `${kind}Binding`,
+    metadata: {
+      name: [name, subject.kind.toLowerCase(), subject.namespace, subject.name.replace(/[/%]/g, '-')]
+        .filter(Boolean)
+        .join(':'),
+      namespace,
+    },
+    roleRef: { apiGroup: GROUP, kind, name },
+    subjects: [subject.kind === 'ServiceAccount' ? subject : { apiGroup: GROUP, ...subject }],
+  }));
+  return [{ apiVersion, kind, metadata: { name, namespace }, rules }, ...bindings];
+}
+
+/** Each tier includes those before it. */
+export function grantsFor({ tier, proxyNamespace, debugNamespace, subjects }: RoleRequest): Grant[] {
+  const create: RoleRule = { apiGroups: [''], resources: ['pods'], verbs: ['create', 'delete'] };
+  return [
+    {
+      comment: 'Tier api: reads objects. Enough for `endpoints`, and for the checks that need no node.',
+      objects: roleWithBinding('api', undefined, API_RULES, subjects),
+    },
+    {
+      comment: `Tier exec: reads nodes from inside kube-proxy's pods.\nIt allows exec in every pod of ${proxyNamespace}. kube-proxy's is privileged, so this amounts to root on the nodes.`,
+      objects: roleWithBinding('exec', proxyNamespace, [...ENTER_RULES, ...PROXY_RULES], subjects),
+    },
+    {
+      comment: `Tier debug-pod: reads nodes through debug pods.\nA role that may create this pod may also create a privileged one, or use any service account of ${debugNamespace}.`,
+      objects: roleWithBinding('debug-pod', debugNamespace, [create, ...ENTER_RULES], subjects),
+    },
+  ].slice(0, TIERS.indexOf(tier) + 1);
+}

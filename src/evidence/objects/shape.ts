@@ -1,0 +1,65 @@
+// Copies the listed fields of untrusted JSON, and checks their types on the way. This runs on every object of a large
+// cluster, which is why it is not a schema library.
+import { DoctorError } from '../../base/errors.ts';
+
+/** A `!` after a field's name makes it required. `map` is a map of strings. */
+export type Shape = 'string' | 'number' | 'boolean' | 'name-or-number' | 'map' | [Shape] | { [field: string]: Shape };
+
+type Picker = (value: unknown) => unknown;
+
+export function isRecord(value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}
+
+function refuse(path: string, expected: string): never {
+  throw new DoctorError('bad-input', `${path || 'the object'} should be ${expected}`);
+}
+
+function pickString(value: unknown, path: string): string {
+  if (typeof value === 'string') return value;
+  // Hand-written YAML leaves the quotes off.
+  return typeof value === 'number' || typeof value === 'boolean' ? String(value) : refuse(path, 'text');
+}
+
+function recordPicker(shape: Record<string, Shape>, path: string): Picker {
+  const fields = Object.entries(shape).map(([key, inner]) => {
+    const name = key.replace('!', '');
+    const fullName = path ? `${path}.${name}` : name;
+    return { name, fullName, required: name !== key, pick: pickerOf(inner, fullName) };
+  });
+  return (value) => {
+    if (!isRecord(value)) refuse(path, 'an object');
+    const result: Record<string, unknown> = {};
+    for (const { name, fullName, required, pick } of fields) {
+      const inner = value[name];
+      if (inner !== undefined && inner !== null) result[name] = pick(inner);
+      else if (required) refuse(fullName, 'present');
+    }
+    return result;
+  };
+}
+
+export function pickerOf(shape: Shape, path = ''): Picker {
+  if (Array.isArray(shape)) {
+    const pick = pickerOf(shape[0], `${path}[]`);
+    return (value) => (Array.isArray(value) ? value.map(pick) : refuse(path, 'a list'));
+  }
+  switch (shape) {
+    case 'string':
+      return (value) => pickString(value, path);
+    case 'number':
+      return (value) => (typeof value === 'number' ? value : refuse(path, 'a number'));
+    case 'boolean':
+      return (value) => (typeof value === 'boolean' ? value : refuse(path, 'true or false'));
+    case 'name-or-number':
+      return (value) => (typeof value === 'number' ? value : pickString(value, path));
+    case 'map':
+      return (value) => {
+        if (!isRecord(value)) refuse(path, 'a map');
+        if (Object.values(value).every((inner) => typeof inner === 'string')) return value;
+        return Object.fromEntries(Object.entries(value).map(([key, inner]) => [key, pickString(inner ?? '', path)]));
+      };
+    default:
+      return recordPicker(shape, path);
+  }
+}

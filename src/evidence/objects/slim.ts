@@ -1,0 +1,151 @@
+// Every object passes through here before anything keeps it, so what this drops can never be printed or saved.
+import { argumentsWithoutCredentials, withoutCredentials } from '../../base/credentials.ts';
+import {
+  type ConfigMap,
+  type Container,
+  type Event,
+  type Labels,
+  type Metadata,
+  OBJECT_KINDS,
+  type ObjectKind,
+  type ObjectTypes,
+  type Pod,
+} from '../../model/objects.ts';
+import { KEPT_FIELDS, PROXY_POD_FIELDS } from './fields.ts';
+import { pickerOf } from './shape.ts';
+
+const PICKERS = new Map(OBJECT_KINDS.map((kind) => [kind, pickerOf(KEPT_FIELDS[kind])]));
+const pickProxySpec = pickerOf(PROXY_POD_FIELDS, 'spec');
+
+const KEPT_ANNOTATIONS = new Set([
+  'service.beta.kubernetes.io/load-balancer-source-ranges',
+  'service.alpha.kubernetes.io/tolerate-unready-endpoints',
+  'endpoints.kubernetes.io/last-change-trigger-time',
+  'endpoints.kubernetes.io/over-capacity',
+  'kubernetes.io/config.source',
+  'metallb.io/ip-allocated-from-pool',
+  'metallb.universe.tf/ip-allocated-from-pool',
+]);
+
+export const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
+const NODE_ARGS_ANNOTATIONS = new Set(['k3s.io/node-args', 'rke2.io/node-args']);
+const KEPT_NODE_FLAG = /^--(kube-proxy-arg|disable-kube-proxy|cluster-cidr|service-cidr|node-name|node-ip)(=|$)/;
+
+/** Of a k3s command line, only the role and the flags that reach kube-proxy. */
+function slimNodeArgs(json: string): string {
+  let parsed: unknown;
+  try {
+    parsed = JSON.parse(json);
+  } catch {
+    return '[]';
+  }
+  const args = Array.isArray(parsed) ? parsed.map(String) : [];
+  const kept = args.filter((arg, index) => {
+    if (index === 0) return arg === 'server' || arg === 'agent' || KEPT_NODE_FLAG.test(arg);
+    const before = args[index - 1] as string;
+    const isKeptValue = KEPT_NODE_FLAG.test(before) && !before.includes('=');
+    return KEPT_NODE_FLAG.test(arg) || (isKeptValue && (before === '--kube-proxy-arg' || !arg.startsWith('-')));
+  });
+  return JSON.stringify(argumentsWithoutCredentials(kept));
+}
+
+/** The ports as they were applied show a port that the API server merged away. The rest may hold anything. */
+function slimLastApplied(json: string): string {
+  try {
+    const { spec } = slimObject('Service', { metadata: { name: '' }, spec: { ports: JSON.parse(json).spec.ports } });
+    return JSON.stringify({ spec });
+  } catch {
+    return '{}';
+  }
+}
+
+function slimAnnotations(kind: ObjectKind, metadata: Metadata): void {
+  if (!metadata.annotations) return;
+  const kept: Labels = {};
+  for (const [name, value] of Object.entries(metadata.annotations)) {
+    if (KEPT_ANNOTATIONS.has(name)) kept[name] = value;
+    else if (kind === 'Service' && /proxy-?protocol|topology/i.test(name)) kept[name] = value;
+    else if (kind === 'Service' && name === LAST_APPLIED) kept[name] = slimLastApplied(value);
+    else if (NODE_ARGS_ANNOTATIONS.has(name)) kept[name] = slimNodeArgs(value);
+  }
+  if (Object.keys(kept).length > 0) metadata.annotations = kept;
+  else delete metadata.annotations;
+}
+
+interface RawPod {
+  spec: { containers: { command?: unknown }[] };
+  status?: { hostIP?: unknown };
+}
+
+type ProxyContainer = Pick<Container, 'command' | 'args' | 'volumeMounts'> & {
+  env?: { name?: string; valueFrom?: { fieldRef?: { fieldPath?: string } } }[];
+};
+
+function runsKubeProxy({ name, image = '' }: Container, command: unknown): boolean {
+  if (name === 'kube-proxy' || /(^|\/)kube-proxy(-\w+)?([:@]|$)/.test(image)) return true;
+  return Array.isArray(command) && command.some((word) => /(^|[\s/])kube-proxy(\s|$)/.test(String(word)));
+}
+
+function expandFields(args: string[], env: ProxyContainer['env'], fields: Map<string, unknown>): string[] {
+  const expanded = args.map((arg) =>
+    arg.replace(/\$\((\w+)\)|\$\{(\w+)\}|\$(\w+)/g, (whole, ...names: (string | undefined)[]) => {
+      const variable = env?.findLast(({ name }) => name === (names[0] ?? names[1] ?? names[2]));
+      const value = fields.get(variable?.valueFrom?.fieldRef?.fieldPath ?? '');
+      return typeof value === 'string' ? value : whole;
+    }),
+  );
+  return argumentsWithoutCredentials(expanded);
+}
+
+function addProxyDetails(pod: Pod, raw: RawPod): void {
+  const index = pod.spec.containers.findIndex((each, at) => runsKubeProxy(each, raw.spec.containers[at]?.command));
+  const container = pod.spec.containers[index];
+  if (!container) return;
+  const spec = pickProxySpec(raw.spec) as Omit<Pod['spec'], 'containers'> & { containers: ProxyContainer[] };
+  const { command, args, volumeMounts, env } = spec.containers[index] as ProxyContainer;
+  const fields = new Map<string, unknown>([
+    ['spec.nodeName', pod.spec.nodeName],
+    ['metadata.name', pod.metadata.name],
+    ['metadata.namespace', pod.metadata.namespace],
+    ['status.podIP', pod.status?.podIP],
+    ['status.hostIP', raw.status?.hostIP],
+  ]);
+  if (command) container.command = expandFields(command, env, fields);
+  if (args) container.args = expandFields(args, env, fields);
+  if (volumeMounts) container.volumeMounts = volumeMounts;
+  if (spec.volumes) pod.spec.volumes = spec.volumes;
+  if (spec.imagePullSecrets) pod.spec.imagePullSecrets = spec.imagePullSecrets;
+}
+
+function keptSetting(configMap: string, key: string, value: string): string | undefined {
+  if (/^\s*"?(clusters|users)"?:|PRIVATE KEY/m.test(value)) return undefined;
+  if (value.includes('KubeProxyConfiguration')) return withoutCredentials(value);
+  if (configMap === 'cilium-config') return key.startsWith('kube-proxy-replacement') ? value : undefined;
+  if (configMap.startsWith('antrea-config')) return /^[ \t]*proxyAll: *\w+/m.exec(value)?.[0];
+  return undefined;
+}
+
+function slimSettings(configMap: ConfigMap): void {
+  const kept = Object.entries(configMap.data ?? {}).flatMap(([key, value]) => {
+    const setting = keptSetting(configMap.metadata.name, key, value);
+    return setting === undefined ? [] : [[key, setting]];
+  });
+  if (kept.length > 0) configMap.data = Object.fromEntries(kept);
+  else delete configMap.data;
+}
+
+/**
+ * The part of a raw API object that the checks read. A ConfigMap that says nothing about kube-proxy comes back without
+ * `data`. Throws a `bad-input` error that names the field when the object is malformed.
+ */
+export function slimObject<Kind extends ObjectKind>(kind: Kind, raw: unknown): ObjectTypes[Kind] {
+  const object = PICKERS.get(kind)?.(raw) as ObjectTypes[Kind];
+  slimAnnotations(kind, object.metadata);
+  if (kind === 'Pod') addProxyDetails(object as Pod, raw as RawPod);
+  if (kind === 'ConfigMap') slimSettings(object as ConfigMap);
+  if (kind === 'Event') {
+    const event = object as Event;
+    if (event.message) event.message = withoutCredentials(event.message);
+  }
+  return object;
+}

@@ -1,0 +1,97 @@
+// Every string in an API object is taken for a name, unless its field is listed here.
+
+import type { ClusterObjects, ClusterRecord, Gap, ObjectChange } from '../../model/evidence.ts';
+import { OBJECT_KINDS, type ObjectKind, type ObjectTypes } from '../../model/objects.ts';
+import { isRecord } from '../objects/shape.ts';
+import { LAST_APPLIED } from '../objects/slim.ts';
+import type { Names } from './names.ts';
+import { redactArguments, redactSettings } from './settings.ts';
+
+/** Fields that hold one of Kubernetes' own constants. */
+const CONSTANTS = new Set(
+  `type status reason kind protocol addressType phase effect ipFamilies ipFamilyPolicy ipMode externalTrafficPolicy
+  internalTrafficPolicy sessionAffinity trafficDistribution restartPolicy operatingSystem resourceVersion conditionType`.split(
+    /\s+/,
+  ),
+);
+
+const TIME = /^\d{4}-\d\d-\d\dT[\d:.]+(Z|[+-][\d:]+)$/;
+
+/** kube-proxy's tag is its release. */
+function redactImage(image: string, names: Names): string {
+  const [, repository, tag] = /^(.*\bkube-proxy[\w-]*|.*\bhardened-kubernetes):(v?\d+\.\d+[\w.+-]*)/.exec(image) ?? [];
+  return repository ? `${names.name(repository)}:${tag}` : names.name(image);
+}
+
+function redactAnnotation(key: string, value: string, names: Names): string {
+  if (key === LAST_APPLIED) return JSON.stringify(redactValue(JSON.parse(value), '', names));
+  if (key.endsWith('/node-args')) return JSON.stringify(redactArguments(JSON.parse(value), names));
+  return TIME.test(value) ? value : names.name(value);
+}
+
+function redactString(text: string, field: string, names: Names): string {
+  if (CONSTANTS.has(field) && /^[A-Za-z\d]*$/.test(text)) return text;
+  if (TIME.test(text) || text === 'None' || /^(kubelet|kubeProxy|kernel)Version$/.test(field)) return text;
+  if (field === 'message' || field === 'error') return names.prose(text);
+  return field === 'image' ? redactImage(text, names) : names.name(text);
+}
+
+function redactValue(value: unknown, field: string, names: Names): unknown {
+  if (typeof value === 'string') return redactString(value, field, names);
+  if (field === 'args' || field === 'command') return redactArguments(value as string[], names);
+  if (Array.isArray(value)) return value.map((item) => redactValue(item, field, names));
+  if (!isRecord(value)) return value;
+  const entries = Object.entries(value).map(([key, inner]) => {
+    if (field === 'annotations') return [names.name(key), redactAnnotation(key, String(inner), names)];
+    if (field === 'data') return [names.name(key), redactSettings(String(inner), names)];
+    if (field === 'labels' || field === 'selector') return [names.name(key), names.name(String(inner))];
+    return [key, inner === undefined ? inner : redactValue(inner, key, names)];
+  });
+  return Object.fromEntries(entries);
+}
+
+/** Every version of every object of a kind that the record holds. */
+export function versionsOf<Kind extends ObjectKind>(
+  { listed, changes }: ClusterRecord,
+  kind: Kind,
+): ObjectTypes[Kind][] {
+  const changed = changes.flatMap((change) => (change.kind === kind && change.object) || []);
+  return (listed[kind] as ObjectTypes[Kind][]).concat(changed as ObjectTypes[Kind][]);
+}
+
+export function learnNames(record: ClusterRecord, names: Names): void {
+  for (const { metadata } of OBJECT_KINDS.flatMap((kind) => versionsOf(record, kind))) {
+    for (const name of [metadata.name, metadata.namespace]) names.learn(name);
+    for (const owner of metadata.ownerReferences ?? []) names.learn(owner.name);
+    names.learn(metadata.uid);
+  }
+  for (const { metadata, spec } of versionsOf(record, 'Pod')) {
+    for (const { name } of [...spec.containers, ...(spec.initContainers ?? [])]) names.learn(name);
+    // kubelet's spelling of a pod.
+    names.learn(`${metadata.name}_${metadata.namespace}`);
+    names.learn(spec.nodeName);
+  }
+  for (const { status } of versionsOf(record, 'Node')) {
+    for (const { type, address } of status?.addresses ?? []) if (!type.endsWith('IP')) names.learn(address);
+  }
+}
+
+export function redactGaps<Gaps extends Partial<Record<string, Gap>>>(
+  gaps: Gaps,
+  prose: (text: string) => string,
+): Gaps {
+  return Object.fromEntries(
+    Object.entries(gaps).map(([kind, gap]) => [kind, gap && { ...gap, reason: prose(gap.reason) }]),
+  ) as Gaps;
+}
+
+export function redactRecord(record: ClusterRecord, names: Names): ClusterRecord {
+  return {
+    listed: redactValue(record.listed, '', names) as ClusterObjects,
+    listedAt: record.listedAt,
+    changes: redactValue(record.changes, '', names) as ObjectChange[],
+    gaps: redactGaps(record.gaps, (text) => names.prose(text)),
+    only: redactValue(record.only, '', names) as ClusterRecord['only'],
+    serverVersion: record.serverVersion,
+  };
+}

@@ -1,0 +1,26 @@
+import type { Protocol } from '../base/net/socket.ts';
+
+/** A TARGET, resolved. A name gives `service`; an address gives `ip`, and `service` too when one owns it. */
+export interface Target {
+  /** As typed. */
+  text: string;
+  service?: string;
+  /** Set when it names one port of the Service. Unnamed ports have the empty name. */
+  portName?: string;
+  ip?: string;
+  port?: number;
+  nodePort?: number;
+  protocol?: Protocol;
+}
+
+/** Which Services a run is about. */
+export interface ServiceScope {
+  /** No TARGET, namespace or selector narrows it. */
+  everything: boolean;
+  targets: Target[];
+  /** By `namespace/name`, also for a Service that no longer exists. With a port, whether that port is in scope. */
+  includes(service: string, port?: { name: string; protocol: Protocol }): boolean;
+  isTarget(service: string): boolean;
+  /** For a destination that no Service owns. */
+  includesAddress(ip: string, port: number, protocol: Protocol): boolean;
+}

@@ -1,0 +1,143 @@
+// The API's objects during a span of time, rebuilt from a record. Live runs and replays share this, so they agree.
+import { groupBy, memoize, pushTo, setOf, unique } from '../base/util.ts';
+import type { ClusterObjects, ClusterRecord, ObjectChange } from './evidence.ts';
+import {
+  type EndpointSlice,
+  type Node,
+  type ObjectKind,
+  type ObjectTypes,
+  objectKey,
+  type Service,
+  serviceKeyOfSlice,
+} from './objects.ts';
+
+/** kube-proxy may hear of a change slightly before we do. */
+export const WATCH_GRACE_MS = 250;
+
+/** Past this many mixes of object versions, only the states that really followed one another are tried. */
+const MAX_COMBINATIONS = 256;
+
+/** A Service with its slices. Either may exist without the other. */
+export interface ServiceState {
+  key: string;
+  service: Service | undefined;
+  slices: EndpointSlice[];
+}
+
+export interface ClusterView extends Pick<ClusterRecord, 'gaps' | 'only' | 'serverVersion'> {
+  /** The end of the span. Hand-saved files have no time. */
+  time: number | undefined;
+  /** As they were at the end of the span. An array is the same object for as long as its kind does not change. */
+  objects: ClusterObjects;
+  /** By `namespace/name`, at the end of the span. The same map for as long as no Service or slice changes. */
+  services: Map<string, ServiceState>;
+  nodes: Map<string, Node>;
+  /** For each Service that changed during the span, the other states that a healthy kube-proxy may hold. */
+  earlier: Map<string, ServiceState[]>;
+}
+
+const statesOf = memoize((services: Service[]) =>
+  memoize((slices: EndpointSlice[]): Map<string, ServiceState> => {
+    const states = new Map<string, ServiceState>();
+    for (const service of services) states.set(objectKey(service), { key: objectKey(service), service, slices: [] });
+    for (const [key, owned] of groupBy(slices, serviceKeyOfSlice)) {
+      if (key !== undefined) states.set(key, { key, service: states.get(key)?.service, slices: owned });
+    }
+    return states;
+  }),
+);
+
+const nodesOf = memoize((nodes: Node[]) => new Map(nodes.map((node) => [node.metadata.name, node])));
+
+function applyChanges(objects: ClusterObjects, changes: ObjectChange[]): ClusterObjects {
+  const result: Record<ObjectKind, ObjectTypes[ObjectKind][]> = { ...objects };
+  for (const [kind, ofKind] of groupBy(changes, (change) => change.kind)) {
+    const byKey = new Map(result[kind].map((object) => [objectKey(object), object]));
+    for (const { key, object } of ofKind) {
+      if (object) byKey.set(key, object);
+      else byKey.delete(key);
+    }
+    result[kind] = [...byKey.values()];
+  }
+  return result as ClusterObjects;
+}
+
+/** Every state that the changes led through, for each Service that they touch, starting with the one before them. */
+function timelines(start: ClusterObjects, changes: ObjectChange[]): Map<string, ServiceState[]> {
+  const lines = new Map<string, ServiceState[]>();
+  const relevant = changes.filter((change) => change.kind === 'Service' || change.kind === 'EndpointSlice');
+  if (relevant.length === 0) return lines;
+  const before = statesOf(start.Service)(start.EndpointSlice);
+  const ownerOfSlice = new Map(start.EndpointSlice.map((slice) => [objectKey(slice), serviceKeyOfSlice(slice)]));
+  const advance = (key: string | undefined, change: (state: ServiceState) => Partial<ServiceState>): void => {
+    if (key === undefined) return;
+    if (!lines.has(key)) lines.set(key, [before.get(key) ?? { key, service: undefined, slices: [] }]);
+    const last = lines.get(key)?.at(-1) as ServiceState;
+    pushTo(lines, key, { ...last, ...change(last) });
+  };
+  for (const { kind, key, object } of relevant) {
+    if (kind === 'Service') {
+      advance(key, () => ({ service: object }));
+      continue;
+    }
+    const others = (state: ServiceState): EndpointSlice[] => state.slices.filter((slice) => objectKey(slice) !== key);
+    const owner = object && serviceKeyOfSlice(object);
+    if (ownerOfSlice.get(key) !== owner) advance(ownerOfSlice.get(key), (state) => ({ slices: others(state) }));
+    if (object) advance(owner, (state) => ({ slices: [...others(state), object] }));
+    ownerOfSlice.set(key, owner);
+  }
+  return lines;
+}
+
+/** Each choice of one version of each slice, oldest first, unless there are more than `most`. */
+function sliceMixes(sliceSets: EndpointSlice[][], most: number): EndpointSlice[][] {
+  let mixed: EndpointSlice[][] = [[]];
+  for (const key of new Set(sliceSets.flat().map(objectKey))) {
+    const versions = unique(sliceSets.map((slices) => slices.find((slice) => objectKey(slice) === key)));
+    if (mixed.length * versions.length > most) return sliceSets;
+    mixed = mixed.flatMap((chosen) => versions.map((version) => (version ? [...chosen, version] : chosen)));
+  }
+  return mixed;
+}
+
+/** Each object reaches kube-proxy on its own, so any version of one may meet any version of another. */
+function mixes(timeline: ServiceState[]): ServiceState[] {
+  const services = unique(timeline.map((state) => state.service));
+  const sliceSets = sliceMixes(unique(timeline.map((state) => state.slices)), MAX_COMBINATIONS / services.length);
+  const newest = timeline.at(-1) as ServiceState;
+  const all =
+    services.length * sliceSets.length > MAX_COMBINATIONS
+      ? timeline
+      : sliceSets.flatMap((slices) => services.map((service) => ({ key: newest.key, service, slices })));
+  const isNewest = ({ service, slices }: ServiceState): boolean =>
+    service === newest.service &&
+    slices.length === newest.slices.length &&
+    slices.every((slice) => newest.slices.includes(slice));
+  return all.filter((state) => !isNewest(state)).reverse();
+}
+
+/** With no times, the objects as they were last seen. */
+export function viewOf(record: ClusterRecord, span: { from?: number; to?: number } = {}): ClusterView {
+  const { to = Number.POSITIVE_INFINITY, from = to } = span;
+  const before = record.changes.filter((change) => change.time <= from);
+  const during = record.changes.filter((change) => change.time > from && change.time <= to);
+  const start = applyChanges(record.listed, before);
+  const objects = applyChanges(start, during);
+  const { gaps, only, serverVersion } = record;
+  return {
+    time: span.to,
+    objects,
+    services: statesOf(objects.Service)(objects.EndpointSlice),
+    nodes: nodesOf(objects.Node),
+    earlier: new Map([...timelines(start, during)].map(([key, timeline]) => [key, mixes(timeline)])),
+    gaps,
+    only,
+    serverVersion,
+  };
+}
+
+/** Whether the record would hold this Service if it existed. */
+export function coversService({ only }: Pick<ClusterView, 'only'>, key: string): boolean {
+  if (only?.services) return setOf(only.services).has(key);
+  return only?.namespaces?.includes(key.slice(0, key.indexOf('/'))) ?? true;
+}

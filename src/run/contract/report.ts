@@ -1,0 +1,98 @@
+// The Report is what `-o json` prints. Scripts rely on it: add fields, never change them.
+
+import type { FindingCode } from '../../analysis/catalogue/index.ts';
+import type { EndpointRow } from '../../analysis/endpoint-rows.ts';
+import type { Area, PortRef, Severity } from '../../analysis/types.ts';
+import type { ErrorCode } from '../../base/errors.ts';
+import type { ConfigSource, ProxyMode } from '../../dataplane/kube-proxy/config/types.ts';
+
+export interface NextCommand {
+  why: string;
+  changes: boolean;
+  /** Quoted for a POSIX shell. */
+  command: string;
+  /** Set when it is to be run as root on this node, rather than where kubectl is. */
+  node?: string;
+}
+
+export interface Finding {
+  id: string;
+  /** The same for one cause, whichever Services and nodes it touches. */
+  causeId: string;
+  code: FindingCode;
+  severity: Severity;
+  confirmed: boolean;
+  services: string[];
+  ports: PortRef[];
+  nodes: string[];
+  summary: string;
+  evidence: string[];
+  next: NextCommand[];
+  causedBy?: string;
+  /** Set when a baseline accepts it. It is still listed, but fails nothing. */
+  accepted?: { reason: string; expires?: string };
+}
+
+export interface Coverage {
+  check: Area;
+  required: boolean;
+  /** Empty for a check of the API's objects. */
+  nodes: string[];
+  state: 'checked' | 'not-checked' | 'not-applicable';
+  reasonCode?: string;
+  reason?: string;
+}
+
+export interface ProxySummary {
+  nodes: string[];
+  mode: ProxyMode | null;
+  /** Null when no source states it. */
+  version: string | null;
+  configSource: ConfigSource;
+  replacement?: string;
+  /** Means from kube-proxy's metrics, of the slowest of these nodes. */
+  syncSeconds?: number;
+  programmingLatencySeconds?: number;
+}
+
+export type { EndpointRow };
+
+export type FailOn = Severity | 'never';
+
+export interface Report {
+  schemaVersion: 1;
+  status: 'healthy' | 'problems' | 'incomplete';
+  scope: {
+    nodes: string[];
+    sampled: boolean;
+    /** How many Linux nodes the sample was drawn from. */
+    totalNodes?: number;
+    targets: string[];
+    serviceCount: number;
+  };
+  proxies: ProxySummary[];
+  /** Most severe first, and each cause before its effects. */
+  findings: Finding[];
+  coverage: Coverage[];
+  /** How the evidence was got: fall-backs, files that were not recognised, expired baseline entries. */
+  notes: string[];
+  /** From the `endpoints` subcommand only. */
+  endpoints?: EndpointRow[];
+}
+
+export interface ErrorReport {
+  schemaVersion: 1;
+  status: 'error';
+  error: { code: ErrorCode; message: string; hint?: string };
+}
+
+export type WatchEvent =
+  | { event: 'appeared' | 'cleared'; finding: Finding }
+  /** It lasts, with other Services, nodes or severity. `replaces` has the ids that it had. */
+  | { event: 'changed'; finding: Finding; replaces: string[] }
+  | { event: 'coverage'; coverage: Coverage[] }
+  | { event: 'status'; status: Report['status'] }
+  | { event: 'error'; error: ErrorReport['error'] };
+
+/** One line of `diagnose --watch -o json`. */
+export type WatchLine = { schemaVersion: 1; time: string } & WatchEvent;

@@ -1,0 +1,125 @@
+import { cp, readdir, readFile } from 'node:fs/promises';
+import { beforeAll, expect, it, onTestFinished } from 'vitest';
+import { ROOT, runJson } from '../support/cli.ts';
+import { describeCluster, useLab } from '../support/lab/describe.ts';
+import {
+  BIN,
+  DNS_PORT,
+  deployment,
+  eventually,
+  namespace,
+  pod,
+  service,
+  udpClientCommand,
+} from '../support/lab/index.ts';
+import { openRunbook } from '../support/runbook.ts';
+
+const DNS = '10.96.0.10';
+const KNOWN_FAULT = service('shop/retired', { selector: { app: 'retired' } });
+
+describeCluster('the runbooks', () => {
+  const lab = useLab();
+  const isCordoned = async () => (await lab.api.request('GET', '/api/v1/nodes/node-2')).spec.unschedulable === true;
+
+  async function applyForThisTest(object) {
+    await lab.apply([object]);
+    onTestFinished(() => lab.delete([object]));
+  }
+
+  /** What deploy/Dockerfile describes, with this machine's Node and kubectl in place of those from registries. */
+  async function imageFromDockerfile() {
+    const dockerfile = await readFile(`${ROOT}deploy/Dockerfile`, 'utf8');
+    const files = { '/usr/local/bin/node': process.execPath, '/usr/bin/env': '/usr/bin/env' };
+    for (const [, otherImage, from, to] of dockerfile.matchAll(/^COPY (--from=\S+ )?(\S+) (\S+)$/gm)) {
+      files[to] = otherImage ? `${BIN}/kubectl` : `${ROOT}${from}`;
+    }
+    const env = dockerfile.match(/(?<=^ENV ).*/gm);
+    const tag = 'registry.example.com/proxy-doctor:0.1.0';
+    return { tag, programs: [], commands: ['sh'], files, env, buildIn: await lab.scratch() };
+  }
+
+  beforeAll(async () => {
+    await Promise.all([lab.addNode(1), lab.addNode(2)]);
+    await lab.apply([
+      namespace('shop'),
+      deployment('kube-system/kube-dns', 1, { node: 1 }),
+      service('kube-system/kube-dns', { selector: { app: 'kube-dns' }, clusterIP: DNS, ports: [DNS_PORT] }),
+      deployment('shop/web', 1, { node: 1 }),
+      service('shop/web', { selector: { app: 'web' }, type: 'NodePort' }),
+    ]);
+    await Promise.all([lab.waitForEndpoints('kube-system/kube-dns', 1), lab.waitForEndpoints('shop/web', 1)]);
+    await lab.startProxyDaemonSet();
+  });
+
+  it('DNS is failing now', async () => {
+    const runbook = await openRunbook(lab, 'dns-is-failing');
+    const client = pod('shop/checkout', { node: 2, container: { command: udpClientCommand(`${DNS}:53`, 40001) } });
+    const lastAnswer = () => lab.kubectl(['logs', '-n', 'shop', 'checkout', '--tail=1']);
+    const resolves = () => eventually(async () => expect(await lastAnswer()).toMatch(/^kube-dns/));
+    await lab.sh(2, 'iptables -t nat -F KUBE-SERVICES');
+    await applyForThisTest(client);
+    await lab.waitForPod('shop/checkout');
+    expect(await lab.send(2, `${DNS}:53`, { protocol: 'udp', patience: 1 })).toEqual({ outcome: 'silent' });
+
+    expect(await runbook.run('Diagnose, and keep the evidence', 1)).toContain('rules-');
+    const [archive] = await readdir(runbook.folder);
+    expect((await runJson(['diagnose', '--from', `${runbook.folder}/${archive}`])).exitCode).toBe(1);
+    expect(await runbook.run('The DNS pods')).toContain('kube-dns');
+    await runbook.run("The node's rules");
+    await resolves();
+
+    // A flow that starts while the Service's rule is bypassed stays untranslated.
+    await lab.waitForSync();
+    await lab.sh(2, `iptables -t nat -I PREROUTING -d ${DNS} -j ACCEPT; conntrack -D -p udp`);
+    // A late answer to the deleted flow makes an unreplied entry too.
+    const flowsToDns = async () => (await lab.sh(2, `conntrack -L -p udp --orig-dst ${DNS}`)).stdout;
+    await eventually(async () => expect(await flowsToDns()).toContain('[UNREPLIED]'));
+    await lab.sh(2, 'iptables -t nat -D PREROUTING 1');
+    expect(await runbook.run('Confirm', 1)).toContain('conntrack-stale-udp');
+    await runbook.run('Pinned flows', 0, { typed: 'y\n' });
+    await resolves();
+    await runbook.run('Confirm');
+    expect(runbook.notRun()).toEqual([]);
+  });
+
+  it('Gate a node upgrade', async () => {
+    const runbook = await openRunbook(lab, 'node-upgrade');
+    await applyForThisTest(KNOWN_FAULT);
+    await lab.waitForSync();
+    await runbook.run('Before');
+
+    await lab.sh(2, 'sysctl -qw net.ipv4.ip_forward=0');
+    expect(await runbook.run('After', 1)).toContain('ip_forward');
+    expect(await isCordoned()).toBe(true);
+
+    await lab.sh(2, 'sysctl -qw net.ipv4.ip_forward=1');
+    await runbook.run('After');
+    expect(await isCordoned()).toBe(false);
+    expect(runbook.notRun()).toEqual([]);
+  });
+
+  it('A nightly audit inside the cluster', async () => {
+    const runbook = await openRunbook(lab, 'nightly-audit');
+    await cp(`${ROOT}deploy`, `${runbook.folder}/deploy`, { recursive: true });
+    await lab.loadImage(await imageFromDockerfile());
+    await applyForThisTest(KNOWN_FAULT);
+    await runbook.run('Install');
+
+    expect(await runbook.run('Run it now', 1)).toContain('service-selector-no-match');
+    await runbook.run('Accept what is known');
+    expect(await runbook.run('Run it now')).toContain('node-2');
+    expect(runbook.notRun()).toEqual(['Build the image']);
+  });
+
+  it('Move from iptables to nftables, and back', async () => {
+    const runbook = await openRunbook(lab, 'move-to-nftables');
+    await runbook.run('Start from a healthy cluster');
+    expect(await runbook.run('See what would change', 1)).toContain('shop/web');
+    await runbook.run('Verify', 1);
+    await runbook.run('Switch');
+    await runbook.run('Verify');
+    await runbook.run('Go back');
+    expect((await lab.sh(1, 'curl -sf 127.0.0.1:10249/proxyMode')).stdout).toBe('iptables');
+    expect(runbook.notRun()).toEqual([]);
+  });
+});
