@@ -66,9 +66,9 @@ function explainedBy(dataplane: NodeDataplane, release: Release, drifts: Drift[]
   };
   // Comparing all the node's rules again would be slow. These stand in, and show the same families and addresses.
   const rules = { ...expectedRules(context, () => true), addresses: state.rules.addresses };
-  const { expectedOnly: expected, expectation } = dataplaneOf({ ...context, state: { ...state, rules } });
+  const { expectedOnly, expectation } = dataplaneOf({ ...context, state: { ...state, rules } });
   const plans = new Map(expectation.plans.map((plan) => [portKey(plan.port), plan]));
-  const other = { ...dataplane, expected };
+  const other = { ...dataplane, expectedOnly };
   return drifts.filter(({ plan, differences }) => {
     const { port, frontends } = plan as ServicePortPlan;
     const twin = plans.get(portKey(port));
