@@ -1,6 +1,40 @@
+// Facts about one Node.
+import { canonicalIp } from '../base/net/address.ts';
+import { unique } from '../base/util.ts';
+import { IPVS_DEVICE } from '../kernel/ipvs/device.ts';
+import type { Ruleset } from '../kernel/types.ts';
 import type { Node } from './objects.ts';
+
+export type NodeAddressType = 'InternalIP' | 'ExternalIP';
 
 /** It stands for a provider's service: there is no host to read, and a pod bound to it may be billed. */
 export function isVirtualNode({ metadata: { labels = {} } }: Node): boolean {
   return labels['eks.amazonaws.com/compute-type'] === 'fargate' || labels.type === 'virtual-kubelet';
+}
+
+/** The CIDRs that the control plane gave the node for its pods. Some network plugins ignore them. */
+export function podRangesOf(node: Node | undefined): string[] {
+  const { podCIDR, podCIDRs } = node?.spec ?? {};
+  return podCIDRs?.length ? podCIDRs : podCIDR ? [podCIDR] : [];
+}
+
+/** The addresses in the Node's status, canonical, in the order of `types`. */
+export function reportedAddressesOf(
+  node: Node | undefined,
+  types: NodeAddressType[] = ['InternalIP', 'ExternalIP'],
+): string[] {
+  const entries = node?.status?.addresses ?? [];
+  return types.flatMap((wanted) =>
+    entries.flatMap(({ type, address }) => (type === wanted && canonicalIp(address)) || []),
+  );
+}
+
+/** The addresses on the node's interfaces, without those of Services that IPVS mode binds. */
+export function interfaceAddressesOf({ addresses }: Pick<Ruleset, 'addresses'>): string[] {
+  return unique(addresses.filter(({ device }) => device !== IPVS_DEVICE).map(({ ip }) => ip));
+}
+
+/** The addresses that the node's kernel takes as its own. An ExternalIP is often on a cloud's NAT gateway instead. */
+export function ownAddressesOf(node: Node | undefined, rules: Pick<Ruleset, 'addresses'>): string[] {
+  return unique([...reportedAddressesOf(node, ['InternalIP']), ...interfaceAddressesOf(rules)]);
 }

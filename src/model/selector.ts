@@ -14,6 +14,43 @@ export function matchesLabels(selector: Labels, labels: Labels | undefined): boo
   return true;
 }
 
+/** The selector of a NetworkPolicy or a workload. An empty one selects everything. */
+export interface LabelSelector {
+  matchLabels?: Labels;
+  matchExpressions?: { key: string; operator: string; values?: string[] }[];
+}
+
+/** An operator that Kubernetes does not know matches nothing. */
+export function matchesSelector({ matchLabels, matchExpressions }: LabelSelector, labels: Labels | undefined): boolean {
+  if (!matchesLabels(matchLabels ?? {}, labels)) return false;
+  return (matchExpressions ?? []).every(({ key, operator, values }) => {
+    const value = labels && Object.hasOwn(labels, key) ? labels[key] : undefined;
+    const isListed = value !== undefined && (values ?? []).includes(value);
+    if (operator === 'In') return isListed;
+    if (operator === 'NotIn') return !isListed;
+    if (operator === 'Exists') return value !== undefined;
+    return operator === 'DoesNotExist' && value === undefined;
+  });
+}
+
+/** A Service's selector, in kubectl's `-l` syntax. */
+export function formatLabels(labels: Labels): string {
+  return Object.entries(labels)
+    .map(([key, value]) => `${key}=${value}`)
+    .sort()
+    .join(',');
+}
+
+/** In kubectl's `-l` syntax. */
+export function formatLabelSelector({ matchLabels, matchExpressions }: LabelSelector): string {
+  const expressions = (matchExpressions ?? []).map(({ key, operator, values }) => {
+    if (operator === 'Exists') return key;
+    if (operator === 'DoesNotExist') return `!${key}`;
+    return `${key} ${operator.toLowerCase()} (${(values ?? []).join(',')})`;
+  });
+  return [formatLabels(matchLabels ?? {}), ...expressions].filter(Boolean).join(',');
+}
+
 function parseRequirement(text: string): LabelTest | undefined {
   const [, not, name] = EXISTS.exec(text) ?? [];
   if (name) return (labels) => Object.hasOwn(labels ?? {}, name) === (not === '');

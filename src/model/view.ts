@@ -1,6 +1,7 @@
 // The API's objects during a span of time, rebuilt from a record. Live runs and replays share this, so they agree.
 import { groupBy, memoize, pushTo, setOf, unique } from '../base/util.ts';
 import type { ClusterObjects, ClusterRecord, ObjectChange } from './evidence.ts';
+import { ClusterIndex } from './index/index.ts';
 import {
   type EndpointSlice,
   type Node,
@@ -32,6 +33,8 @@ export interface ClusterView extends Pick<ClusterRecord, 'gaps' | 'only' | 'serv
   /** By `namespace/name`, at the end of the span. The same map for as long as no Service or slice changes. */
   services: Map<string, ServiceState>;
   nodes: Map<string, Node>;
+  /** Look-ups in `objects`. */
+  index: ClusterIndex;
   /** For each Service that changed during the span, the other states that a healthy kube-proxy may hold. */
   earlier: Map<string, ServiceState[]>;
 }
@@ -46,8 +49,6 @@ const statesOf = memoize((services: Service[]) =>
     return states;
   }),
 );
-
-const nodesOf = memoize((nodes: Node[]) => new Map(nodes.map((node) => [node.metadata.name, node])));
 
 function applyChanges(objects: ClusterObjects, changes: ObjectChange[]): ClusterObjects {
   const result: Record<ObjectKind, ObjectTypes[ObjectKind][]> = { ...objects };
@@ -123,12 +124,14 @@ export function viewOf(record: ClusterRecord, span: { from?: number; to?: number
   const during = record.changes.filter((change) => change.time > from && change.time <= to);
   const start = applyChanges(record.listed, before);
   const objects = applyChanges(start, during);
+  const index = new ClusterIndex(objects);
   const { gaps, only, serverVersion } = record;
   return {
     time: span.to,
     objects,
     services: statesOf(objects.Service)(objects.EndpointSlice),
-    nodes: nodesOf(objects.Node),
+    nodes: index.nodes.byName,
+    index,
     earlier: new Map([...timelines(start, during)].map(([key, timeline]) => [key, mixes(timeline)])),
     gaps,
     only,

@@ -1,0 +1,41 @@
+// Facts about one Pod.
+import { canonicalIp } from '../base/net/address.ts';
+import type { Condition, Container, Pod, ServicePort } from './objects.ts';
+
+export type ContainerPort = NonNullable<Container['ports']>[number];
+
+export function conditionOf(pod: Pod, type: string): Condition | undefined {
+  return pod.status?.conditions?.find((condition) => condition.type === type);
+}
+
+export function isReady(pod: Pod): boolean {
+  return conditionOf(pod, 'Ready')?.status === 'True';
+}
+
+/** A finished Pod still shows its last address, which another Pod may have by now. */
+export function hasFinished(pod: Pod): boolean {
+  return pod.status?.phase === 'Succeeded' || pod.status?.phase === 'Failed';
+}
+
+/** It runs or is meant to: it has not finished, and is not being deleted. */
+export function isActive(pod: Pod): boolean {
+  return !hasFinished(pod) && pod.metadata.deletionTimestamp === undefined;
+}
+
+/** Canonical, primary first. For a Pod on the host network these are the node's. */
+export function podAddressesOf({ status }: Pod): string[] {
+  const texts = status?.podIPs?.length ? status.podIPs.map(({ ip }) => ip) : [status?.podIP];
+  return texts.flatMap((text) => canonicalIp(text ?? '') ?? []);
+}
+
+/** Init containers count only when they are sidecars. */
+export function declaredPorts({ spec }: Pod): ContainerPort[] {
+  const sidecars = (spec.initContainers ?? []).filter(({ restartPolicy }) => restartPolicy === 'Always');
+  return [...spec.containers, ...sidecars].flatMap(({ ports }) => ports ?? []);
+}
+
+/** False when the targetPort is a name that the Pod does not declare. */
+export function resolvesPort(pod: Pod, { targetPort, protocol = 'TCP' }: ServicePort): boolean {
+  if (typeof targetPort !== 'string') return true;
+  return declaredPorts(pod).some((port) => port.name === targetPort && (port.protocol ?? 'TCP') === protocol);
+}
