@@ -1,8 +1,7 @@
 import { afterAll, beforeAll, describe, it } from 'vitest';
-import type { ControlPlaneOptions } from './control-plane.ts';
 import { whyNoLab } from './install.ts';
 import { kubeletCrashes } from './kubelet.ts';
-import { type Lab, newLab } from './lab.ts';
+import { type Lab, type LabOptions, newLab } from './lab.ts';
 
 /** A suite that needs a lab. Where none can run it is skipped with the reason, and under CI it fails. */
 export function describeCluster(name: string, define: () => void): void {
@@ -19,7 +18,7 @@ export function describeCluster(name: string, define: () => void): void {
 }
 
 /** A lab that starts before the suite's tests and stops after them. */
-export function useLab(options: ControlPlaneOptions = {}): Lab {
+export function useLab(options: LabOptions = {}): Lab {
   const lab = newLab();
   beforeAll(async () => {
     await lab.start(options);

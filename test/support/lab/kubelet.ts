@@ -7,38 +7,20 @@ import { buildImage, IMAGES, type Image } from './images.ts';
 import { type Backend, BIN, pathWithBackend } from './install.ts';
 import type { Lab } from './lab.ts';
 import type { RunResult } from './machine.ts';
-import { nodeAddress, nodeAddress6, podCidrs } from './network.ts';
+import { CLUSTER_DNS, nodeAddress, nodeAddress6 } from './network.ts';
+import { cniConfig, cniPlugins } from './pod-networks.ts';
 
 /** Fields of a KubeletConfiguration, and the iptables backend in which kubelet leaves its hint. */
 export type KubeletOptions = KubeObject & { backend?: Backend };
 
 const SLOW = { timeout: 600_000, interval: 300 };
 
-const cniConfig = (n: number): KubeObject => ({
-  cniVersion: '0.4.0',
-  name: 'lab',
-  plugins: [
-    {
-      type: 'bridge',
-      bridge: 'cni0',
-      isGateway: true,
-      hairpinMode: true,
-      ipam: {
-        type: 'host-local',
-        routes: [{ dst: '0.0.0.0/0' }, { dst: '::/0' }],
-        ranges: podCidrs(n).map((subnet) => [{ subnet }]),
-      },
-    },
-    { type: 'portmap', capabilities: { portMappings: true } },
-  ],
-});
-
-const containerdConfig = (dir: string): string => `version = 2
+const containerdConfig = (dir: string, plugins: string): string => `version = 2
 disabled_plugins = ["io.containerd.internal.v1.opt", "io.containerd.snapshotter.v1.aufs"]
 [plugins."io.containerd.grpc.v1.cri"]
   sandbox_image = "${IMAGES.tools.tag}"
   restrict_oom_score_adj = true
-  cni = { bin_dir = "/usr/lib/cni", conf_dir = "${dir}/cni" }
+  cni = { bin_dir = "${plugins}", conf_dir = "${dir}/cni" }
 `;
 
 const kubeletConfig = (dir: string, overrides: KubeObject): KubeObject => ({
@@ -91,8 +73,8 @@ export async function loadImage(lab: Lab, image: Image, nodes: number[]): Promis
 async function startRuntime(lab: Lab, n: number, backend: Backend): Promise<void> {
   const dir = `${lab.dir}/node-${n}`;
   for (const folder of ['cni', 'manifests']) await mkdir(`${dir}/${folder}`);
-  await writeFile(`${dir}/cni/10-lab.conflist`, JSON.stringify(cniConfig(n)));
-  await writeFile(`${dir}/containerd.toml`, containerdConfig(dir));
+  await writeFile(`${dir}/cni/10-lab.conflist`, JSON.stringify(cniConfig(lab, n)));
+  await writeFile(`${dir}/containerd.toml`, containerdConfig(dir, await cniPlugins(lab)));
   const cgroups = lab.vmOf(n)
     ? ['--cgroup']
     : ['bash', `${lab.dir}/scripts/cgroup.sh`, `${lab.dir}/cgroups`, `proxy-doctor-${lab.netns(n)}`];
@@ -113,7 +95,8 @@ export async function startKubelet(lab: Lab, n: number, options: KubeletOptions)
   else await startRuntime(lab, n, backend);
   const node = { apiVersion: 'v1', kind: 'Node', metadata: { name: `node-${n}` } };
   await lab.api.patch(node, { status: { conditions: null } }, '/status');
-  await writeFile(`${dir}/kubelet.json`, JSON.stringify(kubeletConfig(dir, overrides)));
+  const dns = lab.settings.clusterDns ? { clusterDNS: [CLUSTER_DNS], clusterDomain: 'cluster.local' } : {};
+  await writeFile(`${dir}/kubelet.json`, JSON.stringify(kubeletConfig(dir, { ...dns, ...overrides })));
   await writeFile(`${dir}/kubelet.on`, '');
   await eventually(async () => isReady(await lab.api.get(node)), SLOW);
 }

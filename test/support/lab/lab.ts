@@ -1,11 +1,12 @@
 import { randomBytes } from 'node:crypto';
-import { existsSync } from 'node:fs';
-import { mkdtemp } from 'node:fs/promises';
+import { existsSync, readFileSync } from 'node:fs';
+import { mkdtemp, writeFile } from 'node:fs/promises';
 import { ROOT } from '../cli.ts';
 import { parseOutput } from '../schema.ts';
 import { Api, type KubeObject } from './api.ts';
 import { type ControlPlaneOptions, startApiServer, startControlPlane } from './control-plane.ts';
 import { type AccountOptions, certificateKubeconfig, execKubeconfig, serviceAccountKubeconfig } from './credentials.ts';
+import { type ClusterDnsOptions, resolve, startClusterDns } from './dns.ts';
 import { eventually } from './eventually.ts';
 import { IMAGES, type Image, type ImageName } from './images.ts';
 import { BIN, install, SYSTEM_PATH } from './install.ts';
@@ -14,6 +15,7 @@ import { claim, disown, removeLab, sweep } from './lifetime.ts';
 import { type Host, Machine, type RunOptions } from './machine.ts';
 import { addHost, addPodHost } from './network.ts';
 import { metadataOf } from './objects.ts';
+import { type PodNetworkName, restorePodRoutes } from './pod-networks.ts';
 import { checkServiceLimit, type ProxyOptions, runningProxies, signalProxy, startProxy } from './proxy.ts';
 import {
   type ProxyPodOptions,
@@ -23,11 +25,18 @@ import {
   stopProxyDaemonSet,
 } from './proxy-pods.ts';
 import { snapshot } from './snapshot.ts';
+import { dropInSwitch, restoreSwitch, type SwitchFault } from './switch.ts';
 import { type Family, waitForSync } from './sync.ts';
 import { type EchoOptions, type Sender, type SendOptions, send, startEcho } from './traffic.ts';
 import { addVm } from './vm.ts';
 
-export interface LabOptions extends ControlPlaneOptions {
+interface LabSettings {
+  podNetwork: PodNetworkName;
+  /** Whether kubelets give pods the address of `kube-system/kube-dns` as their resolver. */
+  clusterDns: boolean;
+}
+
+export interface LabOptions extends ControlPlaneOptions, Partial<LabSettings> {
   name?: string;
 }
 
@@ -55,6 +64,12 @@ export class Lab extends Machine {
   thawProxy = (n: number) => signalProxy(this, n, 'CONT');
   waitForSync = (nodes?: number[], families: Family[] = ['IPv4', 'IPv6']) => waitForSync(this, nodes, families);
 
+  startClusterDns = (options: ClusterDnsOptions = {}) => startClusterDns(this, options);
+  resolve = (sender: Sender, name: string) => resolve(this, sender, name);
+  dropInSwitch = (fault: SwitchFault) => dropInSwitch(this, fault);
+  restoreSwitch = () => restoreSwitch(this);
+  restorePodRoutes = (n: number) => restorePodRoutes(this, n);
+
   stopApiServer = () => this.stopDaemon('cp', 'apiserver');
   startApiServer = () => startApiServer(this);
   certificateKubeconfig = (user = 'admin', group = 'system:masters') => certificateKubeconfig(this, user, group);
@@ -68,10 +83,16 @@ export class Lab extends Machine {
   /** A new folder that goes with the lab. */
   scratch = () => mkdtemp(`${this.dir}/scratch-`);
 
-  async start(options: ControlPlaneOptions = {}): Promise<this> {
+  get settings(): LabSettings {
+    return JSON.parse(readFileSync(`${this.dir}/settings.json`, 'utf8'));
+  }
+
+  async start(options: LabOptions = {}): Promise<this> {
     await install();
     await sweep();
     this.#release = await claim(this.name);
+    const { podNetwork = 'routed', clusterDns = false } = options;
+    await writeFile(`${this.dir}/settings.json`, JSON.stringify({ podNetwork, clusterDns }));
     try {
       await startControlPlane(this, options);
     } catch (error) {

@@ -1,16 +1,11 @@
 import { mkdir } from 'node:fs/promises';
 import { execa } from 'execa';
+import { CONTROL_ADDRESS, CONTROL_ADDRESS6, nodeAddress, nodeAddress6, podCidrs } from './addresses.ts';
 import { SYSTEM_PATH } from './install.ts';
 import type { Lab } from './lab.ts';
+import { joinPodNetwork, podNetworkOf } from './pod-networks.ts';
 
-export const CONTROL_ADDRESS = '198.18.0.1';
-export const CONTROL_ADDRESS6 = 'fd00:18::1';
-export const API_SERVER = `https://${CONTROL_ADDRESS}:6443`;
-export const CLUSTER_CIDR = '10.244.0.0/16,fd00:244::/32';
-
-export const nodeAddress = (n: number): string => `198.18.0.${10 + n}`;
-export const nodeAddress6 = (n: number): string => `fd00:18::${10 + n}`;
-export const podCidrs = (n: number): string[] => [`10.244.${n}.0/24`, `fd00:244:${n}::/64`];
+export * from './addresses.ts';
 
 // Without duplicate address detection, IPv6 works as soon as a link is up.
 const PREPARE = `ip link set lo up
@@ -37,12 +32,8 @@ export async function addControlHost(lab: Lab): Promise<void> {
 /** Joins the link `nodeN` of the control host to `eth0` of the node, and makes the Node object. */
 export async function connectNode(lab: Lab, n: number): Promise<void> {
   const [pods, pods6] = podCidrs(n);
-  await lab.sh(
-    'cp',
-    `ip link set node${n} master br0 up
-    ip route add ${pods} via ${nodeAddress(n)}
-    ip -6 route add ${pods6} via ${nodeAddress6(n)}`,
-  );
+  const routes = `ip route add ${pods} via ${nodeAddress(n)}; ip -6 route add ${pods6} via ${nodeAddress6(n)}`;
+  await lab.sh('cp', `ip link set node${n} master br0 up; ${podNetworkOf(lab).switchRoutesPods ? routes : ''}`);
   await lab.sh(
     n,
     `${PREPARE}
@@ -52,6 +43,7 @@ export async function connectNode(lab: Lab, n: number): Promise<void> {
     ip route add default via ${CONTROL_ADDRESS}
     ip -6 route add default via ${CONTROL_ADDRESS6}`,
   );
+  await joinPodNetwork(lab, n);
   await registerNode(lab, n);
 }
 
@@ -65,7 +57,7 @@ async function registerNode(lab: Lab, n: number): Promise<void> {
   const node = {
     apiVersion: 'v1',
     kind: 'Node',
-    metadata: { name, labels },
+    metadata: { name, labels, annotations: podNetworkOf(lab).annotations(n) },
     spec: { podCIDR: podCidrs(n)[0], podCIDRs: podCidrs(n) },
     status: { addresses: [nodeAddress(n), nodeAddress6(n)].map((address) => ({ type: 'InternalIP', address })) },
   };
@@ -87,10 +79,18 @@ export interface PodHost {
   address6: string;
 }
 
-/** The network of a pod without the pod: a namespace on the node's bridge `cni0`. `index` is from 2 to 254. */
+/** The network of a pod without the pod: a namespace on the node's pod network. `index` is from 2 to 254. */
 export async function addPodHost(lab: Lab, n: number, index: number): Promise<PodHost> {
   const host = `node-${n}-pod-${index}`;
   const [prefix, prefix6] = [`10.244.${n}.`, `fd00:244:${n}::`];
+  const podHost = { host, address: `${prefix}${index}`, address6: `${prefix6}${index}` };
+  const { hasBridge, mtu } = podNetworkOf(lab);
+  if (!hasBridge) {
+    const args = `cali${String(index).padStart(11, '0')} /run/netns/${lab.netns(host)} ${podHost.address} ${podHost.address6}`;
+    await lab.sh(n, `ip netns add ${lab.netns(host)}; sh ${lab.dir}/scripts/routed-pod.sh ${args}`);
+    await lab.sh(host, 'ip link set lo up');
+    return podHost;
+  }
   await lab.sh(
     n,
     `if ip link add cni0 address 02:00:00:00:01:01 type bridge 2>/dev/null; then
@@ -99,7 +99,7 @@ export async function addPodHost(lab: Lab, n: number, index: number): Promise<Po
       ip link set cni0 up
     fi
     ip netns add ${lab.netns(host)}
-    ip link add veth${index} type veth peer name eth0 netns ${lab.netns(host)}
+    ip link add veth${index} mtu ${mtu} type veth peer name eth0 mtu ${mtu} netns ${lab.netns(host)}
     ip link set veth${index} master cni0 up
     ip link set veth${index} type bridge_slave hairpin on`,
   );
@@ -113,5 +113,5 @@ export async function addPodHost(lab: Lab, n: number, index: number): Promise<Po
     ip route add default via ${prefix}1
     ip -6 route add default via ${prefix6}1`,
   );
-  return { host, address: `${prefix}${index}`, address6: `${prefix6}${index}` };
+  return podHost;
 }

@@ -28,7 +28,7 @@ export interface EchoOptions {
 const ANSWER_BYTES = 100;
 const bracketed = (address: string): string => (address.includes(':') ? `[${address}]` : address);
 
-function runAs(lab: Lab, sender: Sender, script: string): Promise<RunResult> {
+export function runAs(lab: Lab, sender: Sender, script: string): Promise<RunResult> {
   if (typeof sender !== 'object') return lab.sh(sender, script, { reject: false });
   const { name, namespace } = metadataOf(sender.pod);
   return lab.on('cp', 'kubectl', ['exec', '-n', namespace, name, '--', 'sh', '-c', script], { reject: false });
