@@ -7,6 +7,22 @@ import type { Node } from './objects.ts';
 
 export type NodeAddressType = 'InternalIP' | 'ExternalIP';
 
+export const ZONE_LABEL = 'topology.kubernetes.io/zone';
+const CONTROL_PLANE_LABELS = ['node-role.kubernetes.io/control-plane', 'node-role.kubernetes.io/master'];
+
+export function zoneOf(node: Node | undefined): string | undefined {
+  return node?.metadata.labels?.[ZONE_LABEL];
+}
+
+export function isControlPlane({ metadata }: Node): boolean {
+  return CONTROL_PLANE_LABELS.some((label) => metadata.labels?.[label] !== undefined);
+}
+
+/** The API server's default range for node ports. No object tells when a cluster has another. */
+export function isUsualNodePort(port: number): boolean {
+  return port >= 30_000 && port <= 32_767;
+}
+
 /** It stands for a provider's service: there is no host to read, and a pod bound to it may be billed. */
 export function isVirtualNode({ metadata: { labels = {} } }: Node): boolean {
   return labels['eks.amazonaws.com/compute-type'] === 'fargate' || labels.type === 'virtual-kubelet';

@@ -1,5 +1,5 @@
 import { DoctorError } from '../base/errors.ts';
-import type { Labels } from './objects.ts';
+import type { Labels, Service } from './objects.ts';
 
 export type LabelTest = (labels: Labels | undefined) => boolean;
 
@@ -12,6 +12,11 @@ const IN_SET = new RegExp(String.raw`^(${KEY})\s+(in|notin)\s*\(([\w.,\s-]*)\)$`
 export function matchesLabels(selector: Labels, labels: Labels | undefined): boolean {
   for (const key in selector) if (labels?.[key] !== selector[key]) return false;
   return true;
+}
+
+/** Undefined for a Service whose endpoints no controller chooses. */
+export function selectorOf({ spec }: Service): Labels | undefined {
+  return spec.selector && Object.keys(spec.selector).length > 0 ? spec.selector : undefined;
 }
 
 /** The selector of a NetworkPolicy or a workload. An empty one selects everything. */

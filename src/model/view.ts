@@ -139,6 +139,18 @@ export function viewOf(record: ClusterRecord, span: { from?: number; to?: number
   };
 }
 
+/**
+ * Whether a Pod that is not in the evidence does not exist. Files saved by hand may hold the Pods of one namespace
+ * alone, often kube-proxy's.
+ */
+export function podsWereRead(cluster: ClusterView, namespace: string | undefined): boolean {
+  if (cluster.gaps.Pod) return false;
+  const listed = cluster.only?.namespaces ?? cluster.only?.services?.map((key) => key.split('/')[0]);
+  if (listed && !listed.includes(namespace)) return false;
+  const { namespaces } = cluster.index.pods;
+  return cluster.time !== undefined || namespaces.size > 1 || namespaces.has(namespace);
+}
+
 /** Whether the record would hold this Service if it existed. */
 export function coversService({ only }: Pick<ClusterView, 'only'>, key: string): boolean {
   if (only?.services) return setOf(only.services).has(key);

@@ -4,6 +4,7 @@ import { flowActivity } from '../../src/analysis/checks/conntrack/idle.ts';
 import { sourceFromFiles } from '../../src/evidence/files/index.ts';
 import { diagnose } from '../../src/run/diagnose.ts';
 import { fixture } from '../support/cli.ts';
+import { podObject } from '../support/proxy-evidence.ts';
 
 // The healthy sample's objects and node-1, with conntrack lines written here.
 const read = (path) => readFileSync(fixture(`samples/healthy/${path}`), 'utf8');
@@ -14,11 +15,13 @@ function entry(frontend, target, { timeout = 29, flag = '[UNREPLIED] ', protocol
   return `${protocol} ${timeout} ${state}src=10.244.1.7 dst=${dst} sport=40001 dport=${dport} ${flag}src=${src} dst=10.244.1.7 sport=${sport} dport=40001 mark=0 use=1\n`;
 }
 
-function evidence(conntrack, { edit = (items) => items, nat = '' } = {}) {
+function evidence(conntrack, { edit = (items) => items, nat = '', config = {} } = {}) {
   const list = JSON.parse(read('cluster/objects.json'));
+  const configz = JSON.parse(read('nodes/node-1/configz.json'));
+  Object.assign(Object.values(configz)[0], config);
   return sourceFromFiles({
     'cluster/objects.json': JSON.stringify({ ...list, items: edit(list.items) }),
-    'nodes/node-1/configz.json': read('nodes/node-1/configz.json'),
+    'nodes/node-1/configz.json': JSON.stringify(configz),
     'nodes/node-1/ip-address.txt': read('nodes/node-1/ip-address.txt'),
     'nodes/node-1/iptables-nft-save.txt': read('nodes/node-1/iptables-nft-save.txt').replace(
       '-A OUTPUT -m comment --comment "kubernetes service portals" -j KUBE-SERVICES\n',
@@ -62,6 +65,25 @@ describe('a stale flow', () => {
         summary: expect.stringMatching(summary),
       },
     ]);
+  });
+
+  it.each([
+    [['fd00:18::/64'], 1],
+    [['all'], 1],
+    [['primary'], 1],
+    [['198.18.0.0/24'], 1],
+    [['localhost'], 0],
+    [['203.0.113.0/24'], 0],
+  ])('to a node port, untranslated, with nodePortAddresses %j', async (NodePortAddresses, count) => {
+    const flow = entry('198.18.0.11:30053', '198.18.0.11:30053');
+    expect(await findingsOf(evidence(flow, { config: { NodePortAddresses } }))).toHaveLength(count);
+  });
+
+  it('is not blamed on a finished Pod that had the address', async () => {
+    const at = (key, phase) => podObject(key, { status: { phase, podIPs: [{ ip: '10.244.1.7' }] } });
+    const edit = (items) => [...items, at('shop/sender', 'Running'), at('shop/backup-job', 'Succeeded')];
+    const [finding] = await findingsOf(evidence(entry('10.96.0.53:53', '10.244.2.99:5353'), { edit }));
+    expect(finding.evidence).toContain('sent by pod shop/sender');
   });
 
   it('scaled to zero', async () => {

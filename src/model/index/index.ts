@@ -1,5 +1,6 @@
 // Look-ups in the API's objects. Each is built when it is first used.
 import type { ClusterObjects } from '../evidence.ts';
+import { EventIndex } from './events.ts';
 import { NodeIndex } from './nodes.ts';
 import { PodIndex } from './pods.ts';
 
@@ -23,6 +24,10 @@ export class ClusterIndex {
 
   get pods(): PodIndex {
     return sharedPart(this.#objects.Pod, PodIndex);
+  }
+
+  get events(): EventIndex {
+    return sharedPart(this.#objects.Event, EventIndex);
   }
 
   get nodes(): NodeIndex {

@@ -1,6 +1,6 @@
 import { type Cidr, type Family, familyOf, ipToNumber, parseCidr } from '../../base/net/address.ts';
-import { pushTo } from '../../base/util.ts';
-import { podRangesOf, reportedAddressesOf } from '../nodes.ts';
+import { groupBy, pushTo } from '../../base/util.ts';
+import { isControlPlane, podRangesOf, reportedAddressesOf, zoneOf } from '../nodes.ts';
 import type { Node } from '../objects.ts';
 
 export interface PodRange {
@@ -21,6 +21,7 @@ export class NodeIndex {
   #podRanges?: PodRange[];
   #bySize?: Map<string, RangesOfSize>;
   #byAddress?: Map<string, Node[]>;
+  #workersByZone?: Map<string | undefined, Node[]>;
 
   constructor(nodes: Node[]) {
     this.all = nodes;
@@ -54,6 +55,15 @@ export class NodeIndex {
       }
     }
     return this.#byAddress.get(ip) ?? [];
+  }
+
+  /** The nodes that clients run on. The hint controller leaves the control plane out too. */
+  get workersByZone(): Map<string | undefined, Node[]> {
+    if (!this.#workersByZone) {
+      const workers = this.all.filter((node) => !isControlPlane(node));
+      this.#workersByZone = groupBy(workers.length > 0 ? workers : this.all, (node) => zoneOf(node) || undefined);
+    }
+    return this.#workersByZone;
   }
 
   #rangesBySize(): Map<string, RangesOfSize> {

@@ -1,10 +1,10 @@
 import { groupBy, pushTo } from '../../base/util.ts';
 import { type Labels, type ObjectReference, objectKey, type Pod } from '../objects.ts';
-import { hasFinished, isActive, podAddressesOf } from '../pods.ts';
+import { declaredPorts, hasFinished, isActive, podAddressesOf } from '../pods.ts';
 import { type LabelSelector, matchesLabels, matchesSelector } from '../selector.ts';
 
-/** The Pods of one namespace, by their labels. */
-export class NamespacePods {
+/** Some Pods, by their labels. */
+export class LabelledPods {
   readonly all: Pod[];
   #byLabelKey?: Map<string, Pod[]>;
   /** Filled one label key at a time, since selectors use few of the keys that Pods carry. */
@@ -46,16 +46,13 @@ export class NamespacePods {
   }
 }
 
-export class PodIndex {
-  readonly all: Pod[];
+export class PodIndex extends LabelledPods {
   #byKey?: Map<string, Pod>;
   #byNode?: Map<string | undefined, Pod[]>;
-  #byNamespace?: Map<string | undefined, NamespacePods>;
+  #byNamespace?: Map<string | undefined, LabelledPods>;
   #byAddress?: Map<string, Pod[]>;
-
-  constructor(pods: Pod[]) {
-    this.all = pods;
-  }
+  #hostPorts?: Set<number>;
+  #metalLbSpeakers?: Pod[];
 
   /** By `namespace/name`. */
   get(key: string): Pod | undefined {
@@ -84,15 +81,15 @@ export class PodIndex {
       .flatMap((pod) => podAddressesOf(pod).map((ip) => ({ ip, pod })));
   }
 
-  get namespaces(): ReadonlyMap<string | undefined, NamespacePods> {
+  get namespaces(): ReadonlyMap<string | undefined, LabelledPods> {
     this.#byNamespace ??= new Map(
-      [...groupBy(this.all, (pod) => pod.metadata.namespace)].map(([name, pods]) => [name, new NamespacePods(pods)]),
+      [...groupBy(this.all, (pod) => pod.metadata.namespace)].map(([name, pods]) => [name, new LabelledPods(pods)]),
     );
     return this.#byNamespace;
   }
 
-  inNamespace(namespace: string | undefined): NamespacePods {
-    return this.namespaces.get(namespace) ?? new NamespacePods([]);
+  inNamespace(namespace: string | undefined): LabelledPods {
+    return this.namespaces.get(namespace) ?? new LabelledPods([]);
   }
 
   /** The Pod that has this address on the pod network now. One that runs comes before one that is being deleted. */
@@ -109,6 +106,20 @@ export class PodIndex {
   /** The unfinished Pods on the host network that share this address of their node. */
   onHostAddress(ip: string): Pod[] {
     return this.#showing(ip).filter((pod) => pod.spec.hostNetwork && !hasFinished(pod));
+  }
+
+  /** The numbers of the ports that any Pod maps on its node. */
+  get hostPorts(): Set<number> {
+    this.#hostPorts ??= new Set(this.all.flatMap(declaredPorts).flatMap(({ hostPort }) => hostPort || []));
+    return this.#hostPorts;
+  }
+
+  get metalLbSpeakers(): Pod[] {
+    this.#metalLbSpeakers ??= this.all.filter(({ metadata: { name, namespace = '', labels = {} } }) => {
+      const words = [name, namespace, ...Object.values(labels)].join(' ');
+      return words.includes('metallb') && words.includes('speaker');
+    });
+    return this.#metalLbSpeakers;
   }
 
   #showing(ip: string): Pod[] {

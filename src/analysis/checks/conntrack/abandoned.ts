@@ -11,11 +11,10 @@ import {
 import { formatSocket, type SocketAddress } from '../../../base/net/socket.ts';
 import { memoize } from '../../../base/util.ts';
 import type { NodeState } from '../../../model/evidence.ts';
+import { isUsualNodePort } from '../../../model/nodes.ts';
 import { objectKey, type Service } from '../../../model/objects.ts';
 import type { ClusterView } from '../../../model/view.ts';
 import type { FlowContext, FrontendFinder } from './frontends.ts';
-
-const DEFAULT_NODE_PORTS = { first: 30_000, last: 32_767 };
 
 /** The prefix lengths of the smallest Service ranges in common use. */
 const NARROWEST_RANGE = { IPv4: 24, IPv6: 112 };
@@ -46,7 +45,7 @@ export function serviceRanges({ objects }: ClusterView): Cidr[] {
 }
 
 /** The words of all rules that are not kube-proxy's: Docker and hostPort translate flows too. */
-const foreignWords = memoize(({ rules }: NodeState): Set<string> => {
+function foreignWords({ rules }: NodeState): Set<string> {
   const iptables = rules.iptables
     .flatMap(({ tables }) => [...(tables.get('nat')?.chains ?? [])])
     .flatMap(([name, chain]) => (name.startsWith('KUBE-') ? [] : chain.rules));
@@ -57,7 +56,7 @@ const foreignWords = memoize(({ rules }: NodeState): Set<string> => {
       ...[...sets.values()].flatMap((set) => [...set.elements.keys()]),
     ]);
   return new Set([...iptables, ...nftables].flatMap((rule) => rule.split(/[\s,/]+/)));
-});
+}
 
 /** When reading a dump failed, it is no proof that no rule of another's made the flow. */
 function mayHaveUnseenRules({ gaps }: NodeState): boolean {
@@ -77,29 +76,29 @@ export function abandonedFinder(
   { cluster, state, profile }: FlowContext,
   frontends: FrontendFinder,
 ): (destination: SocketAddress, target: SocketAddress) => Abandoned | undefined {
-  let ranges: { services: Cidr[]; pods: Cidr[] } | undefined;
-  const podRanges = (): Cidr[] =>
-    [...profile.config.clusterCidrs, ...cluster.objects.Node.flatMap(({ spec }) => spec?.podCIDRs ?? [])].flatMap(
-      (text) => parseCidr(text) ?? [],
-    );
+  const { nodes, pods } = cluster.index;
+  let serviceCidrs: Cidr[] | undefined;
+  let words: Set<string> | undefined;
+  const isNamedByOthers = (word: string): boolean => {
+    words ??= foreignWords(state);
+    return words.has(word);
+  };
+  const isPodAddress = (ip: string): boolean =>
+    profile.config.clusterCidrs.some((range) => cidrContains(range, ip)) || nodes.withPodRangeHolding(ip).length > 0;
   const declares = (service: Service, port: number, field: 'port' | 'nodePort'): boolean =>
     (service.spec.ports ?? []).some((each) => each.protocol === 'UDP' && each[field] === port);
-  const isHostPort = (port: number): boolean =>
-    cluster.objects.Pod.some(({ spec }) =>
-      spec.containers.some(({ ports }) => ports?.some((each) => each.hostPort === port)),
-    );
 
   const judge = ({ ip, port }: SocketAddress, target: SocketAddress): Abandoned | undefined => {
     const owner = ownersOf(cluster.objects.Service).get(ip);
     // A port that is declared yet no frontend belongs to another proxy.
     if (owner) return declares(owner, port, 'port') ? undefined : { service: objectKey(owner), viaNodePort: false };
-    ranges ??= { services: serviceRanges(cluster), pods: podRanges() };
+    serviceCidrs ??= serviceRanges(cluster);
     const viaNodePort = frontends.isNodeAddress(ip);
-    if (foreignWords(state).has(viaNodePort ? String(port) : ip)) return undefined;
-    if (!viaNodePort && ranges.services.some((range) => cidrContains(range, ip))) return { viaNodePort };
+    if (isNamedByOthers(viaNodePort ? String(port) : ip)) return undefined;
+    if (!viaNodePort && serviceCidrs.some((range) => cidrContains(range, ip))) return { viaNodePort };
     if (mayHaveUnseenRules(state)) return undefined;
     // Node ports and external addresses have no range of their own: take only what plainly led to a pod.
-    if (!ranges.pods.some((range) => cidrContains(range, target.ip))) return undefined;
+    if (!isPodAddress(target.ip)) return undefined;
     if (state.rules.virtualServers.some((server) => server.ip === ip && server.port === port)) return undefined;
     if (
       cluster.objects.Service.some(
@@ -110,12 +109,10 @@ export function abandonedFinder(
       return undefined;
     }
     if (viaNodePort) {
-      return port >= DEFAULT_NODE_PORTS.first && port <= DEFAULT_NODE_PORTS.last && !isHostPort(port)
-        ? { viaNodePort }
-        : undefined;
+      return isUsualNodePort(port) && !pods.hostPorts.has(port) ? { viaNodePort } : undefined;
     }
     // Another's rule may take a whole range of addresses, but it has to name the pod that it sends them to.
-    const sentByOthers = foreignWords(state).has(target.ip) || foreignWords(state).has(formatSocket(target));
+    const sentByOthers = isNamedByOthers(target.ip) || isNamedByOthers(formatSocket(target));
     return sentByOthers ? undefined : { viaNodePort };
   };
 

@@ -1,9 +1,11 @@
 // Finds the UDP Service ports that a flow's destination belongs to.
-import { cidrContains, familyOf, isLoopback } from '../../../base/net/address.ts';
+import { familyOf, isLoopback } from '../../../base/net/address.ts';
 import { formatSocket, type SocketAddress } from '../../../base/net/socket.ts';
 import { memoize, pushTo } from '../../../base/util.ts';
+import { nodePortTest } from '../../../dataplane/kube-proxy/expect/addresses.ts';
 import { servicePortsOf } from '../../../dataplane/kube-proxy/plan/ports.ts';
 import type { FrontendKind, ProxiedPort } from '../../../dataplane/kube-proxy/plan/types.ts';
+import { ownAddressesOf } from '../../../model/nodes.ts';
 import type { ServiceState } from '../../../model/view.ts';
 import type { NodeContext } from '../../types.ts';
 
@@ -46,11 +48,9 @@ export interface FrontendFinder {
   servesNodePorts(ip: string): boolean;
 }
 
-export function frontendFinder({ cluster, state, profile }: FlowContext): FrontendFinder {
-  const reported = cluster.nodes.get(state.node)?.status?.addresses ?? [];
-  const primary = reported.filter(({ type }) => type === 'InternalIP').map(({ address }) => address);
-  const onInterfaces = state.rules.addresses.filter(({ device }) => device !== 'kube-ipvs0').map(({ ip }) => ip);
-  const own = new Set([...primary, ...onInterfaces]);
+export function frontendFinder(context: FlowContext): FrontendFinder {
+  const { cluster, state } = context;
+  const own = new Set(ownAddressesOf(cluster.nodes.get(state.node), state.rules));
   const isNodeAddress = (ip: string): boolean => own.has(ip) || isLoopback(ip);
   const finderIn =
     (index: Index) =>
@@ -58,15 +58,10 @@ export function frontendFinder({ cluster, state, profile }: FlowContext): Fronte
       index.get(formatSocket(destination)) ??
       (isNodeAddress(destination.ip) ? index.get(`${familyOf(destination.ip)} ${destination.port}`) : undefined) ??
       [];
-  const configured = profile.config.nodePortAddresses;
-  const selected = configured.length === 0 && profile.mode === 'nftables' ? ['primary'] : configured;
   return {
     current: finderIn(currentIndex(cluster.services)),
     earlier: finderIn(indexOf([...cluster.earlier.values()].flat())),
     isNodeAddress,
-    servesNodePorts: (ip) =>
-      !isLoopback(ip) &&
-      (selected.length === 0 ||
-        selected.some((range) => (range === 'primary' ? primary.includes(ip) : cidrContains(range, ip)))),
+    servesNodePorts: nodePortTest(context),
   };
 }

@@ -1,8 +1,8 @@
 import { familyOf } from '../../../base/net/address.ts';
 import { formatSocket } from '../../../base/net/socket.ts';
-import { groupBy, memoize, sortedUnique, unique } from '../../../base/util.ts';
+import { groupBy, sortedUnique, unique } from '../../../base/util.ts';
 import type { Gap } from '../../../model/evidence.ts';
-import { objectKey, type Pod } from '../../../model/objects.ts';
+import { objectKey } from '../../../model/objects.ts';
 import type { FindingCode } from '../../catalogue/index.ts';
 import type { Check, CheckResult, NodeContext, Observation, Remedy } from '../../types.ts';
 import { contextLines, deleteStep, removeRealServerSteps, type StaleGroup, summarizeFlows } from './describe.ts';
@@ -27,11 +27,6 @@ interface FlowTable {
 const CONNTRACK: FlowTable = { code: 'conntrack-stale-udp', noun: 'UDP flow', steps: ([first]) => [deleteStep(first)] };
 const IPVS: FlowTable = { code: 'conntrack-ipvs-pinned', noun: 'IPVS UDP flow', steps: removeRealServerSteps };
 
-const podsByIp = memoize((pods: Pod[]) => {
-  const running = pods.filter(({ spec }) => !spec.hostNetwork);
-  return new Map(running.flatMap((pod) => (pod.status?.podIPs ?? []).map(({ ip }) => [ip, `pod ${objectKey(pod)}`])));
-});
-
 /** kube-proxy's known bugs are told apart by the shape and the kind of frontend, so both lead the cause. */
 function causeOf({ shape, port, destination, viaNodePort }: Staleness): string {
   const unowned = viaNodePort ? destination.port : formatSocket(destination);
@@ -43,8 +38,10 @@ function observe(context: NodeContext, table: FlowTable, all: StaleGroup<StaleEn
   const idle = live.length === 0;
   const group = (idle ? all : live) as StaleGroup<StaleEntry>;
   const [first] = group;
-  const pods = podsByIp(context.cluster.objects.Pod);
-  const clients = sortedUnique(group.flatMap(({ client }) => pods.get(client) ?? []));
+  const senders = unique(group.map(({ client }) => client)).flatMap(
+    (ip) => context.cluster.index.pods.withAddress(ip) ?? [],
+  );
+  const clients = sortedUnique(senders.map((pod) => `pod ${objectKey(pod)}`));
   const summarize = (count: number): string => summarizeFlows(group, count, idle ? `idle ${table.noun}` : table.noun);
   const families = unique(group.map(({ destination }) => familyOf(destination.ip)));
   const { port } = first;

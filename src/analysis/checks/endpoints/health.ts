@@ -11,9 +11,11 @@ import {
   type Service,
   type ServicePort,
 } from '../../../model/objects.ts';
+import { hasFinished, resolvesPort } from '../../../model/pods.ts';
+import { formatLabels, selectorOf } from '../../../model/selector.ts';
 import type { ServiceState } from '../../../model/view.ts';
+import { podsWereRead } from '../../../model/view.ts';
 import type { ClusterContext, PortRef, Remedy } from '../../types.ts';
-import { formatSelector, hasFinished, podsIn, podsMatching, podsWereRead, resolvesPort, selectorOf } from './pods.ts';
 
 export type Outage = 'unready' | 'port-unresolved' | 'port-mismatch' | 'family-missing' | 'no-pods' | 'no-endpoints';
 
@@ -88,7 +90,9 @@ function serviceHealth({ cluster, scope }: ClusterContext, state: ServiceState, 
   const { namespace } = service.metadata;
   const selector = selectorOf(service);
   const pods =
-    selector && podsWereRead(cluster, namespace) ? podsMatching(podsIn(cluster, namespace), selector) : undefined;
+    selector && podsWereRead(cluster, namespace)
+      ? cluster.index.pods.inNamespace(namespace).matching(selector)
+      : undefined;
   const proxied = servicePortsOf(state);
   const ports = (proxied.length > 0 ? proxied : unproxiedPorts(service, state.slices))
     .filter((port) => scope.includes(state.key, port))
@@ -123,7 +127,7 @@ export function slicesAreChanging({ cluster }: ClusterContext, { key, slices }: 
 /** Services that select the same Pods fail for the same reason. */
 export function workloadOf({ key, service }: ServiceHealth): string {
   const selector = selectorOf(service);
-  return selector ? `${service.metadata.namespace} ${formatSelector(selector)}` : key;
+  return selector ? `${service.metadata.namespace} ${formatLabels(selector)}` : key;
 }
 
 export function portRefs(ports: PortRef[]): PortRef[] {

@@ -1,10 +1,11 @@
 // Topology hints that are asked for and missing, or that load a few endpoints with a whole zone.
 
-import { counted, groupBy, listed, memoize } from '../../../base/util.ts';
+import { counted, listed } from '../../../base/util.ts';
 import type { Backend } from '../../../dataplane/kube-proxy/plan/types.ts';
-import type { Node, Service } from '../../../model/objects.ts';
+import { ZONE_LABEL } from '../../../model/nodes.ts';
+import type { Service } from '../../../model/objects.ts';
 import type { Check, ClusterContext, Observation } from '../../types.ts';
-import { eventsOf, quoteEvent } from './events.ts';
+import { quoteEvent } from './events.ts';
 import {
   checkedServices,
   kubectlStep,
@@ -15,22 +16,12 @@ import {
   slicesAreChanging,
 } from './health.ts';
 
-const ZONE_LABEL = 'topology.kubernetes.io/zone';
 const HINT_ANNOTATIONS = ['service.kubernetes.io/topology-aware-hints', 'service.kubernetes.io/topology-mode'];
-const CONTROL_PLANE_LABELS = ['node-role.kubernetes.io/control-plane', 'node-role.kubernetes.io/master'];
 
 /** An endpoint is overloaded at this many times an even share of the traffic. */
 const OVERLOAD = 3;
 
 type HintProblem = Pick<Observation, 'code' | 'severity' | 'cause' | 'summary' | 'evidence' | 'next'>;
-
-/** The nodes that clients run on. The hint controller leaves the control plane out too. */
-const workersByZone = memoize((nodes: Node[]) => {
-  const workers = nodes.filter(
-    ({ metadata }) => !CONTROL_PLANE_LABELS.some((label) => metadata.labels?.[label] !== undefined),
-  );
-  return groupBy(workers.length > 0 ? workers : nodes, ({ metadata }) => metadata.labels?.[ZONE_LABEL] || undefined);
-});
 
 function requestOf({ metadata, spec }: Service): string | undefined {
   const annotation = HINT_ANNOTATIONS.find((key) => metadata.annotations?.[key]?.toLowerCase() === 'auto');
@@ -47,9 +38,11 @@ function withheld(
 ): HintProblem | undefined {
   const request = requestOf(service);
   if (!request || ready.every(({ nodeHints }) => nodeHints)) return undefined;
-  const zones = workersByZone(cluster.objects.Node);
+  const zones = cluster.index.nodes.workersByZone;
   const unlabelled = (zones.get(undefined) ?? []).map(({ metadata }) => metadata.name);
-  const event = eventsOf(cluster, 'Service', service).find(({ reason }) => reason === 'TopologyAwareHintsDisabled');
+  const event = cluster.index.events
+    .about('Service', service)
+    .find(({ reason }) => reason === 'TopologyAwareHintsDisabled');
   const { name, namespace } = service.metadata;
   return {
     code: 'endpoints-hints-withheld',
@@ -75,7 +68,7 @@ function starved(
   ready: Backend[],
 ): HintProblem | undefined {
   if (ready.every(({ nodeHints }) => nodeHints)) return undefined;
-  const zones = [...workersByZone(cluster.objects.Node)].map(([zone, nodes]) => ({
+  const zones = [...cluster.index.nodes.workersByZone].map(([zone, nodes]) => ({
     zone,
     nodes: nodes.length,
     hinted: ready.filter(({ zoneHints }) => zone !== undefined && zoneHints?.includes(zone)),

@@ -3,9 +3,10 @@
 import { groupBy } from '../../../base/util.ts';
 import type { Backend } from '../../../dataplane/kube-proxy/plan/types.ts';
 import type { Pod } from '../../../model/objects.ts';
+import { isActive, isReady, podAddressesOf, resolvesPort } from '../../../model/pods.ts';
 import type { ClusterView } from '../../../model/view.ts';
+import { podsWereRead } from '../../../model/view.ts';
 import type { PortHealth, ServiceHealth } from './health.ts';
-import { addressesOf, isActive, isReady, podOf, podsWereRead, resolvesPort } from './pods.ts';
 import { type Reason, reasonOf } from './reasons.ts';
 
 export interface Member {
@@ -28,7 +29,7 @@ function memberOf(cluster: ClusterView, backend: Backend, namespace: string | un
   const { address, nodeName: node, targetRef } = backend;
   const member = { address, node, podName: targetRef?.kind === 'Pod' ? targetRef.name : undefined };
   if (backend.ready) return { ...member, state: 'ready' };
-  const pod = podOf(cluster, targetRef, namespace);
+  const pod = cluster.index.pods.referredTo(targetRef, namespace);
   if (backend.terminating) {
     const state = backend.serving ? 'draining' : 'terminating';
     return { ...member, pod, state, reason: { label: backend.serving ? 'terminating, still serving' : 'terminating' } };
@@ -46,7 +47,7 @@ function unlistedPods({ pods = [] }: ServiceHealth, port: PortHealth): Pod[] {
   if (waiting.length === 0) return waiting;
   const names = new Set(port.endpoints.map(({ targetRef }) => targetRef?.name));
   const ips = new Set(port.endpoints.map(({ ip }) => ip));
-  return waiting.filter((pod) => !names.has(pod.metadata.name) && !addressesOf(pod).some((ip) => ips.has(ip)));
+  return waiting.filter((pod) => !names.has(pod.metadata.name) && !podAddressesOf(pod).some((ip) => ips.has(ip)));
 }
 
 /** All but the ready ones. */

@@ -2,6 +2,7 @@
 import { familyOf } from '../../../base/net/address.ts';
 import { counted, groupBy, listed, unique } from '../../../base/util.ts';
 import { SERVICE_NAME_LABEL } from '../../../model/objects.ts';
+import { formatLabels, selectorOf } from '../../../model/selector.ts';
 import type { ClusterView } from '../../../model/view.ts';
 import type { Check, ClusterContext, Observation, Remedy } from '../../types.ts';
 import {
@@ -17,7 +18,6 @@ import {
   workloadOf,
 } from './health.ts';
 import { ailingMembers, type Member, tallyReasons } from './members.ts';
-import { formatSelector, selectorOf } from './pods.ts';
 import { formatReason } from './reasons.ts';
 
 type ReadinessProblem = Omit<Observation, 'services' | 'ports'>;
@@ -109,12 +109,12 @@ function noEndpoints(health: ServiceHealth): ReadinessProblem {
     evidence: [
       emptinessOf(health),
       selector
-        ? `the selector is ${formatSelector(selector)}; the Pods of the namespace are not in the evidence`
+        ? `the selector is ${formatLabels(selector)}; the Pods of the namespace are not in the evidence`
         : 'the Service has no selector, so no controller adds Pods to it',
     ],
     next: [
       selector
-        ? kubectlStep('Look for its Pods', false, namespace, 'get', 'pods', '-l', formatSelector(selector))
+        ? kubectlStep('Look for its Pods', false, namespace, 'get', 'pods', '-l', formatLabels(selector))
         : kubectlStep(
             'Look for what should fill it',
             false,

@@ -2,9 +2,9 @@
 
 import { counted } from '../../../base/util.ts';
 import type { Condition, ContainerStatus, Pod } from '../../../model/objects.ts';
+import { conditionOf, hasFinished, isActive } from '../../../model/pods.ts';
 import type { ClusterView } from '../../../model/view.ts';
-import { eventsOf, oneLine } from './events.ts';
-import { conditionOf, hasFinished, isActive } from './pods.ts';
+import { oneLine } from './events.ts';
 
 export interface Reason {
   /** A word or two that many Pods may share: `CrashLoopBackOff`, `readiness probe failed`. */
@@ -66,7 +66,7 @@ function containerReason(cluster: ClusterView, pod: Pod): Reason | undefined {
   );
   const status = [...initializing, ...(pod.status?.containerStatuses ?? [])].find(({ ready }) => !ready);
   if (!status) return undefined;
-  const warnings = eventsOf(cluster, 'Pod', pod).filter(({ type }) => type !== 'Normal');
+  const warnings = cluster.index.events.about('Pod', pod).filter(({ type }) => type !== 'Normal');
   const stopped = stoppedReason(status);
   if (stopped) {
     // What holds up a sandbox or a volume is told only by an event.
@@ -86,7 +86,7 @@ function containerReason(cluster: ClusterView, pod: Pod): Reason | undefined {
 
 function placementReason(cluster: ClusterView, pod: Pod): Reason | undefined {
   if (!pod.spec.nodeName) {
-    const event = eventsOf(cluster, 'Pod', pod).find(({ reason }) => reason === 'FailedScheduling');
+    const event = cluster.index.events.about('Pod', pod).find(({ reason }) => reason === 'FailedScheduling');
     return { label: 'unscheduled', detail: oneLine(conditionOf(pod, 'PodScheduled')?.message ?? event?.message) };
   }
   const failed = failedNodeCondition(cluster, pod);

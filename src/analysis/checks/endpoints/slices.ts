@@ -1,8 +1,11 @@
-// Slices that no longer describe the Pods: because nothing maintains them, or because their controller is behind.
-import { canonicalIp, cidrContains, familyOf } from '../../../base/net/address.ts';
-import { counted, listed, memoize, unique } from '../../../base/util.ts';
+// Slices that no longer describe the Pods: because nothing maintains them, or because tnewOwner controller is behind.
+import { canonicalIp, familyOf } from '../../../base/net/address.ts';
+import { counted, listed, unique } from '../../../base/util.ts';
 import { type Endpoint, type EndpointSlice, objectKey, type Pod } from '../../../model/objects.ts';
+import { hasFinished, isActive, isReady, podAddressesOf } from '../../../model/pods.ts';
+import { selectorOf } from '../../../model/selector.ts';
 import type { ClusterView, ServiceState } from '../../../model/view.ts';
+import { podsWereRead } from '../../../model/view.ts';
 import type { Check, ClusterContext, Observation, Remedy } from '../../types.ts';
 import {
   checkedServices,
@@ -14,31 +17,15 @@ import {
   type ServiceHealth,
   slicesAreChanging,
 } from './health.ts';
-import {
-  addressesOf,
-  hasFinished,
-  isActive,
-  isReady,
-  podOf,
-  podsWereRead,
-  podWithAddress,
-  selectorOf,
-} from './pods.ts';
 
 const MIRRORING_CONTROLLER = 'endpointslicemirroring-controller.k8s.io';
 
 const ipOf = ({ addresses }: Endpoint): string => canonicalIp(addresses[0] ?? '') ?? '';
 const takesTraffic = ({ conditions }: Endpoint): boolean => conditions?.ready ?? true;
 
-function isPodAddress({ objects }: ClusterView, ip: string): boolean {
-  return objects.Node.some(({ spec }) => spec?.podCIDRs?.some((cidr) => cidrContains(cidr, ip)));
-}
-
-const hostsOf = memoize((pods: Pod[]) => new Set(pods.map(({ spec }) => spec.nodeName)));
-
-/** The view role cannot list Nodes, but Pods name theirs. */
+/** The view role cannot list Nodes, but Pods name tnewOwners. */
 function isOwnNode(cluster: ClusterView, name: string): boolean {
-  return cluster.nodes.has(name) || hostsOf(cluster.objects.Pod).has(name);
+  return cluster.nodes.has(name) || cluster.index.pods.onNode(name).length > 0;
 }
 
 /** Why this ready endpoint leads to no Pod, if that is certain. */
@@ -50,24 +37,25 @@ function whyDead(
 ): string | undefined {
   const { targetRef, nodeName = '' } = endpoint;
   const { namespace, labels } = slice.metadata;
+  const { pods, nodes } = cluster.index;
   const ip = ipOf(endpoint);
   if (!ip) return undefined;
   if (targetRef?.kind !== 'Pod') {
-    const hasOwnPods = health.pods?.some((pod) => addressesOf(pod).length > 0) && !cluster.only;
-    return hasOwnPods && !podWithAddress(cluster, ip) && isPodAddress(cluster, ip)
+    const hasOwnPods = health.pods?.some((pod) => podAddressesOf(pod).length > 0) && !cluster.only;
+    return hasOwnPods && !pods.withAddress(ip) && nodes.withPodRangeHolding(ip).length > 0
       ? `${ip}: no Pod has this address`
       : undefined;
   }
-  const pod = podOf(cluster, targetRef, namespace);
-  if (pod && !hasFinished(pod) && addressesOf(pod).includes(ip)) return undefined;
+  const pod = pods.referredTo(targetRef, namespace);
+  if (pod && !hasFinished(pod) && podAddressesOf(pod).includes(ip)) return undefined;
   // Multi-cluster controllers name Pods that run elsewhere.
   const isLocal = isControlled(slice) || !labels?.[MANAGED_BY_LABEL] || health.pods || isOwnNode(cluster, nodeName);
   if (!isLocal || !podsWereRead(cluster, targetRef.namespace ?? namespace)) return undefined;
-  if (health.pods?.some((other) => isActive(other) && addressesOf(other).includes(ip))) return undefined;
-  const own = pod ? addressesOf(pod) : [];
+  if (health.pods?.some((other) => isActive(other) && podAddressesOf(other).includes(ip))) return undefined;
+  const own = pod ? podAddressesOf(pod) : [];
   const fate = !pod ? 'does not exist' : hasFinished(pod) ? 'has finished' : `has ${own.join(' and ') || 'no address'}`;
-  const heir = podWithAddress(cluster, ip);
-  return `${ip}: Pod ${targetRef.name} ${fate}${heir ? `, and the address now belongs to ${objectKey(heir)}` : ''}`;
+  const newOwner = pods.withAddress(ip);
+  return `${ip}: Pod ${targetRef.name} ${fate}${newOwner ? `, and the address now belongs to ${objectKey(newOwner)}` : ''}`;
 }
 
 function deadLines(cluster: ClusterView, health: ServiceHealth, slice: EndpointSlice): string[] {
@@ -187,7 +175,7 @@ function whyMisdescribed(
 
 function misdescribedLines(cluster: ClusterView, health: ServiceHealth, maintained: EndpointSlice[]): string[] {
   const { pods = [], service, ports } = health;
-  // Files saved by hand are one look, and their lists were taken a moment apart.
+  // Files saved by hand are one look, and tnewOwner lists were taken a moment apart.
   if (cluster.time === undefined && pods.some(({ metadata }) => metadata.deletionTimestamp)) return [];
   // With only hand-written slices, no controller is expected to list the Pods.
   if (maintained.length === 0 && health.slices.length > 0) return [];
@@ -201,7 +189,7 @@ function misdescribedLines(cluster: ClusterView, health: ServiceHealth, maintain
   for (const pod of pods) {
     // The controller leaves out a Pod whose Node does not exist.
     if (hasFinished(pod) || (cluster.nodes.size > 0 && !cluster.nodes.has(pod.spec.nodeName ?? ''))) continue;
-    for (const ip of addressesOf(pod)) {
+    for (const ip of podAddressesOf(pod)) {
       if (!ports.some(({ family }) => family === familyOf(ip))) continue;
       const line = whyMisdescribed(pod, ip, entries.get(ip), service.spec.publishNotReadyAddresses === true);
       if (line) lines.push(line);

@@ -1,7 +1,7 @@
 import { counted } from '../../../base/util.ts';
+import { conditionOf } from '../../../model/pods.ts';
 import type { Check, ClusterContext, Observation } from '../../types.ts';
 import { checkedServices, firstLines, kubectlStep, portRefs, type ServiceHealth, workloadOf } from './health.ts';
-import { conditionOf } from './pods.ts';
 import { isStuck } from './reasons.ts';
 
 function observe({ cluster }: ClusterContext, health: ServiceHealth): Observation[] {

@@ -3,9 +3,10 @@
 
 import { type Cidr, cidrContains, FAMILIES, type Family, familyOf, parseCidr } from '../../../base/net/address.ts';
 import { listed } from '../../../base/util.ts';
+import { IPVS_DEVICE } from '../../../kernel/ipvs/device.ts';
 import type { InterfaceAddress } from '../../../kernel/types.ts';
 import type { Check, NodeContext, Observation, Remedy } from '../../types.ts';
-import { localBackends, localPods, podAddresses, podRanges, servicesOf } from '../proxy/local.ts';
+import { localBackends, servicesOf } from '../proxy/local.ts';
 
 const SYSCTLS: Record<Family, string> = {
   IPv4: 'net.bridge.bridge-nf-call-iptables',
@@ -23,20 +24,21 @@ function subnetOf({ ip, prefix }: InterfaceAddress): Cidr | undefined {
 
 function findPodBridge(context: NodeContext, family: Family): { name: string; subnet: Cidr } | undefined {
   const { state, profile } = context;
-  const ranges = podRanges(context).flatMap((range) => parseCidr(range) ?? []);
+  const { index } = context.cluster;
+  const ranges = index.nodes.podCidrsOf(state.node);
   const own = new Set(state.rules.addresses.map(({ ip }) => ip));
   const endpoints = localBackends(context).map(({ backend }) => backend);
-  const pods = [...podAddresses(context), ...endpoints].filter(({ ip }) => !own.has(ip));
+  const pods = [...index.pods.addressesOnNode(state.node), ...endpoints].filter(({ ip }) => !own.has(ip));
   for (const address of state.rules.addresses) {
     const { ip, device } = address;
-    const subnet = device === 'kube-ipvs0' || familyOf(ip) !== family ? undefined : subnetOf(address);
+    const subnet = device === IPVS_DEVICE || familyOf(ip) !== family ? undefined : subnetOf(address);
     if (!subnet) continue;
     const isOwnRange = ranges.some((range) => range.first === subnet.first && range.last === subnet.last);
     const holdsPods = isOwnRange || pods.some((pod) => cidrContains(subnet, pod.ip));
     // /proc does not name the device, so there only the gateway of the Node's own range counts.
     const isBridge =
       device === undefined
-        ? isOwnRange && !localPods(context).some(({ metadata }) => SWITCH_AGENT.test(metadata.name))
+        ? isOwnRange && !index.pods.onNode(state.node).some(({ metadata }) => SWITCH_AGENT.test(metadata.name))
         : BRIDGE_NAME.test(device) || device === profile.config.bridgeInterface;
     if (isBridge && holdsPods) return { name: `${device ?? 'the bridge'} (${ip}/${subnet.prefix})`, subnet };
   }

@@ -1,4 +1,5 @@
 import { FAMILIES, type Family, familyOf, isLinkLocalV6, isLoopback } from '../../../base/net/address.ts';
+import { ownAddressesOf } from '../../../model/nodes.ts';
 import type { Check, NodeContext, Observation } from '../../types.ts';
 import { portsInScope } from '../proxy/local.ts';
 
@@ -6,10 +7,7 @@ const SYSCTLS: Record<Family, string> = { IPv4: 'net.ipv4.ip_forward', IPv6: 'ne
 
 /** Some Service of the family has somewhere to go, and the node has an address of it. */
 function isInUse(context: NodeContext, family: Family): boolean {
-  const own = [
-    ...context.state.rules.addresses.filter(({ device }) => device !== 'kube-ipvs0').map(({ ip }) => ip),
-    ...(context.cluster.nodes.get(context.state.node)?.status?.addresses ?? []).map(({ address }) => address),
-  ];
+  const own = ownAddressesOf(context.cluster.nodes.get(context.state.node), context.state.rules);
   const hasAddress = own.some((ip) => familyOf(ip) === family && !isLoopback(ip) && !isLinkLocalV6(ip));
   const hasTraffic = portsInScope(context).some((port) => port.family === family && port.endpoints.length > 0);
   return hasTraffic && (hasAddress || own.length === 0);

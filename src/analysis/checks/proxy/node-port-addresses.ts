@@ -1,6 +1,7 @@
 import { type Family, familyOf, isLinkLocalV6, isLoopback } from '../../../base/net/address.ts';
 import { listed } from '../../../base/util.ts';
 import { expectationOf } from '../../../dataplane/kube-proxy/expect/index.ts';
+import { IPVS_DEVICE } from '../../../kernel/ipvs/device.ts';
 import type { Check, NodeContext, Observation } from '../../types.ts';
 import { reconfigureSteps } from './effects.ts';
 import { portsInScope, servicesOf } from './local.ts';
@@ -9,7 +10,7 @@ function leftWithout(context: NodeContext, family: Family): Observation[] {
   const { state, profile } = context;
   const ports = portsInScope(context).filter((port) => port.family === family && port.nodePort !== undefined);
   const addresses = state.rules.addresses
-    .filter(({ ip, device }) => familyOf(ip) === family && device !== 'kube-ipvs0')
+    .filter(({ ip, device }) => familyOf(ip) === family && device !== IPVS_DEVICE)
     .map(({ ip }) => ip)
     .filter((ip) => !isLoopback(ip) && !isLinkLocalV6(ip));
   // A node with no address of the family could not serve it under any setting.
@@ -40,7 +41,7 @@ export const nodePortAddresses: Check<NodeContext> = {
     // Only iptables mode serves node ports on loopback.
     const isServed = (ip: string): boolean => profile.mode === 'iptables' || !isLoopback(ip);
     // Old IPVS releases also select Services' own addresses, which lead to no particular node.
-    const bound = new Set(state.rules.addresses.flatMap(({ ip, device }) => (device === 'kube-ipvs0' ? ip : [])));
+    const bound = new Set(state.rules.addresses.flatMap(({ ip, device }) => (device === IPVS_DEVICE ? ip : [])));
     const serves = (ip: string): boolean => isServed(ip) && !bound.has(ip);
     const unserved = expectationOf(context).families.filter(
       ({ nodePortIps }) => nodePortIps !== 'all' && !nodePortIps.some(serves),

@@ -1,15 +1,21 @@
 // kube-proxy masquerades whatever comes from outside the range that it takes for the pods'.
 import { cidrContains, FAMILIES, type Family, familyOf, parseCidr } from '../../../base/net/address.ts';
+import { podRangesOf } from '../../../model/nodes.ts';
+import { objectKey } from '../../../model/objects.ts';
 import type { Check, NodeContext, Observation } from '../../types.ts';
 import { reconfigureSteps } from './effects.ts';
-import { localBackends, podAddresses, podRanges, portsInScope } from './local.ts';
+import { localBackends, portsInScope } from './local.ts';
+
+const ownRanges = ({ cluster, state }: NodeContext): string[] => podRangesOf(cluster.nodes.get(state.node));
 
 /** With no Pods to go by, endpoints inside the Node's own range are taken for pods. */
 function addressesOutside(context: NodeContext, range: string, family: Family): string[] {
-  const pods = podAddresses(context).filter(({ ip }) => familyOf(ip) === family);
+  const pods = context.cluster.index.pods
+    .addressesOnNode(context.state.node)
+    .filter(({ ip }) => familyOf(ip) === family);
   if (pods.length > 0)
-    return pods.filter(({ ip }) => !cidrContains(range, ip)).map(({ ip, pod }) => `Pod ${pod} has ${ip}`);
-  const own = parseCidr(podRanges(context).find((cidr) => familyOf(cidr) === family) ?? '');
+    return pods.filter(({ ip }) => !cidrContains(range, ip)).map(({ ip, pod }) => `Pod ${objectKey(pod)} has ${ip}`);
+  const own = parseCidr(ownRanges(context).find((cidr) => familyOf(cidr) === family) ?? '');
   const assumed = parseCidr(range);
   if (!own || !assumed || (assumed.first <= own.first && own.last <= assumed.last)) return [];
   return localBackends(context)
@@ -20,7 +26,7 @@ function addressesOutside(context: NodeContext, range: string, family: Family): 
 function mismatch(context: NodeContext, family: Family): Observation[] {
   const { config, configSource } = context.profile;
   const byNode = config.detectLocalMode === 'NodeCIDR';
-  const range = (byNode ? podRanges(context) : config.clusterCidrs).find((cidr) => familyOf(cidr) === family);
+  const range = (byNode ? ownRanges(context) : config.clusterCidrs).find((cidr) => familyOf(cidr) === family);
   const outside = range && parseCidr(range) ? addressesOutside(context, range, family) : [];
   if (outside.length === 0 || !portsInScope(context).some((port) => port.family === family)) return [];
   const setting = byNode ? "the Node's podCIDR" : `clusterCIDR ${range}`;

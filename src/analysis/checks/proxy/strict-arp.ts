@@ -1,29 +1,15 @@
-// IPVS mode binds load balancer addresses on every node, and without strictARP each of them answers ARP for it.
-
-import { memoize } from '../../../base/util.ts';
-import { type Event, objectKey, type Pod } from '../../../model/objects.ts';
+import { objectKey } from '../../../model/objects.ts';
 import type { Check, NodeContext } from '../../types.ts';
 import { reconfigureSteps } from './effects.ts';
 import { portsInScope, servicesOf } from './local.ts';
 
-const findSpeaker = memoize((pods: Pod[]) =>
-  pods.find(({ metadata: { name, namespace = '', labels = {} } }) => {
-    const words = [name, namespace, ...Object.values(labels)].join(' ');
-    return words.includes('metallb') && words.includes('speaker');
-  }),
-);
-
-const findAnnouncements = memoize((events: Event[]) =>
-  events.flatMap(({ reason, message = '' }) =>
-    reason === 'nodeAssigned' && /with protocol/.test(message) ? message : [],
-  ),
-);
-
 /** Undefined when MetalLB is not there, or is seen to announce by BGP alone. */
-function signOfMetalLb({ cluster: { objects } }: NodeContext): string | undefined {
-  const announcements = findAnnouncements(objects.Event);
+function signOfMetalLb({ cluster: { objects, index } }: NodeContext): string | undefined {
+  const announcements = index.events
+    .withReason('nodeAssigned')
+    .flatMap(({ message = '' }) => (message.includes('with protocol') ? message : []));
   if (announcements.length > 0) return announcements.find((message) => message.includes('layer2'));
-  const speaker = findSpeaker(objects.Pod);
+  const [speaker] = index.pods.metalLbSpeakers;
   if (speaker) return `MetalLB runs here: Pod ${objectKey(speaker)}`;
   const allocated = objects.Service.find(({ metadata }) =>
     Object.keys(metadata.annotations ?? {}).some((name) => name.startsWith('metallb.')),

@@ -1,15 +1,14 @@
 // Other programs use IPVS too, and a virtual server bears no name.
 import { cidrContains } from '../../../base/net/address.ts';
 import { memoize } from '../../../base/util.ts';
+import { isUsualNodePort } from '../../../model/nodes.ts';
 import type { FrontendAddress } from '../../traffic/clients.ts';
 import type { NodeDataplane } from '../../traffic/dataplane.ts';
 import { serviceRanges } from '../conntrack/abandoned.ts';
 
-const USUAL_NODE_PORTS = { first: 30000, last: 32767 };
-
 const rangesOf = memoize(serviceRanges);
 
-/** Nothing ties the server at this door to kube-proxy: no bound address, no ipset, no range of Services or node ports. */
+/** Nothing ties the server at this address to kube-proxy: no bound address, no ipset, no range of Services or node ports. */
 export function isForeignServer(
   { context: { cluster, state }, expectation, proxyOnly: own }: NodeDataplane,
   frontendAddress: FrontendAddress,
@@ -18,7 +17,7 @@ export function isForeignServer(
   if (state.gaps.addresses || expectation.actual.addresses.some((bound) => bound.ip === ip)) return false;
   if (rangesOf(cluster).some((range) => cidrContains(range, ip))) return false;
   const isLocal = own.host.isLocal(ip);
-  if (isLocal && USUAL_NODE_PORTS.first <= port && port <= USUAL_NODE_PORTS.last) return false;
+  if (isLocal && isUsualNodePort(port)) return false;
   const member = `${ip},${protocol.toLowerCase()}:${port}`;
   return ![...expectation.actual.ipsets].some(
     ([name, { members }]) =>

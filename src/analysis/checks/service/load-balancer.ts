@@ -4,7 +4,7 @@ import { listed, sortedUnique } from '../../../base/util.ts';
 import type { Service } from '../../../model/objects.ts';
 import type { ClusterView } from '../../../model/view.ts';
 import type { Check, ClusterContext, Observation } from '../../types.ts';
-import { eventsOf, oneLine, quoteEvent } from '../endpoints/events.ts';
+import { oneLine, quoteEvent } from '../endpoints/events.ts';
 import { checkedServices, kubectlStep, portRefs, portText, type ServiceHealth } from '../endpoints/health.ts';
 
 type BalancerProblem = Pick<Observation, 'code' | 'severity' | 'summary' | 'evidence'>;
@@ -39,7 +39,7 @@ function provisioning(cluster: ClusterView, { key, service }: ServiceHealth): Ba
   // Events stay for an hour, so one beside an address tells of a failure that is over.
   const event = hasAddress
     ? undefined
-    : eventsOf(cluster, 'Service', service).find(({ reason }) => FAILURE.test(reason ?? ''));
+    : cluster.index.events.about('Service', service).find(({ reason }) => FAILURE.test(reason ?? ''));
   const failures = [...(event ? [quoteEvent(event)] : []), ...statusErrors(service)];
   if (hasAddress && failures.length === 0) return undefined;
   const ports = service.spec.ports ?? [];

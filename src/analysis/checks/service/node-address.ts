@@ -2,7 +2,11 @@
 import { canonicalIp } from '../../../base/net/address.ts';
 import { listed } from '../../../base/util.ts';
 import { servicePortsOf } from '../../../dataplane/kube-proxy/plan/ports.ts';
+import { IPVS_DEVICE } from '../../../kernel/ipvs/device.ts';
+import type { NodeAddressType } from '../../../model/nodes.ts';
+import { reportedAddressesOf } from '../../../model/nodes.ts';
 import type { Service } from '../../../model/objects.ts';
+import type { ClusterView } from '../../../model/view.ts';
 import type { Check, FleetContext, Observation, Remedy } from '../../types.ts';
 import { kubectlStep, patchStep, portRefs } from '../endpoints/health.ts';
 
@@ -21,6 +25,13 @@ function stepFor(service: Service, ip: string): Remedy {
   );
 }
 
+function nodeWithAddress({ index }: ClusterView, ip: string): { node: string; type: NodeAddressType } | undefined {
+  const nodes = index.nodes.withAddress(ip);
+  const internal = nodes.find((node) => reportedAddressesOf(node, ['InternalIP']).includes(ip));
+  const node = internal ?? nodes.at(-1);
+  return node && { node: node.metadata.name, type: internal ? 'InternalIP' : 'ExternalIP' };
+}
+
 export const nodeAddressCheck: Check<FleetContext> = {
   area: 'service',
   run({ cluster, scope, profiles }) {
@@ -28,21 +39,14 @@ export const nodeAddressCheck: Check<FleetContext> = {
       .filter(([, { mode, replacement }]) => mode === 'ipvs' && !replacement)
       .map(([node]) => node);
     if (ipvsNodes.length === 0 || cluster.nodes.size < 2) return { observations: [] };
-    const owners = new Map<string | undefined, { node: string; type: string }>();
-    for (const [node, { status }] of cluster.nodes) {
-      for (const { type, address } of status?.addresses ?? []) {
-        const ip = canonicalIp(address);
-        if (ip && owners.get(ip)?.type !== 'InternalIP') owners.set(ip, { node, type });
-      }
-    }
     const observations: Observation[] = [];
     for (const state of cluster.services.values()) {
       if (!state.service || !scope.includes(state.key)) continue;
       const ports = servicePortsOf(state);
       const kinds = new Map(ports.flatMap(({ frontends }) => frontends.map(({ ip, kind }) => [ip, kind])));
       for (const [ip, kind] of kinds) {
-        const owner = owners.get(ip);
-        if (!ip || !owner || kind === 'cluster-ip') continue;
+        const owner = ip && kind !== 'cluster-ip' && nodeWithAddress(cluster, ip);
+        if (!owner) continue;
         const others = ipvsNodes.filter((node) => node !== owner.node);
         observations.push({
           code: 'service-external-ip-is-node',
@@ -54,7 +58,7 @@ export const nodeAddressCheck: Check<FleetContext> = {
           summary: `${state.key} uses ${ip}, the address of Node ${owner.node}, which other IPVS nodes then take for their own`,
           evidence: [
             `${kind === 'external-ip' ? 'spec.externalIPs' : 'status.loadBalancer'} has ${ip}, the ${owner.type} of ${owner.node}`,
-            `IPVS mode on ${listed(ipvsNodes)} binds the addresses of Services to kube-ipvs0`,
+            `IPVS mode on ${listed(ipvsNodes)} binds the addresses of Services to ${IPVS_DEVICE}`,
           ],
           next: [stepFor(state.service, ip)],
           settled: true,

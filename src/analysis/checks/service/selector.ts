@@ -2,6 +2,8 @@
 import { distance } from 'fastest-levenshtein';
 import { compareText, counted, groupBy, listed, unique } from '../../../base/util.ts';
 import type { EndpointSlice, Labels, Pod } from '../../../model/objects.ts';
+import { isActive } from '../../../model/pods.ts';
+import { formatLabels, selectorOf } from '../../../model/selector.ts';
 import type { ClusterView } from '../../../model/view.ts';
 import type { Check, ClusterContext, Observation, Remedy } from '../../types.ts';
 import {
@@ -12,7 +14,6 @@ import {
   type ServiceHealth,
   workloadOf,
 } from '../endpoints/health.ts';
-import { formatSelector, isActive, podsByValue, podsIn, podsMatching, selectorOf } from '../endpoints/pods.ts';
 
 /** Each search looks at every Pod of a namespace. Once this many were looked at, only TARGETs get one. */
 const SEARCH_BUDGET = 50_000;
@@ -88,10 +89,9 @@ function fixFor(context: ClusterContext, health: ServiceHealth, [best, second]: 
 }
 
 function elsewhere(cluster: ClusterView, selector: Labels): string[] {
-  const [key = ''] = Object.keys(selector);
-  if (!podsByValue(cluster.objects.Pod, key).has(selector[key])) return [];
   const namespaces = unique(
-    podsMatching(cluster.objects.Pod, selector)
+    cluster.index.pods
+      .matching(selector)
       .filter(isActive)
       .map(({ metadata }) => metadata.namespace ?? ''),
   );
@@ -103,7 +103,7 @@ function elsewhere(cluster: ClusterView, selector: Labels): string[] {
 function observe(context: ClusterContext, health: ServiceHealth, search: boolean): Observation {
   const selector = selectorOf(health.service) ?? {};
   const { namespace } = health.service.metadata;
-  const pods = podsIn(context.cluster, namespace);
+  const pods = context.cluster.index.pods.inNamespace(namespace).all;
   const finished = health.pods?.length ?? 0;
   const misses = search && finished === 0 ? nearMisses(pods, selector) : [];
   return {
@@ -112,7 +112,7 @@ function observe(context: ClusterContext, health: ServiceHealth, search: boolean
     cause: workloadOf(health),
     services: [health.key],
     ports: portRefs(health.ports),
-    summary: `The selector of ${health.key}, ${formatSelector(selector)}, matches no ${finished > 0 ? 'running ' : ''}Pod`,
+    summary: `The selector of ${health.key}, ${formatLabels(selector)}, matches no ${finished > 0 ? 'running ' : ''}Pod`,
     evidence: [
       ...misses.slice(0, 3).map(missLine),
       ...(finished > 0 ? [`it matches ${counted(finished, 'Pod')} that ran to completion`] : []),
@@ -138,7 +138,7 @@ export const selectorCheck: Check<ClusterContext> = {
       .filter(({ ports }) => ports.some(({ outage }) => outage === 'no-pods'))
       .map((health) => {
         const search = health.isTarget || searched < SEARCH_BUDGET;
-        searched += podsIn(context.cluster, health.service.metadata.namespace).length;
+        searched += context.cluster.index.pods.inNamespace(health.service.metadata.namespace).all.length;
         return observe(context, health, search);
       });
     const needsPods = checkedServices(context).some(

@@ -1,5 +1,6 @@
 import { groupBy, listed, unique } from '../../../base/util.ts';
 import type { Pod, ServicePort } from '../../../model/objects.ts';
+import { declaredPorts, isActive, isReady, resolvesPort } from '../../../model/pods.ts';
 import type { Check, ClusterContext, Observation, Remedy } from '../../types.ts';
 import {
   checkedServices,
@@ -12,7 +13,6 @@ import {
   type ServiceHealth,
   slicesAreChanging,
 } from '../endpoints/health.ts';
-import { declaredPorts, isActive, isReady, resolvesPort } from '../endpoints/pods.ts';
 
 function podLine(pod: Pod): string {
   const ports = declaredPorts(pod).map(({ name, containerPort: port, protocol }) => portText({ name, port, protocol }));

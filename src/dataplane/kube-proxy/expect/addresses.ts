@@ -9,26 +9,22 @@ import {
   isLoopback,
 } from '../../../base/net/address.ts';
 import { unique } from '../../../base/util.ts';
-import type { Node } from '../../../model/objects.ts';
-import { IPVS_DEVICE } from '../render/ipvs/index.ts';
+import { interfaceAddressesOf, reportedAddressesOf } from '../../../model/nodes.ts';
 import type { NodeSettings } from '../render/types.ts';
+import { backendsInUse } from './actual.ts';
 import type { FamilyInputs } from './inputs.ts';
+import { familyInputsOf } from './inputs.ts';
+import type { ExpectationContext } from './types.ts';
 
 const LOCALHOST: Record<Family, string> = { IPv4: '127.0.0.1', IPv6: '::1' };
 const UNSPECIFIED: Record<Family, string> = { IPv4: '0.0.0.0', IPv6: '::' };
-
-function listedIps(node: Node | undefined, ...types: string[]): string[] {
-  return types.flatMap((type) =>
-    (node?.status?.addresses ?? []).flatMap((entry) => (entry.type === type && canonicalIp(entry.address)) || []),
-  );
-}
 
 /** Its address in this family, as kube-proxy works it out. */
 export function nodeIpOf({ node, family, profile, behaviour, dualStack }: FamilyInputs): string | undefined {
   const bound = canonicalIp(profile.config.bindAddress ?? '');
   if (bound && familyOf(bound) === family && bound !== UNSPECIFIED[family]) return bound;
   if (!node) return undefined;
-  const listed = listedIps(node, 'InternalIP', 'ExternalIP');
+  const listed = reportedAddressesOf(node);
   const own = listed.find((ip) => familyOf(ip) === family);
   if (behaviour.nodeIps === 'both') return own ?? LOCALHOST[family];
   const known = behaviour.nodeIps === 'primary' || !dualStack;
@@ -36,7 +32,7 @@ export function nodeIpOf({ node, family, profile, behaviour, dualStack }: Family
 }
 
 /** Addresses on which the node's rules serve node ports. */
-function witnessedIps({ found, ports, mode }: FamilyInputs): string[] {
+function nodePortIpsInRules({ found, ports, mode }: FamilyInputs): string[] {
   if (mode === 'nftables') return [...(found.nftables[0]?.sets.get('nodeport-ips')?.elements.keys() ?? [])];
   if (mode === 'iptables') {
     const rules = found.iptables[0]?.tables.get('nat')?.chains.get('KUBE-SERVICES')?.rules ?? [];
@@ -56,20 +52,20 @@ function interfaceIps(inputs: FamilyInputs): string[] {
   const listed = state.rules.addresses.filter(({ ip }) => familyOf(ip) === family);
   const inFamily = (ips: string[]): string[] => unique(ips).filter((ip) => familyOf(ip) === family);
   const guessed = (): string[] =>
-    inFamily([LOCALHOST[family], ...listedIps(inputs.node, 'InternalIP'), ...witnessedIps(inputs)]);
+    inFamily([LOCALHOST[family], ...reportedAddressesOf(inputs.node, ['InternalIP']), ...nodePortIpsInRules(inputs)]);
   if (state.gaps.addresses || state.rules.addresses.length === 0) return guessed();
   if (mode === 'ipvs' && listed.some(({ device }) => !device)) {
     const present = new Set(listed.map(({ ip }) => ip));
     return guessed().filter((ip) => present.has(ip));
   }
-  return unique(listed.filter(({ device }) => device !== IPVS_DEVICE).map(({ ip }) => ip));
+  return interfaceAddressesOf({ addresses: listed });
 }
 
 /** The CIDRs of `nodePortAddresses` for this family, with keywords and defaults spelled out. */
 function nodePortCidrs(inputs: FamilyInputs, nodeIp: string | undefined): string[] | 'all' {
   const { family, mode, behaviour, profile } = inputs;
   const configured = profile.config.nodePortAddresses;
-  const primary = nodeIp === undefined ? witnessedIps(inputs) : isLoopback(nodeIp) ? [] : [nodeIp];
+  const primary = nodeIp === undefined ? nodePortIpsInRules(inputs) : isLoopback(nodeIp) ? [] : [nodeIp];
   const cidrs = (configured.length === 0 && mode === 'nftables' ? ['primary'] : configured).flatMap((entry) => {
     if (entry === 'primary') return primary;
     if (entry === 'localhost') return [LOCALHOST[family]];
@@ -83,18 +79,32 @@ function nodePortCidrs(inputs: FamilyInputs, nodeIp: string | undefined): string
 
 type Addresses = Pick<NodeSettings, 'hostIps' | 'nodePortIps' | 'localhostNodePorts'>;
 
-export function addressesOf(inputs: FamilyInputs, nodeIp: string | undefined): Addresses {
+export function nodeAddressSettings(inputs: FamilyInputs, nodeIp: string | undefined): Addresses {
   const { mode, profile, behaviour, found } = inputs;
   const ips = interfaceIps(inputs);
   const cidrs = nodePortCidrs(inputs, nodeIp);
   const selected = (ip: string): boolean => cidrs === 'all' || cidrs.some((cidr) => cidrContains(cidr, ip));
   // A CIDR also selects the addresses of kube-ipvs0, from the sync after the one that bound them.
   const bound = new Set(found.addresses.map(({ ip }) => ip));
-  const borrowed = mode === 'ipvs' && cidrs !== 'all' ? witnessedIps(inputs).filter((ip) => bound.has(ip)) : [];
+  const serviceIps = mode === 'ipvs' && cidrs !== 'all' ? nodePortIpsInRules(inputs).filter((ip) => bound.has(ip)) : [];
   const coversLoopback = selected(LOCALHOST.IPv4) || (cidrs !== 'all' && cidrs.some(isLoopback));
   return {
     hostIps: ips.filter((ip) => !isLoopback(ip) && !isLinkLocalV6(ip)),
-    nodePortIps: cidrs === 'all' ? 'all' : unique([...ips, ...borrowed]).filter(selected),
+    nodePortIps: cidrs === 'all' ? 'all' : unique([...ips, ...serviceIps]).filter(selected),
     localhostNodePorts: (profile.config.localhostNodePorts || !behaviour.loopbackExclusions) && coversLoopback,
+  };
+}
+
+/** Tells whether kube-proxy translates node ports on one of the node's own addresses, loopback aside. */
+export function nodePortTest(context: ExpectationContext): (ip: string) => boolean {
+  const served = new Map(
+    familyInputsOf(context, backendsInUse(context.state.rules)[0]).map((inputs) => [
+      inputs.family,
+      nodeAddressSettings(inputs, nodeIpOf(inputs)).nodePortIps,
+    ]),
+  );
+  return (ip) => {
+    const ips = served.get(familyOf(ip)) ?? [];
+    return !isLoopback(ip) && (ips === 'all' || ips.includes(ip));
   };
 }

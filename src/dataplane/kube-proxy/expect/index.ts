@@ -8,14 +8,14 @@ import type { ProxiedPort } from '../plan/types.ts';
 import { RENDERERS } from '../render/index.ts';
 import { backendsInUse } from './actual.ts';
 import { expectFamily } from './family.ts';
-import { sitesOf } from './inputs.ts';
+import { familyInputsOf } from './inputs.ts';
 import { settingsOf } from './settings.ts';
 import type { Expectation, ExpectationContext } from './types.ts';
 
 export { isProxyChain } from '../render/names.ts';
 
 function expectOn(context: ExpectationContext, backend: IptablesBackend | undefined): Expectation {
-  const parts = sitesOf(context, backend).map(expectFamily);
+  const parts = familyInputsOf(context, backend).map(expectFamily);
   return {
     mode: context.profile.mode ?? 'iptables',
     backend,
@@ -28,14 +28,18 @@ function expectOn(context: ExpectationContext, backend: IptablesBackend | undefi
   };
 }
 
+/** Fewer faults come first, then the one that was compared whole. */
+function compareFit(left: Expectation, right: Expectation): number {
+  const faults = ({ differences }: Expectation): number => differences.filter(({ residue }) => !residue).length;
+  return faults(left) - faults(right) || Number(left.gap !== undefined) - Number(right.gap !== undefined);
+}
+
 /** Where both backends hold kube-proxy's chains, the one that is nearer the truth is its own. */
 function expect(context: ExpectationContext): Expectation {
   const backends = context.profile.mode === 'nftables' ? [undefined] : backendsInUse(context.state.rules);
-  const faults = ({ differences, gap }: Expectation): number =>
-    differences.filter(({ residue }) => !residue).length + (gap ? 0.5 : 0);
   return backends
     .map((backend) => expectOn(context, backend))
-    .reduce((best, other) => (faults(other) < faults(best) ? other : best));
+    .reduce((best, other) => (compareFit(other, best) < 0 ? other : best));
 }
 
 const known = memoize((state: ExpectationContext['state']) =>
@@ -53,7 +57,7 @@ export function expectationOf({ cluster, state, profile }: ExpectationContext): 
  * nfacct counters, which load only where kube-proxy has made them.
  */
 export function expectedRules(context: ExpectationContext, wanted: (port: ProxiedPort) => boolean): Ruleset {
-  const rulesets = sitesOf(context, backendsInUse(context.state.rules)[0]).map((inputs) => {
+  const rulesets = familyInputsOf(context, backendsInUse(context.state.rules)[0]).map((inputs) => {
     const settings = settingsOf(inputs);
     const plans = inputs.ports.filter(wanted).map((port) => planOf(port, settings));
     return RENDERERS[inputs.mode](plans, { ...settings, nfacct: false });

@@ -28,7 +28,7 @@ const portsByFamily = memoize((services: ClusterView['services']) =>
 );
 
 /** One for each family that has Services or rules. */
-export function sitesOf(
+export function familyInputsOf(
   { cluster, state, profile }: ExpectationContext,
   backend: IptablesBackend | undefined,
 ): FamilyInputs[] {

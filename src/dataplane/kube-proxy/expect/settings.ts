@@ -1,12 +1,12 @@
 // What a mode needs to know of a node: from the configuration, the Node object, and the host's own traits.
 
 import { formatCidr, parseCidr } from '../../../base/net/address.ts';
+import { podRangesOf, zoneOf } from '../../../model/nodes.ts';
 import type { PodTraffic } from '../plan/types.ts';
 import type { NodeSettings } from '../render/types.ts';
-import { addressesOf, nodeIpOf } from './addresses.ts';
+import { nodeAddressSettings, nodeIpOf } from './addresses.ts';
 import type { FamilyInputs } from './inputs.ts';
 
-const ZONE_LABEL = 'topology.kubernetes.io/zone';
 const LARGE_CLUSTER_ENDPOINTS = 1000;
 
 function cidrsOf(texts: string[], { family }: FamilyInputs): string[] {
@@ -22,8 +22,7 @@ function podTrafficOf(inputs: FamilyInputs): PodTraffic | undefined {
   if (detectLocalMode === 'InterfaceNamePrefix') {
     return interfaceNamePrefix ? { device: interfaceNamePrefix, prefix: true } : undefined;
   }
-  const { podCIDR = '', podCIDRs = [podCIDR] } = inputs.node?.spec ?? {};
-  const [cidr] = cidrsOf(detectLocalMode === 'NodeCIDR' ? podCIDRs : clusterCidrs, inputs);
+  const [cidr] = cidrsOf(detectLocalMode === 'NodeCIDR' ? podRangesOf(inputs.node) : clusterCidrs, inputs);
   return cidr === undefined ? undefined : { cidr };
 }
 
@@ -72,13 +71,13 @@ function hostTraits({
 export function settingsOf(inputs: FamilyInputs): NodeSettings {
   const { mode, family, behaviour, node, state, profile } = inputs;
   const nodeIp = nodeIpOf(inputs);
-  const addresses = addressesOf(inputs, nodeIp);
+  const addresses = nodeAddressSettings(inputs, nodeIp);
   return {
     mode,
     family,
     behaviour,
     nodeName: state.node,
-    zone: node?.metadata.labels?.[ZONE_LABEL],
+    zone: zoneOf(node),
     nodeIp: nodeIp ?? addresses.hostIps[0],
     ...addresses,
     podTraffic: podTrafficOf(inputs),
