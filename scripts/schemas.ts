@@ -1,5 +1,6 @@
 // The files in schema/. Each `satisfies` makes tsc complain when a type gains a required field that its schema lacks.
 import * as z from 'zod';
+import { HOP_KINDS, HOP_STATES } from '../src/analysis/path/types.ts';
 import type { Trace } from '../src/analysis/trace/types.ts';
 import { AREAS, SEVERITIES } from '../src/analysis/types.ts';
 import { ERROR_CODES } from '../src/base/errors.ts';
@@ -40,6 +41,23 @@ const code = text
 const services = texts.describe('Each is `namespace/name`.');
 const portRef = z.object({ name: text.describe('Empty for a port with no name.'), protocol, family });
 
+const hops = z.array(
+  z.object({ hop: z.enum(HOP_KINDS), state: z.enum(HOP_STATES), node: text.optional(), detail: text }),
+);
+
+const path = z.object({
+  purpose: z.enum(['target', 'resolver']).describe("`resolver` is the client's way to its DNS server."),
+  client: z.object({ kind: z.enum(['pod', 'node', 'outside']), node: text, pod: text.optional(), ip: text.optional() }),
+  service: text.optional(),
+  port: portRef.optional(),
+  destination: z.object({ ip: text, port, protocol }),
+  backendCount: count,
+  backends: z
+    .array(z.object({ ip: text, port, node: text.optional(), pod: text.optional() }))
+    .describe('The first 20.'),
+  hops,
+});
+
 const finding = z.object({
   id: id.describe('Stable from run to run.'),
   causeId: id.describe('The same for one cause, whichever Services and nodes it touches.'),
@@ -60,6 +78,7 @@ const finding = z.object({
     }),
   ),
   causedBy: id.optional(),
+  path: hops.optional().describe('Set when it is about a connection: its hops, in order.'),
   accepted: z.object({ reason: text, expires: text.optional() }).optional().describe('Set when a baseline accepts it.'),
 });
 
@@ -96,6 +115,7 @@ const endpointRow = portRef.extend({
 
 const scope = z.object({
   nodes: texts,
+  pathNodes: texts.optional().describe('Other nodes that were read because a path leads over them.'),
   sampled: z.boolean(),
   totalNodes: count.optional().describe('How many Linux nodes the sample was drawn from.'),
   targets: texts,
@@ -118,6 +138,7 @@ const report = z.object({
     }),
   ),
   findings: z.array(finding).describe('Most severe first, and each cause before its effects.'),
+  paths: z.array(path).optional().describe('Set with a TARGET and `--client` or `--node`.'),
   coverage,
   notes: texts,
   endpoints: z.array(endpointRow).optional().describe('From the `endpoints` subcommand only.'),

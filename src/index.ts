@@ -10,10 +10,11 @@ import { expectedRulesOf } from './run/rules.ts';
 import type { RunOptions } from './run/types.ts';
 
 export type { FindingCode } from './analysis/catalogue/index.ts';
+export type { Hop } from './analysis/path/types.ts';
 export type { Severity } from './analysis/types.ts';
 export { DoctorError, type ErrorCode } from './base/errors.ts';
 export type { ProxyMode, ProxyOverrides } from './dataplane/kube-proxy/config/types.ts';
-export type { Coverage, Finding, NextCommand, ProxySummary, Report } from './run/contract/report.ts';
+export type { Coverage, Finding, NextCommand, ProxySummary, Report, ReportedPath } from './run/contract/report.ts';
 export type { RulesPart, RulesReport } from './run/contract/rules.ts';
 
 /**
@@ -26,7 +27,17 @@ export type RulesOptions = Pick<RunOptions, 'targets' | 'namespace' | 'selector'
 
 export type DiagnoseOptions = Pick<
   RunOptions,
-  'targets' | 'namespace' | 'selector' | 'nodes' | 'nodeSelector' | 'client' | 'overrides' | 'only' | 'skip' | 'failOn'
+  | 'targets'
+  | 'namespace'
+  | 'selector'
+  | 'nodes'
+  | 'nodeSelector'
+  | 'client'
+  | 'source'
+  | 'overrides'
+  | 'only'
+  | 'skip'
+  | 'failOn'
 >;
 
 async function withSource<Result>(

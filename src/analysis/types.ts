@@ -43,6 +43,8 @@ export interface Observation {
   ports?: PortRef[];
   /** Node checks leave it out: it is the node that was read. */
   nodes?: string[];
+  /** For a check across nodes: other nodes that it rests on, which are read again with `nodes` to confirm it. */
+  alsoRead?: string[];
   /** One sentence, without the node's name. */
   summary: string;
   /** When the summary counts things, this lets a finding that spans nodes give the total. */
@@ -58,6 +60,8 @@ export interface CheckResult {
   observations: Observation[];
   /** Why the check could not run, wholly or in part. */
   gap?: Gap;
+  /** For a check of several nodes: those that the gap is about. */
+  gapNodes?: string[];
   /** Why there was nothing to check. */
   notApplicable?: Gap;
   /** It needs a second reading to tell, although it has nothing to report yet. */
@@ -67,7 +71,18 @@ export interface CheckResult {
 }
 
 /** Coverage is reported by area. The first three are required. */
-export const AREAS = ['rules', 'conntrack', 'endpoints', 'service', 'proxy', 'host'] as const;
+export const AREAS = [
+  'rules',
+  'conntrack',
+  'endpoints',
+  'service',
+  'proxy',
+  'host',
+  'dns',
+  'policy',
+  'path',
+  'backend',
+] as const;
 export type Area = (typeof AREAS)[number];
 
 export interface ClusterContext {
@@ -86,13 +101,21 @@ export interface NodeContext extends ClusterContext {
   seen: readonly Observation[];
 }
 
+/** What `summaryOf` keeps of a node. */
+export interface NodeSummary {
+  node: string;
+  profile: ProxyProfile;
+  gaps: NodeState['gaps'];
+}
+
 /** For comparing nodes, once all were read. */
 export interface FleetContext extends ClusterContext {
   profiles: Map<string, ProxyProfile>;
+  nodes: Map<string, NodeSummary>;
 }
 
-export interface Check<Context> {
+export interface Check<Context, Result extends CheckResult = CheckResult> {
   /** Whose coverage its gap spoils. A gap in a required area makes the run incomplete. */
   area: Area;
-  run(context: Context): CheckResult;
+  run(context: Context): Result;
 }

@@ -14,6 +14,8 @@ export interface NodeFlags {
   node?: string[];
   nodeSelector?: string;
   client?: string;
+  /** An address for `diagnose`. `trace` parses its own. */
+  source?: unknown;
   allNodes?: boolean;
 }
 

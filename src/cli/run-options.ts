@@ -65,6 +65,7 @@ export async function runOptionsOf(
     nodes: flags.node,
     nodeSelector,
     client,
+    source: typeof flags.source === 'string' ? flags.source : undefined,
     allNodes,
     settleMs: flags.settle,
     overrides: {

@@ -5,6 +5,8 @@ export interface Target {
   /** As typed. */
   text: string;
   service?: string;
+  /** Set when it was written as a DNS name or a URL: the name that the client looks up. */
+  dnsName?: string;
   /** Set when it names one port of the Service. Unnamed ports have the empty name. */
   portName?: string;
   ip?: string;

@@ -5,7 +5,18 @@ import { compareText, groupBy, memoize, pushTo } from '../base/util.ts';
 import type { Finding } from './contract/report.ts';
 
 /** Roughly from cause to effect. */
-const AREA_ORDER: Area[] = ['proxy', 'host', 'rules', 'service', 'endpoints', 'conntrack'];
+const AREA_ORDER: Record<Area, number> = {
+  proxy: 0,
+  host: 1,
+  rules: 2,
+  path: 3,
+  policy: 4,
+  service: 5,
+  endpoints: 6,
+  backend: 7,
+  conntrack: 8,
+  dns: 9,
+};
 
 const rankOf = (finding: Finding): number => SEVERITIES.indexOf(finding.severity);
 const servicesOf = memoize((finding: Finding) => new Set(finding.services));
@@ -16,7 +27,7 @@ const isNodeWide = ({ code, services }: Finding): boolean => services.length ===
 function compareFindings(left: Finding, right: Finding): number {
   return (
     rankOf(left) - rankOf(right) ||
-    AREA_ORDER.indexOf(areaOf(left.code)) - AREA_ORDER.indexOf(areaOf(right.code)) ||
+    AREA_ORDER[areaOf(left.code)] - AREA_ORDER[areaOf(right.code)] ||
     compareText(left.code, right.code) ||
     compareText(left.services[0] ?? '', right.services[0] ?? '') ||
     compareText(left.nodes[0] ?? '', right.nodes[0] ?? '') ||

@@ -1,47 +1,22 @@
 // A rollout makes every cluster look broken for a moment, so what a check sees counts only if it lasts.
 import { areaOf } from '../analysis/catalogue/index.ts';
-import type { Area, Check, CheckResult, Observation } from '../analysis/types.ts';
+import type { Hop } from '../analysis/path/types.ts';
+import type { Area, Observation } from '../analysis/types.ts';
 import { REQUIRED_AREAS } from './coverage.ts';
+import type { AreaOutcome, CheckPass } from './passes.ts';
 
 /** The first look may predate the watch, and something new may turn up in the second. */
 const MAX_LOOKS = 3;
 
-export type AreaOutcome = Pick<CheckResult, 'gap' | 'notApplicable'>;
-
-/** What the checks made of one reading of a node, or of the API's objects at one time. */
-export interface CheckPass {
-  observations: Observation[];
-  areas: Map<Area, AreaOutcome>;
-  wantsAnother: boolean;
-  readAgainAfterMs: number;
-  /** The node was not reached. */
-  unreached?: boolean;
-}
-
 export interface ConfirmedObservation extends Observation {
   nodes: string[];
   confirmed: boolean;
+  path?: Hop[] | undefined;
 }
 
 export interface ConfirmationResult {
   observations: ConfirmedObservation[];
   areas: Map<Area, AreaOutcome>;
-}
-
-export function runChecks<Context extends object>(checks: Check<Context>[], context: Context): CheckPass {
-  const look: CheckPass = { observations: [], areas: new Map(), wantsAnother: false, readAgainAfterMs: 0 };
-  // The same object throughout, since checks share work by memoizing on it.
-  Object.assign(context, { seen: look.observations });
-  for (const { area, run } of checks) {
-    const { observations, gap, notApplicable, wantsAnotherReading, readAgainAfterMs = 0 } = run(context);
-    for (const observation of observations) look.observations.push(observation);
-    const before = look.areas.get(area);
-    // An area's first check is its main one, and says whether the area applies.
-    look.areas.set(area, { gap: before?.gap ?? gap, notApplicable: before ? before.notApplicable : notApplicable });
-    look.wantsAnother ||= wantsAnotherReading === true;
-    look.readAgainAfterMs = Math.max(look.readAgainAfterMs, readAgainAfterMs);
-  }
-  return look;
 }
 
 /** Under a frozen kube-proxy a rollout changes how a Service's rules are wrong, so any wrong rule confirms another. */

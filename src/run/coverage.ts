@@ -1,7 +1,7 @@
 import { AREAS, type Area } from '../analysis/types.ts';
-import { groupBy } from '../base/util.ts';
-import type { AreaOutcome } from './confirm.ts';
+import { groupBy, unique } from '../base/util.ts';
 import type { Coverage } from './contract/report.ts';
+import type { AreaOutcome } from './passes.ts';
 
 export const REQUIRED_AREAS: readonly Area[] = ['rules', 'conntrack', 'endpoints'];
 
@@ -11,31 +11,44 @@ export interface NodeCoverage {
   areas: Map<Area, AreaOutcome>;
 }
 
-function entryOf(check: Area, node: string | undefined, { gap, notApplicable }: AreaOutcome): Coverage {
+function entryOf(check: Area, nodes: string[], { gap, notApplicable }: AreaOutcome, required: boolean): Coverage {
   const state = gap ? 'not-checked' : notApplicable ? 'not-applicable' : 'checked';
   const why = gap ?? notApplicable;
-  return {
-    check,
-    required: REQUIRED_AREAS.includes(check),
-    nodes: node ? [node] : [],
-    state,
-    ...(why && { reasonCode: why.reasonCode, reason: why.reason }),
-  };
+  return { check, required, nodes, state, ...(why && { reasonCode: why.reasonCode, reason: why.reason }) };
 }
 
-/** Nodes that fared alike share an entry. */
-export function coverageOf(places: NodeCoverage[], checked: readonly Area[], skipped: readonly Area[]): Coverage[] {
+function entriesOf(check: Area, places: NodeCoverage[], across: NodeCoverage[]): Coverage[] {
+  const own = places.flatMap(({ node, areas }) => {
+    const outcome = areas.get(check);
+    return outcome ? [entryOf(check, node ? [node] : [], outcome, REQUIRED_AREAS.includes(check))] : [];
+  });
+  // What a run learns from other nodes is a bonus: a capture or a role that lacks them keeps its exit code.
+  const others = across.flatMap(({ areas }) => {
+    const outcome = areas.get(check);
+    return outcome && (outcome.gap || own.length === 0) ? [entryOf(check, outcome.gapNodes ?? [], outcome, false)] : [];
+  });
+  return [...own, ...others];
+}
+
+/** Nodes that fared alike share an entry. `across` has the stages that look at several nodes at once. */
+export function coverageOf(
+  places: NodeCoverage[],
+  across: NodeCoverage[],
+  checked: readonly Area[],
+  skipped: readonly Area[],
+): Coverage[] {
   return AREAS.flatMap((check): Coverage[] => {
     if (skipped.includes(check)) {
-      const reason = 'Left out by --only or --skip.';
-      return [{ check, required: false, nodes: [], state: 'not-checked', reasonCode: 'skipped', reason }];
+      return [entryOf(check, [], { gap: { reasonCode: 'skipped', reason: 'Left out by --only or --skip.' } }, false)];
     }
     if (!checked.includes(check)) return [];
-    const entries = places.flatMap(({ node, areas }) => {
-      const outcome = areas.get(check);
-      return outcome ? [entryOf(check, node, outcome)] : [];
-    });
-    const alike = groupBy(entries, ({ state, reasonCode, reason }) => `${state} ${reasonCode} ${reason}`);
-    return [...alike.values()].map((same) => ({ ...(same[0] as Coverage), nodes: same.flatMap(({ nodes }) => nodes) }));
+    const alike = groupBy(
+      entriesOf(check, places, across),
+      ({ state, reasonCode, reason }) => `${state} ${reasonCode} ${reason}`,
+    );
+    return [...alike.values()].map((same) => ({
+      ...(same[0] as Coverage),
+      nodes: unique(same.flatMap(({ nodes }) => nodes)),
+    }));
   });
 }

@@ -1,136 +1,115 @@
-import { CLUSTER_CHECKS, FLEET_CHECKS, NODE_CHECKS } from '../analysis/checks/index.ts';
-import { AREAS, type Area, type Check, type NodeContext, type Observation } from '../analysis/types.ts';
-import { groupBy, listed, unique } from '../base/util.ts';
-import { proxyTimings } from '../dataplane/kube-proxy/discover/timing.ts';
+// A diagnosis, stage by stage: the API's objects, each node, one client's paths, then across nodes.
+import { FLEET_CHECKS, NODE_CHECKS, NODE_EXPLAINERS, PATH_CHECKS } from '../analysis/checks/index.ts';
+import { AREAS, type Area } from '../analysis/types.ts';
 import type { Source } from '../model/evidence.ts';
 import { objectKey } from '../model/objects.ts';
-import { viewOf } from '../model/view.ts';
 import { arrangeByCause } from './causes.ts';
-import { type CheckPass, type ConfirmationResult, confirm, runChecks } from './confirm.ts';
 import type { Report } from './contract/report.ts';
 import { coverageOf, type NodeCoverage } from './coverage.ts';
 import { eachNode } from './each-node.ts';
 import { codeFilter } from './filter.ts';
 import { departedNodes, leftOutNotes } from './left-out.ts';
 import { mergeObservations } from './merge.ts';
-import { asEarlier, type EarlierReading, openRun, type Run, readContext, readContextAgain } from './open.ts';
-import { type NodeProxy, summarizeProxies } from './proxies.ts';
+import { notesOf, pathNotes } from './notes.ts';
+import { openRun, type Run } from './open.ts';
+import { type PathPlan, planPaths } from './path-plan.ts';
+import { drawPaths } from './paths.ts';
+import { summarizeProxies } from './proxies.ts';
+import { readingsOf, sharedReadingsOf } from './readings.ts';
+import { examineCluster } from './stages/cluster.ts';
+import { examineFleet } from './stages/fleet.ts';
+import { examineNode, type NodeResult } from './stages/node.ts';
+import { examinePaths, type PathResult } from './stages/path.ts';
+import type { Diagnosis } from './stages/stage.ts';
 import { reaches, statusOf } from './status.ts';
+import { withoutUrlDetails } from './target.ts';
 import type { RunOptions } from './types.ts';
 
-/** How long the controllers get to bring slices in line with Pods. */
-const CONTROLLER_LAG_MS = 2000;
-
-type Matters = (observation: Observation) => boolean;
-
-interface NodeVerdict extends ConfirmationResult, NodeProxy {
-  notes: string[];
-}
-
-function checksOf<Context>(checks: Check<Context>[], { areas = AREAS }: RunOptions): Check<Context>[] {
-  return checks.filter(({ area }) => areas.includes(area));
-}
+const ON_EACH_NODE = [...NODE_CHECKS, ...NODE_EXPLAINERS];
 
 /** Whether checking these areas takes more than the API. */
 export function needsNodes(areas: readonly Area[]): boolean {
-  return NODE_CHECKS.some(({ area }) => areas.includes(area));
+  return [...ON_EACH_NODE, ...FLEET_CHECKS, ...PATH_CHECKS].some(({ area }) => areas.includes(area));
 }
 
-async function examineNode(run: Run, node: string, matters: Matters): Promise<NodeVerdict> {
-  const notes = new Set<string>();
-  let earlier!: EarlierReading;
-  let proxy!: NodeProxy;
-  const examine = (context: NodeContext): CheckPass => {
-    const look = runChecks(checksOf(NODE_CHECKS, run.options), context);
-    run.options.onReading?.(context);
-    earlier = asEarlier(context);
-    if (!proxy || context.profile.mode)
-      proxy = { node, profile: context.profile, timings: proxyTimings(context.state) };
-    for (const note of context.state.notes) notes.add(note);
-    return { ...look, unreached: context.state.via === undefined };
-  };
-  const lookAgain = async (atLeastMs: number): Promise<CheckPass | undefined> => {
-    const context = await readContextAgain(run, earlier, atLeastMs);
-    return context && examine(context);
-  };
-  const { observations, areas } = await confirm(examine(await readContext(run, node)), lookAgain, matters);
-  for (const observed of observations) observed.nodes = [node];
-  return { ...proxy, observations, areas, notes: [...notes] };
-}
-
-function examineCluster({ source, options, scope, cluster }: Run, matters: Matters): Promise<ConfirmationResult> {
-  const checks = checksOf(CLUSTER_CHECKS, options);
-  let { time } = cluster;
-  const lookAgain = async (): Promise<CheckPass | undefined> => {
-    const from = time;
-    if (from !== undefined) time = await source.nextLook(from + (options.settleMs ?? CONTROLLER_LAG_MS));
-    if (time === undefined) return undefined;
-    return runChecks(checks, { cluster: viewOf(await source.cluster(), { from, to: time }), scope });
-  };
-  return confirm(runChecks(checks, { cluster, scope }), lookAgain, matters);
-}
-
-function examineFleet({ options, cluster, scope }: Run, nodes: NodeVerdict[]): ConfirmationResult['observations'] {
-  const profiles = new Map(nodes.map(({ node, profile }) => [node, profile]));
-  const { observations } = runChecks(checksOf(FLEET_CHECKS, options), { cluster, scope, profiles });
-  return observations.map((observation) => ({ nodes: [], ...observation, confirmed: false }));
-}
-
-function notesOf({ source, scope, cluster }: Run, nodes: NodeVerdict[]): string[] {
-  const byNote = groupBy(
-    nodes.flatMap(({ node, notes }) => notes.map((note) => ({ node, note }))),
-    ({ note }) => note,
-  );
-  const unowned = scope.targets.filter(({ service }) => !service).map(({ text }) => `No Service owns ${text}.`);
-  const only = scope.everything && (cluster.only?.services ?? cluster.only?.namespaces);
-  return unique([
-    ...source.notes,
-    ...(only ? [`The evidence covers only ${listed(only)}.`] : []),
-    ...unowned,
-    ...[...byNote].map(([note, where]) => `${listed(where.map(({ node }) => node))}: ${note}`),
+/** The nodes of a path are read once for both stages, all at the same time, and let go when both are done. */
+async function examineNodes(
+  run: Diagnosis,
+  plan: PathPlan | undefined,
+): Promise<{ examined: NodeResult[]; path?: PathResult }> {
+  const { source, options } = run;
+  const shared = new Map(plan?.nodes.map((node) => [node, sharedReadingsOf(run, node)]));
+  const onPath = [...shared].filter(([node]) => run.nodes.includes(node));
+  const others = { ...run, nodes: run.nodes.filter((node) => !shared.has(node)) };
+  for (const node of shared.keys()) options.onProgress?.(node, 'waiting');
+  const [path, near, rest] = await Promise.all([
+    plan &&
+      examinePaths(
+        run,
+        plan,
+        [...shared.values()].map((readings) => readings()),
+      ),
+    Promise.all(onPath.map(([node, readings]) => examineNode(run, node, readings()))),
+    eachNode(others, (node) => examineNode(run, node, readingsOf(run, node))),
   ]);
+  await Promise.all([...shared.keys()].map((node) => source.release(node)));
+  for (const node of shared.keys()) options.onProgress?.(node, 'done');
+  const byName = new Map([...near, ...rest].map((result) => [result.node, result]));
+  return { path, examined: run.nodes.map((node) => byName.get(node) as NodeResult) };
 }
 
-export async function diagnoseRun(run: Run): Promise<Report> {
-  const { options, scope, cluster, gap } = run;
+export async function diagnoseRun(opened: Run): Promise<Report> {
+  const { options, scope, cluster, gap } = opened;
   const filter = codeFilter(options);
   const worthConfirming = options.failOn === 'info' ? 'info' : 'warning';
-  const matters: Matters = ({ code, severity }) => filter.keeps(code) && reaches(severity, worthConfirming);
+  const run: Diagnosis = {
+    ...opened,
+    areas: filter.areas,
+    matters: ({ code, severity }) => filter.keeps(code) && reaches(severity, worthConfirming),
+  };
   const readsNodes = !options.apiOnly && needsNodes(filter.areas);
+  const plan = readsNodes && !options.areas ? planPaths(run) : undefined;
+
   // Nodes first, so that their pods start while the objects are being checked.
-  const [examined, api] = await Promise.all([
-    readsNodes ? eachNode(run, (node) => examineNode(run, node, matters)) : [],
-    examineCluster(run, matters),
+  const [{ examined, path }, api] = await Promise.all([
+    examineNodes(readsNodes ? run : { ...run, nodes: [] }, plan),
+    examineCluster(run),
   ]);
   const departed = readsNodes ? await departedNodes(run) : [];
   const nodes = examined.filter(({ node }) => !departed.includes(node));
+  const across = [...(path ? [path] : []), await examineFleet(run, nodes)];
 
-  const observations = [
-    ...api.observations,
-    ...nodes.flatMap((node) => node.observations),
-    ...examineFleet(run, nodes),
-  ];
-  const kept = observations.filter(({ code }) => filter.keeps(code));
-  const findings = arrangeByCause(mergeObservations(kept, options.commandContext));
+  const kept = [api, ...nodes, ...across]
+    .flatMap(({ observations }) => observations)
+    .filter(({ code }) => filter.keeps(code));
+  const hasClient = plan !== undefined && plan.callers.length > 0;
+  const drawn = path && hasClient ? drawPaths(path, nodes, kept) : undefined;
+  const findings = arrangeByCause(mergeObservations(drawn?.observations ?? kept, options.commandContext));
   const unreadNodes: NodeCoverage[] =
-    readsNodes && gap ? [{ areas: new Map(NODE_CHECKS.map(({ area }) => [area, { gap }])) }] : [];
+    readsNodes && gap ? [{ areas: new Map(ON_EACH_NODE.map(({ area }) => [area, { gap }])) }] : [];
   const skipped = (options.areas ?? AREAS).filter((area) => !filter.areas.includes(area));
-  const coverage = coverageOf([api, ...nodes, ...unreadNodes], filter.areas, skipped);
+  const coverage = coverageOf([api, ...nodes, ...unreadNodes], across, filter.areas, skipped);
   const sampledFrom = readsNodes ? run.sampledFrom : undefined;
   return {
     schemaVersion: 1,
     status: statusOf({ findings, coverage }, options.failOn),
     scope: {
       nodes: nodes.map(({ node }) => node),
+      ...(hasClient && { pathNodes: plan.nodes.filter((node) => !run.nodes.includes(node)).sort() }),
       sampled: sampledFrom !== undefined,
       ...(sampledFrom && { totalNodes: sampledFrom }),
-      targets: options.targets ?? [],
+      targets: (options.targets ?? []).map(withoutUrlDetails),
       serviceCount: cluster.objects.Service.filter((service) => scope.includes(objectKey(service))).length,
     },
     proxies: summarizeProxies(nodes),
     findings,
+    ...(drawn && { paths: drawn.paths }),
     coverage,
-    notes: [...notesOf(run, nodes), ...(readsNodes ? leftOutNotes(run, departed) : [])],
+    notes: [
+      ...notesOf(run, nodes),
+      ...(readsNodes ? leftOutNotes(run, departed) : []),
+      ...(plan ? pathNotes(plan) : []),
+    ],
   };
 }
 

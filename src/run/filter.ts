@@ -36,5 +36,6 @@ export function codeFilter({
   );
   if (kept.size === 0) throw new DoctorError('usage', '--only and --skip leave nothing to check');
   const keptAreas = new Set([...kept].map(areaOf));
-  return { areas: areas.filter((area) => keptAreas.has(area)), keeps: (code) => kept.has(code) };
+  const isEmpty = (area: Area): boolean => only.length === 0 && !FINDING_CODES.some((code) => areaOf(code) === area);
+  return { areas: areas.filter((area) => keptAreas.has(area) || isEmpty(area)), keeps: (code) => kept.has(code) };
 }

@@ -66,6 +66,7 @@ function findingOf(group: Group, context: RunOptions['commandContext']): Finding
   const services = sortedUnique(group.flatMap((observed) => observed.services));
   const nodes = sortedUnique(group.flatMap((observed) => observed.nodes));
   const summary = summaryOf(group, services);
+  const path = group.find((observed) => observed.path)?.path;
   return {
     id: shortHash([code, severity, cause, isAboutNodes(code) ? [] : services, nodes]),
     causeId: shortHash([code, cause]),
@@ -78,6 +79,7 @@ function findingOf(group: Group, context: RunOptions['commandContext']): Finding
     summary,
     evidence: evidenceOf(group, summary, nodes),
     next: nextCommands(group, nodes, context),
+    ...(path && { path }),
   };
 }
 

@@ -18,10 +18,11 @@ export interface Run extends NodeChoice {
   scope: ServiceScope;
 }
 
-/** What a later reading needs of the one before. It leaves out the rules, which are the bulk. */
-export interface EarlierReading {
-  state: Omit<NodeState, 'rules'>;
+/** When a node was last read, and so when it may be read again. */
+export interface LastReading extends Pick<NodeState, 'node' | 'finished' | 'via'> {
   lagBudgetMs: number;
+  /** For checks that compare two readings. It leaves out the rules, which are the bulk. */
+  state?: Omit<NodeState, 'rules'>;
 }
 
 export async function openRun(source: Source, options: RunOptions): Promise<Run> {
@@ -31,11 +32,16 @@ export async function openRun(source: Source, options: RunOptions): Promise<Run>
   return { source, options, cluster, scope, ...chooseNodes(cluster, scope, options, source) };
 }
 
-export function asEarlier({ state: { rules: _rules, ...state }, lagBudgetMs }: NodeContext): EarlierReading {
-  return { state, lagBudgetMs };
+export function lastReadingOf({ state: { node, finished, via }, lagBudgetMs }: NodeContext): LastReading {
+  return { node, finished, via, lagBudgetMs };
 }
 
-async function contextOf(run: Run, raw: RawReading, earlier: EarlierReading | undefined): Promise<NodeContext> {
+export function asEarlier(context: NodeContext): LastReading {
+  const { rules: _rules, ...state } = context.state;
+  return { ...lastReadingOf(context), state };
+}
+
+async function contextOf(run: Run, raw: RawReading, earlier: LastReading | undefined): Promise<NodeContext> {
   const state = parseReading(raw);
   const { overrides, settleMs } = run.options;
   const record = await run.source.cluster();
@@ -56,10 +62,10 @@ export async function readContext(run: Run, node: string): Promise<NodeContext> 
 /** Reads a node again once its lag budget has passed. Undefined when there is no other reading to be had. */
 export async function readContextAgain(
   run: Run,
-  earlier: EarlierReading,
+  earlier: LastReading,
   atLeastMs = 0,
 ): Promise<NodeContext | undefined> {
-  const { node, finished, via } = earlier.state;
+  const { node, finished, via } = earlier;
   // A node that could not be reached has cost its timeout already.
   if (via === undefined || finished === undefined) return undefined;
   run.options.onProgress?.(node, 'confirming');

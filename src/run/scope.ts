@@ -103,7 +103,10 @@ function resolveAddress(cluster: ClusterView, { text, ip, port, protocol }: Targ
 
 function resolveTarget(cluster: ClusterView, text: string, namespace: string | undefined): Target[] {
   const syntax = parseTarget(text);
-  if (syntax.form === 'name') return resolveName(cluster, syntax, namespace);
+  if (syntax.form === 'name') {
+    const { dnsName } = syntax;
+    return resolveName(cluster, syntax, namespace).map((target) => (dnsName ? { ...target, dnsName } : target));
+  }
   if (syntax.form === 'address') return resolveAddress(cluster, syntax);
   const base: Target = { text, nodePort: syntax.port, protocol: syntax.protocol };
   const owners = nodePortOwners(cluster, base, syntax.port);

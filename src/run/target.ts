@@ -4,7 +4,7 @@ import { canonicalIp } from '../base/net/address.ts';
 import { type Protocol, parsePort, parseProtocol } from '../base/net/socket.ts';
 
 export type TargetSyntax = { text: string; protocol?: Protocol } & (
-  | { form: 'name'; name: string; namespace?: string; port?: string }
+  | { form: 'name'; name: string; namespace?: string; port?: string; dnsName?: string }
   | { form: 'address'; ip: string; port?: number }
   | { form: 'node-port'; port: number }
 );
@@ -39,7 +39,28 @@ function parseAddress(text: string, body: string): { ip: string; port?: number }
   return { ip, port: port === undefined ? undefined : portOf(text, port) };
 }
 
+const DEFAULT_PORTS: Record<string, string> = { http: '80', ws: '80', https: '443', wss: '443' };
+
+/** A URL's user, path and query may hold a credential, so only its scheme, host and port are kept. */
+export function withoutUrlDetails(text: string): string {
+  return text.replace(/^\s*([a-z][a-z0-9+.-]*:\/\/)(?:.*@(?=[^@]*$))?([^/?#\s]*).*$/is, (whole, scheme, host) => {
+    const url = URL.parse(whole);
+    const port = /:\d+$/.exec(host)?.[0] ?? '';
+    return url ? `${scheme}${url.hostname}${url.port ? `:${url.port}` : port}` : `${scheme}${host}`;
+  });
+}
+
+function parseUrl(text: string): TargetSyntax {
+  const [scheme = '', authority = ''] = text.toLowerCase().split('://');
+  const port = /:\d+$/.test(authority) || !DEFAULT_PORTS[scheme] ? '' : `:${DEFAULT_PORTS[scheme]}`;
+  const syntax = parseTarget(`${authority}${port}`);
+  const protocol = parseProtocol(scheme) ?? 'TCP';
+  const dnsName = authority.replace(/:\d+$/, '');
+  return { ...syntax, text, protocol, ...(syntax.form === 'name' && { dnsName }) };
+}
+
 export function parseTarget(text: string): TargetSyntax {
+  if (text.includes('://')) return parseUrl(withoutUrlDetails(text));
   const lower = text.trim().toLowerCase();
   const kindless = lower.replace(/^(svc|services?)\//, '');
   // `shop/udp` is a Service named udp: only a port, an address or a full name takes a protocol.
@@ -52,5 +73,6 @@ export function parseTarget(text: string): TargetSyntax {
   }
   const { name, namespace, port } = (SLASHED.exec(body) ?? DOTTED.exec(body))?.groups ?? {};
   if (!name) throw invalid(text, 'it is neither a Service name, an address nor a node port');
-  return { text, protocol, form: 'name', name, namespace, port };
+  const dnsName = body.includes('.') ? body.replace(/:.*/, '') : undefined;
+  return { text, protocol, form: 'name', name, namespace, port, dnsName };
 }

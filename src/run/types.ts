@@ -12,6 +12,8 @@ export interface Selection {
   nodeSelector?: string;
   /** `pod/NAME` or `NAMESPACE/NAME`. */
   client?: string;
+  /** The address of a client outside the cluster, which enters at the one node in `nodes`. */
+  source?: string;
   allNodes?: boolean;
 }
 

@@ -1,8 +1,12 @@
 import type { Area } from '../types.ts';
+import { BACKEND_CODES } from './backend.ts';
 import { CONNTRACK_CODES } from './conntrack.ts';
+import { DNS_CODES } from './dns.ts';
 import { ENDPOINTS_CODES } from './endpoints.ts';
 import type { CatalogueEntry } from './entry.ts';
 import { HOST_CODES } from './host.ts';
+import { PATH_CODES } from './path.ts';
+import { POLICY_CODES } from './policy.ts';
 import { PROXY_CODES } from './proxy.ts';
 import { RULES_CODES } from './rules.ts';
 import { SERVICE_CODES } from './service.ts';
@@ -14,6 +18,10 @@ const entries = {
   ...SERVICE_CODES,
   ...PROXY_CODES,
   ...HOST_CODES,
+  ...DNS_CODES,
+  ...POLICY_CODES,
+  ...PATH_CODES,
+  ...BACKEND_CODES,
 };
 
 export type FindingCode = keyof typeof entries;

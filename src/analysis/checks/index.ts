@@ -1,25 +1,40 @@
+import type { PathCheck } from '../path/types.ts';
+import type { AreaChecks } from '../stages.ts';
 import type { Check, ClusterContext, FleetContext, NodeContext } from '../types.ts';
+import { BACKEND_CHECKS } from './backend/index.ts';
 import { staleFlowsCheck } from './conntrack/index.ts';
 import { conntrackPressure } from './conntrack/pressure.ts';
+import { DNS_CHECKS } from './dns/index.ts';
 import { ENDPOINTS_CHECKS } from './endpoints/index.ts';
 import { HOST_CHECKS } from './host/index.ts';
+import { ROUTING_CHECKS } from './path/index.ts';
+import { POLICY_CHECKS } from './policy/index.ts';
 import { PROXY_CHECKS } from './proxy/index.ts';
 import { unlikePeers } from './proxy/peers.ts';
 import { rulesCheck } from './rules/index.ts';
 import { SERVICE_CHECKS, SERVICE_NODE_CHECKS } from './service/index.ts';
 import { nodeAddressCheck } from './service/node-address.ts';
 
-/** They need only the API's objects. */
-export const CLUSTER_CHECKS: Check<ClusterContext>[] = [...ENDPOINTS_CHECKS, ...SERVICE_CHECKS];
-
-/** In order: rules, conntrack, service, host, then kube-proxy's own, which look at what the others saw. */
-export const NODE_CHECKS: Check<NodeContext>[] = [
-  rulesCheck,
-  staleFlowsCheck,
-  conntrackPressure,
-  ...SERVICE_NODE_CHECKS,
-  ...HOST_CHECKS,
-  ...PROXY_CHECKS,
+const BY_AREA: AreaChecks[] = [
+  { node: [rulesCheck], path: [] },
+  { node: [staleFlowsCheck, conntrackPressure] },
+  { cluster: ENDPOINTS_CHECKS },
+  { cluster: SERVICE_CHECKS, node: SERVICE_NODE_CHECKS, fleet: [nodeAddressCheck] },
+  { node: HOST_CHECKS },
+  { fleet: [unlikePeers] },
+  DNS_CHECKS,
+  POLICY_CHECKS,
+  ROUTING_CHECKS,
+  BACKEND_CHECKS,
 ];
 
-export const FLEET_CHECKS: Check<FleetContext>[] = [nodeAddressCheck, unlikePeers];
+export const CLUSTER_CHECKS: Check<ClusterContext>[] = BY_AREA.flatMap(({ cluster = [] }) => cluster);
+export const NODE_CHECKS: Check<NodeContext>[] = BY_AREA.flatMap(({ node = [] }) => node);
+export const FLEET_CHECKS: Check<FleetContext>[] = BY_AREA.flatMap(({ fleet = [] }) => fleet);
+export const PATH_CHECKS: PathCheck[] = BY_AREA.flatMap(({ path = [] }) => path);
+
+/** They run after a node's checks, and are handed what those and the explainers before them saw. */
+export const NODE_EXPLAINERS = PROXY_CHECKS;
+
+/** Of a node's own checks, those that can break the way to a backend on it. */
+export const BACKEND_NODE_CHECKS: Check<NodeContext>[] = [conntrackPressure, ...HOST_CHECKS];

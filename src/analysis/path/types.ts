@@ -1,7 +1,8 @@
 // A connection, there and back: what the checks that span nodes are asked about, and how they answer.
 import type { Protocol, SocketAddress } from '../../base/net/socket.ts';
+import type { FrontendKind } from '../../dataplane/kube-proxy/plan/types.ts';
 import type { Pod } from '../../model/objects.ts';
-import type { CheckResult, ClusterContext, NodeContext, Observation, PortRef } from '../types.ts';
+import type { Check, CheckResult, ClusterContext, NodeContext, Observation, PortRef } from '../types.ts';
 
 /** In the order in which a connection meets them. `network` is what lies between two nodes, which no node shows. */
 export const HOP_KINDS = [
@@ -53,6 +54,8 @@ export interface Connection {
   /** Undefined when no Service has the address, as with a pod's address or a node-local cache. */
   service?: string;
   port?: PortRef;
+  /** Which of the Service's addresses it is. Undefined when nothing translates it: a Pod's address, or a headless Service. */
+  frontend?: FrontendKind;
   /** What the client dials. */
   destination: SocketAddress & { protocol: Protocol };
   /** Those that kube-proxy should choose from for this client. */
@@ -77,3 +80,5 @@ export interface HopResult extends Hop {
 export interface PathCheckResult extends CheckResult {
   hops: HopResult[];
 }
+
+export type PathCheck = Check<PathContext, PathCheckResult>;

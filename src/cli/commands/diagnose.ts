@@ -11,16 +11,19 @@ import { addSaveFlags, diagnoseAndSave, type SaveFlags } from '../save.ts';
 import type { Subcommand } from '../subcommand.ts';
 import { addWatchFlags, type WatchFlags, watchFindings } from './watch.ts';
 
-type DiagnoseFlags = EvidenceFlags & ReportFlags & WatchFlags & BaselineFlags & SaveFlags & { save?: string };
+type DiagnoseFlags = EvidenceFlags &
+  ReportFlags &
+  WatchFlags &
+  BaselineFlags &
+  SaveFlags & { save?: string; source?: string };
 
 export const diagnoseCommand: Subcommand<DiagnoseFlags> = {
   define() {
     const command = new Command('diagnose')
       .description('Run every check, and say what is wrong and why')
       .argument(...TARGETS)
-      .addOption(
-        new Option('--save <path>', 'also keep the evidence, in a new folder or a .tar.gz').conflicts('watch'),
-      );
+      .addOption(new Option('--save <path>', 'also keep the evidence, in a new folder or a .tar.gz').conflicts('watch'))
+      .option('--source <ip>', 'follow a client outside the cluster, which has this address and enters at --node');
     for (const add of [addSaveFlags, addReportFlags, addWatchFlags, addBaselineFlags, addEvidenceFlags]) add(command);
     return command;
   },

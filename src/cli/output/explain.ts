@@ -20,6 +20,10 @@ export const AREA_TOPICS: Record<Area, string> = {
   service: "The Service's own spec or status",
   proxy: 'kube-proxy itself',
   host: 'Sysctls and kernel modules',
+  dns: "The client's resolver, and cluster DNS",
+  policy: 'NetworkPolicy objects',
+  path: 'Routes, tunnels, neighbours and MTU between nodes',
+  backend: 'Whether the application listens and answers',
 };
 
 /** Longer lines are hard to read, however wide the terminal. */

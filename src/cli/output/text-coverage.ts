@@ -15,6 +15,10 @@ const AREA_NAMES: Record<Area, string> = {
   service: 'Service specs',
   proxy: 'proxy health',
   host: 'host settings',
+  dns: 'DNS',
+  policy: 'NetworkPolicy',
+  path: 'routes',
+  backend: 'backend sockets',
 };
 
 export function isRequiredGap(entry: Coverage): boolean {

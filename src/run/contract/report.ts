@@ -2,6 +2,7 @@
 
 import type { FindingCode } from '../../analysis/catalogue/index.ts';
 import type { EndpointRow } from '../../analysis/endpoint-rows.ts';
+import type { Connection, Hop, PathClient } from '../../analysis/path/types.ts';
 import type { Area, PortRef, Severity } from '../../analysis/types.ts';
 import type { ErrorCode } from '../../base/errors.ts';
 import type { ConfigSource, ProxyMode } from '../../dataplane/kube-proxy/config/types.ts';
@@ -29,8 +30,20 @@ export interface Finding {
   evidence: string[];
   next: NextCommand[];
   causedBy?: string;
+  /** Set when it is about a connection. */
+  path?: Hop[];
   /** Set when a baseline accepts it. It is still listed, but fails nothing. */
   accepted?: { reason: string; expires?: string };
+}
+
+/** One connection that was followed, whether or not it fails. */
+export interface ReportedPath extends Pick<Connection, 'purpose' | 'service' | 'port' | 'destination'> {
+  /** `pod` is `namespace/name`. */
+  client: Omit<PathClient, 'pod'> & { pod?: string };
+  backendCount: number;
+  /** The first 20. */
+  backends: { ip: string; port: number; node?: string; pod?: string }[];
+  hops: Hop[];
 }
 
 export interface Coverage {
@@ -64,6 +77,8 @@ export interface Report {
   status: 'healthy' | 'problems' | 'incomplete';
   scope: {
     nodes: string[];
+    /** Other nodes that were read because a path leads over them. */
+    pathNodes?: string[];
     sampled: boolean;
     /** How many Linux nodes the sample was drawn from. */
     totalNodes?: number;
@@ -73,6 +88,8 @@ export interface Report {
   proxies: ProxySummary[];
   /** Most severe first, and each cause before its effects. */
   findings: Finding[];
+  /** Set with a TARGET and `--client` or `--node`. */
+  paths?: ReportedPath[];
   coverage: Coverage[];
   /** How the evidence was got: fall-backs, files that were not recognised, expired baseline entries. */
   notes: string[];

@@ -1,0 +1,189 @@
+// From what the user asked about to the connections that a client would make.
+import { canonicalIp, FAMILIES, type Family, familyOf, isLoopback } from '../../base/net/address.ts';
+import { formatSocket, type Protocol } from '../../base/net/socket.ts';
+import { endpointsOf, servicePortsOf } from '../../dataplane/kube-proxy/plan/ports.ts';
+import type { Backend, Frontend, ProxiedPort } from '../../dataplane/kube-proxy/plan/types.ts';
+import type { Pod } from '../../model/objects.ts';
+import { declaredPorts, podAddressesOf } from '../../model/pods.ts';
+import type { Target } from '../../model/scope.ts';
+import type { ClusterView, ServiceState } from '../../model/view.ts';
+import type { NodeContext } from '../types.ts';
+import { chosenBackends } from './backends.ts';
+import { DNS_PORT, resolverAddresses } from './resolver.ts';
+import type { Connection, PathBackend, PathClient } from './types.ts';
+
+/** Of a headless Service's endpoints, this many are followed. */
+const MAX_DIRECT_BACKENDS = 5;
+
+/** Who connects. An address of each family that it has; none for a node. */
+export interface Caller extends Omit<PathClient, 'ip'> {
+  ips: string[];
+}
+
+interface Dialling {
+  cluster: ClusterView;
+  caller: Caller;
+  /** Empty before the first reading. */
+  nodes: Map<string, NodeContext>;
+  purpose: Connection['purpose'];
+  dialsName: boolean;
+}
+
+export function callerOfPod(pod: Pod, node: string): Caller {
+  return pod.spec.hostNetwork
+    ? { kind: 'node', node, pod, ips: [] }
+    : { kind: 'pod', node, pod, ips: podAddressesOf(pod) };
+}
+
+/** The same in every reading. */
+export function connectionKey({ purpose, client, destination }: Connection): string {
+  return `${purpose} ${client.node} ${formatSocket(destination)}/${destination.protocol}`;
+}
+
+function nodeAddresses(cluster: ClusterView, node: string): string[] {
+  return (cluster.nodes.get(node)?.status?.addresses ?? [])
+    .toSorted((left, right) => Number(right.type === 'InternalIP') - Number(left.type === 'InternalIP'))
+    .flatMap(({ address }) => canonicalIp(address) ?? []);
+}
+
+function nodeWithAddress(cluster: ClusterView, ip: string): string | undefined {
+  return cluster.index.nodes.withAddress(ip)[0]?.metadata.name;
+}
+
+/** Undefined when the caller has no address of this family. */
+function clientIn({ ips, ...client }: Caller, family: Family): PathClient | undefined {
+  const ip = ips.find((each) => familyOf(each) === family);
+  return ip || client.kind === 'node' ? { ...client, ip } : undefined;
+}
+
+function backendOf(cluster: ClusterView, service: string, { ip, port, nodeName, targetRef }: Backend): PathBackend {
+  const pod = cluster.index.pods.referredTo(targetRef, service.slice(0, service.indexOf('/')));
+  return { ip, port, node: nodeName ?? pod?.spec.nodeName ?? nodeWithAddress(cluster, ip), pod };
+}
+
+/** Without an address in the TARGET, a client outside takes every way in, and one inside takes the cluster IP. */
+function dialledFrontends({ caller }: Dialling, target: Target, { frontends }: ProxiedPort): Frontend[] {
+  if (target.nodePort) return frontends.filter(({ kind }) => kind === 'node-port');
+  if (target.ip) return frontends.filter(({ ip }) => ip === target.ip);
+  const outer = frontends.filter(({ kind }) => kind !== 'cluster-ip');
+  return caller.kind === 'outside' && outer.length > 0 ? outer : frontends.slice(0, 1);
+}
+
+function toFrontend(dialling: Dialling, target: Target, port: ProxiedPort, frontend: Frontend): Connection[] {
+  const { cluster, caller, nodes, purpose, dialsName } = dialling;
+  const { service, name, protocol, family } = port;
+  const ip = frontend.ip ?? target.ip ?? nodeAddresses(cluster, caller.node).find((each) => familyOf(each) === family);
+  const own = clientIn(caller, family);
+  if (!own || !ip || familyOf(ip) !== family) return [];
+  // Another node's node port is translated there, where the client counts as one from outside.
+  const entry =
+    frontend.kind === 'node-port' && !isLoopback(ip) ? (nodeWithAddress(cluster, ip) ?? own.node) : own.node;
+  const ownIp = own.ip ?? nodeAddresses(cluster, own.node).find((each) => familyOf(each) === family);
+  const client: PathClient = entry === own.node ? own : { ...own, kind: 'outside', node: entry, ip: ownIp };
+  const backends = chosenBackends(cluster, port, frontend, client, nodes.get(client.node)?.profile);
+  return [
+    {
+      purpose,
+      dialsName,
+      client,
+      service,
+      port: { name, protocol, family },
+      frontend: frontend.kind,
+      destination: { ip, port: frontend.port, protocol },
+      backends: backends.map((backend) => backendOf(cluster, service, backend)),
+    },
+  ];
+}
+
+function direct({ caller, purpose, dialsName }: Dialling, backend: PathBackend, protocol: Protocol): Connection[] {
+  const { ip, port } = backend;
+  const client = clientIn(caller, familyOf(ip));
+  const backends = backend.node ? [backend] : [];
+  return client ? [{ purpose, dialsName, client, destination: { ip, port, protocol }, backends }] : [];
+}
+
+const isNamed = ({ portName, protocol }: Target, port: { name?: string; protocol?: Protocol }): boolean =>
+  portName === undefined || (portName === (port.name ?? '') && protocol === (port.protocol ?? 'TCP'));
+
+/** DNS gives the client the endpoints' own addresses. */
+function toHeadless(dialling: Dialling, target: Target, { key, service, slices }: ServiceState): Connection[] {
+  const ports = (service?.spec.ports ?? []).filter((port) => isNamed(target, port));
+  return ports.flatMap(({ name = '', protocol = 'TCP' }) =>
+    FAMILIES.flatMap((family) =>
+      endpointsOf(slices, family, name, protocol)
+        .filter(({ ready }) => ready)
+        .slice(0, MAX_DIRECT_BACKENDS)
+        .flatMap((backend) => direct(dialling, backendOf(dialling.cluster, key, backend), protocol))
+        .map((connection) => ({ ...connection, service: key, port: { name, protocol, family } })),
+    ),
+  );
+}
+
+/** A Pod's address, a node's, or one that the cluster does not know. */
+function toAddress(dialling: Dialling, { ip, port, protocol }: Target): Connection[] {
+  if (!ip) return [];
+  const { cluster } = dialling;
+  const host = nodeWithAddress(cluster, ip);
+  const pod = host ? undefined : cluster.index.pods.withAddress(ip);
+  const declared = (pod ? declaredPorts(pod) : []).filter(
+    (each) =>
+      (port ?? each.containerPort) === each.containerPort && (!protocol || (each.protocol ?? 'TCP') === protocol),
+  );
+  const ports = declared.length > 0 || port === undefined ? declared : [{ containerPort: port, protocol }];
+  return ports.flatMap((each) =>
+    direct(dialling, { ip, port: each.containerPort, node: host ?? pod?.spec.nodeName, pod }, each.protocol ?? 'TCP'),
+  );
+}
+
+function toTarget(dialling: Dialling, target: Target): Connection[] {
+  const state = target.service === undefined ? undefined : dialling.cluster.services.get(target.service);
+  if (!state) return toAddress(dialling, target);
+  if (state.service?.spec.clusterIP === 'None') return toHeadless(dialling, target, state);
+  return servicePortsOf(state)
+    .filter((port) => isNamed(target, port))
+    .flatMap((port) =>
+      dialledFrontends(dialling, target, port).flatMap((frontend) => toFrontend(dialling, target, port, frontend)),
+    );
+}
+
+/** Whoever calls. */
+export function readyBackendsOf(cluster: ClusterView, { service }: Target): PathBackend[] {
+  const state = service === undefined ? undefined : cluster.services.get(service);
+  if (!state) return [];
+  return (state.service?.spec.ports ?? [])
+    .flatMap(({ name = '', protocol = 'TCP' }) =>
+      FAMILIES.flatMap((family) => endpointsOf(state.slices, family, name, protocol)),
+    )
+    .filter(({ ready }) => ready)
+    .map((backend) => backendOf(cluster, state.key, backend));
+}
+
+function resolverTarget(cluster: ClusterView, ip: string): Target {
+  const base: Target = { text: ip, ip, port: DNS_PORT, protocol: 'UDP' };
+  for (const state of cluster.services.values()) {
+    const { clusterIP, clusterIPs = [clusterIP] } = state.service?.spec ?? {};
+    if (!clusterIPs.includes(ip)) continue;
+    const port = servicePortsOf(state).find((each) => each.port === DNS_PORT && each.protocol === 'UDP');
+    if (port) return { ...base, service: state.key, portName: port.name };
+  }
+  return base;
+}
+
+/** Those to the TARGETs, then those to the resolver. */
+export function connectionsOf(
+  cluster: ClusterView,
+  targets: Target[],
+  caller: Caller,
+  nodes: Map<string, NodeContext> = new Map(),
+): Connection[] {
+  const known = { cluster, caller, nodes };
+  const resolvers = caller.pod ? resolverAddresses(cluster, caller.pod, nodes.get(caller.node)) : [];
+  const dialsName = targets.some(({ dnsName }) => dnsName !== undefined);
+  const all = [
+    ...targets.flatMap((target) =>
+      toTarget({ ...known, purpose: 'target', dialsName: target.dnsName !== undefined }, target),
+    ),
+    ...resolvers.flatMap((ip) => toTarget({ ...known, purpose: 'resolver', dialsName }, resolverTarget(cluster, ip))),
+  ];
+  return [...new Map(all.map((connection) => [connectionKey(connection), connection])).values()];
+}

@@ -1,0 +1,11 @@
+// What is kept of a node for the checks across nodes. It must not grow with Services, rules or flows.
+import type { NodeContext, NodeSummary } from './types.ts';
+
+export function summaryOf(context: NodeContext): NodeSummary {
+  const { state, profile } = context;
+  return {
+    node: state.node,
+    profile,
+    gaps: state.gaps,
+  };
+}

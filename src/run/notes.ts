@@ -1,0 +1,26 @@
+// What a report says of how its evidence was got.
+import { groupBy, listed, unique } from '../base/util.ts';
+import type { Run } from './open.ts';
+import { MAX_BACKEND_NODES, type PathPlan } from './path-plan.ts';
+
+export function notesOf({ source, scope, cluster }: Run, nodes: { node: string; notes: string[] }[]): string[] {
+  const byNote = groupBy(
+    nodes.flatMap(({ node, notes }) => unique(notes).map((note) => ({ node, note }))),
+    ({ note }) => note,
+  );
+  const unowned = scope.targets.filter(({ service }) => !service).map(({ text }) => `No Service owns ${text}.`);
+  const only = scope.everything && (cluster.only?.services ?? cluster.only?.namespaces);
+  return unique([
+    ...source.notes,
+    ...(only ? [`The evidence covers only ${listed(only)}.`] : []),
+    ...unowned,
+    ...[...byNote].map(([note, where]) => `${listed(where.map(({ node }) => node))}: ${note}`),
+  ]);
+}
+
+export function pathNotes({ leftOut }: PathPlan): string[] {
+  if (leftOut.length === 0) return [];
+  return [
+    `At most ${MAX_BACKEND_NODES} of the backends' nodes are read, suspects first. Not read: ${listed(leftOut)}.`,
+  ];
+}
