@@ -25,8 +25,8 @@ export function routeFinder(network: NodeNetwork): RouteFinder {
   return (query) => {
     const family = routing[familyOf(query.destination)];
     if (!family.tables.has('local') && own.has(query.destination)) return { kind: 'local' };
-    if (family.tables.size === 0 && !network.allTables) return { kind: 'unknown' };
-    return family.rules.length > 0 ? followRules(family, query, network) : withoutRules(family, query, network);
+    if (family.tables.size === 0) return { kind: 'unknown' };
+    return family.rules.length > 0 ? followRules(family, query) : withoutRules(family, query);
   };
 }
 
@@ -65,7 +65,7 @@ function resultOf(route: KernelRoute, rule?: RoutingRule): RouteResult {
 }
 
 /** Without the rules, `main` speaks for the node only where no other table is known to have a say. */
-function withoutRules({ tables }: FamilyRouting, { destination }: RouteQuery, network: NodeNetwork): RouteResult {
+function withoutRules({ tables }: FamilyRouting, { destination }: RouteQuery): RouteResult {
   const local = bestRoute(tables.get('local'), destination);
   if (local) return resultOf(local);
   for (const [name, table] of tables) {
@@ -73,10 +73,10 @@ function withoutRules({ tables }: FamilyRouting, { destination }: RouteQuery, ne
   }
   const route = bestRoute(tables.get('main'), destination);
   if (route && route.type !== 'throw') return resultOf(route);
-  return { kind: network.allTables ? 'no-route' : 'unknown' };
+  return { kind: tables.has('local') ? 'no-route' : 'unknown' };
 }
 
-function followRules(routing: FamilyRouting, query: RouteQuery, network: NodeNetwork): RouteResult {
+function followRules(routing: FamilyRouting, query: RouteQuery): RouteResult {
   let skipTo = 0;
   for (const rule of routing.rules) {
     if (rule.priority < skipTo) continue;
@@ -90,22 +90,17 @@ function followRules(routing: FamilyRouting, query: RouteQuery, network: NodeNet
       continue;
     }
     const result: RouteResult | undefined =
-      rule.action === 'lookup' ? lookInTable(routing, rule, query, network) : { kind: 'no-route', rule };
+      rule.action === 'lookup' ? lookInTable(routing, rule, query) : { kind: 'no-route', rule };
     if (result) return applies ? result : { kind: 'unknown' };
   }
   return { kind: 'no-route' };
 }
 
 /** Undefined when the next rule has its turn. */
-function lookInTable(
-  { tables }: FamilyRouting,
-  rule: RoutingRule,
-  query: RouteQuery,
-  network: NodeNetwork,
-): RouteResult | undefined {
+function lookInTable({ tables }: FamilyRouting, rule: RoutingRule, query: RouteQuery): RouteResult | undefined {
   const name = rule.table ?? 'main';
   const standard = name === 'main' || name === 'local' || name === 'default';
-  if (!tables.has(name) && !standard && !network.allTables) return { kind: 'unknown' };
+  if (!tables.has(name) && !standard && !tables.has('local')) return { kind: 'unknown' };
   const route = bestRoute(tables.get(name), query.destination);
   if (!route || route.type === 'throw') return undefined;
   // In IPv4 a route that refuses ends the lookup before it can be suppressed.

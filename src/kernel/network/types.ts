@@ -44,9 +44,9 @@ export interface RoutingRule {
   text: string;
 }
 
-/** A VXLAN device's settings. */
+/** A VXLAN device's settings. Without `id`, they were not read, and only the port and the device may be known. */
 export interface Vxlan {
-  id: number;
+  id?: number;
   port?: number;
   /** The outer source address. */
   local?: string;
@@ -55,9 +55,9 @@ export interface Vxlan {
   /** The device that the outer packets must leave by. */
   device?: string;
   /** It adds its own forwarding entries from the frames that arrive. */
-  learning: boolean;
+  learning?: boolean;
   /** Routes, eBPF or Open vSwitch choose the id and the peer, packet by packet. */
-  external: boolean;
+  external?: boolean;
 }
 
 export interface DeviceAddress {
@@ -103,13 +103,18 @@ export interface ForwardingEntry {
 }
 
 export interface NodeNetwork {
+  /** A family whose `local` table is here was read whole, with every table. */
   routes: KernelRoute[];
-  /** The routes of every table were read, not only those of `main`. */
-  allTables?: boolean;
   /** Undefined, or without a family's rules, when they were not read. */
   rules: RoutingRule[] | undefined;
   devices: Map<string, Device>;
   neighbours: Neighbour[];
+  /** The families whose neighbours were read. /proc has only those of IPv4. */
+  neighbourFamilies?: Family[];
+  /** The forwarding databases of bridges and tunnels. Undefined when they were not read. */
+  forwarding?: ForwardingEntry[];
+  /** IPReversePathFilter: packets that `rp_filter` has dropped since the node started. */
+  reversePathDrops?: number;
 }
 
 /** What `ip route get` is asked. */
