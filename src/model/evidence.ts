@@ -1,4 +1,5 @@
 // What was read. Times are milliseconds since the epoch, on the clock of the machine that did the reading.
+import type { NodeNetwork } from '../kernel/network/types.ts';
 import type { Flow, IpvsConnection, Ruleset } from '../kernel/types.ts';
 import type { ObjectKind, ObjectTypes } from './objects.ts';
 
@@ -17,6 +18,26 @@ export type ObjectChange = {
   [Kind in ObjectKind]: { time: number; kind: Kind; key: string; object?: ObjectTypes[Kind] };
 }[ObjectKind];
 
+/** Pods, NetworkPolicies and workloads are listed for the whole namespace of each Service named here. */
+export interface ListedPart {
+  namespaces?: string[];
+  /** By `namespace/name`. */
+  services?: string[];
+  /** Cluster DNS's Services, listed beside the others. Empty when there is none; undefined when they were not read. */
+  dns?: string[];
+  /** The namespace of `--client`: its NetworkPolicies and workloads are listed, but of its Pods perhaps only the client. */
+  clientNamespace?: string;
+}
+
+/** A kind of network policy whose rules are not read, such as CiliumNetworkPolicy. */
+export interface OtherPolicyKind {
+  kind: string;
+  /** As kubectl takes it: `ciliumnetworkpolicies.cilium.io`. */
+  resource: string;
+  /** Whether any object of the kind exists. Undefined when they could not be listed. */
+  inUse?: boolean;
+}
+
 /** The API's objects as first listed, and every change since. */
 export interface ClusterRecord {
   listed: ClusterObjects;
@@ -26,8 +47,10 @@ export interface ClusterRecord {
   changes: ObjectChange[];
   /** Kinds that could not be listed. Their absence proves nothing. */
   gaps: Partial<Record<ObjectKind, Gap>>;
-  /** Set when Services, slices and Pods were listed for these namespaces or `namespace/name` Services alone. */
-  only?: { namespaces?: string[]; services?: string[] };
+  /** Set when objects that have a namespace were not listed everywhere. */
+  only?: ListedPart;
+  /** The other kinds of network policy that the API server knows. Undefined when nobody looked. */
+  otherPolicies?: OtherPolicyKind[];
   serverVersion?: string;
 }
 
@@ -103,6 +126,8 @@ export interface NodeState {
   finished?: number;
   via?: ReadingRoute;
   rules: Ruleset;
+  /** Routes, devices and neighbours, when they were read. */
+  network?: NodeNetwork;
   flows: Flow[];
   ipvsConnections: IpvsConnection[];
   /** `conntrack -S`, summed over processors: `insert_failed`, `drop`. */

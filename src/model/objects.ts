@@ -1,5 +1,6 @@
 // The fields of API objects that the checks read, as raw JSON has them. Nothing else is kept or saved.
 import type { Protocol } from '../base/net/socket.ts';
+import type { LabelSelector } from './selector.ts';
 
 export type Labels = Record<string, string>;
 
@@ -108,6 +109,7 @@ export interface Container {
   image?: string;
   restartPolicy?: string;
   ports?: { name?: string; containerPort: number; protocol?: Protocol; hostPort?: number; hostIP?: string }[];
+  securityContext?: { privileged?: boolean; capabilities?: { add?: string[] } };
   /** This and the next two are kept for kube-proxy's container alone, without credentials. */
   command?: string[];
   args?: string[];
@@ -134,6 +136,10 @@ export interface Pod {
   spec: {
     nodeName?: string;
     hostNetwork?: boolean;
+    dnsPolicy?: string;
+    dnsConfig?: { nameservers?: string[]; searches?: string[]; options?: { name?: string; value?: string }[] };
+    hostAliases?: { ip?: string; hostnames?: string[] }[];
+    runtimeClassName?: string;
     containers: Container[];
     initContainers?: Container[];
     readinessGates?: { conditionType: string }[];
@@ -175,6 +181,68 @@ export interface ConfigMap {
   data?: Record<string, string>;
 }
 
+export interface Namespace {
+  metadata: Metadata;
+}
+
+export interface PolicyPeer {
+  podSelector?: LabelSelector;
+  namespaceSelector?: LabelSelector;
+  ipBlock?: { cidr: string; except?: string[] };
+}
+
+export interface PolicyPort {
+  protocol?: Protocol;
+  port?: number | string;
+  endPort?: number;
+}
+
+export interface NetworkPolicy {
+  metadata: Metadata;
+  spec?: {
+    podSelector?: LabelSelector;
+    policyTypes?: string[];
+    ingress?: { from?: PolicyPeer[]; ports?: PolicyPort[] }[];
+    egress?: { to?: PolicyPeer[]; ports?: PolicyPort[] }[];
+  };
+}
+
+/** A Deployment, StatefulSet, DaemonSet or Job. Each has only some of these fields. */
+export interface Workload {
+  metadata: Metadata;
+  spec?: {
+    replicas?: number;
+    suspend?: boolean;
+    selector?: LabelSelector;
+    template?: { metadata?: { labels?: Labels } };
+  };
+  status?: {
+    readyReplicas?: number;
+    desiredNumberScheduled?: number;
+    active?: number;
+    succeeded?: number;
+    failed?: number;
+    conditions?: Condition[];
+  };
+}
+
+export interface ServiceReference {
+  namespace?: string;
+  name?: string;
+  port?: number;
+}
+
+export interface WebhookConfiguration {
+  metadata: Metadata;
+  webhooks?: { name: string; failurePolicy?: string; clientConfig?: { service?: ServiceReference } }[];
+}
+
+export interface ApiService {
+  metadata: Metadata;
+  spec?: { service?: ServiceReference };
+  status?: { conditions?: Condition[] };
+}
+
 export interface ObjectTypes {
   Service: Service;
   EndpointSlice: EndpointSlice;
@@ -183,19 +251,23 @@ export interface ObjectTypes {
   Event: Event;
   ServiceCIDR: ServiceCidr;
   ConfigMap: ConfigMap;
+  Namespace: Namespace;
+  NetworkPolicy: NetworkPolicy;
+  Deployment: Workload;
+  StatefulSet: Workload;
+  DaemonSet: Workload;
+  Job: Workload;
+  ValidatingWebhookConfiguration: WebhookConfiguration;
+  MutatingWebhookConfiguration: WebhookConfiguration;
+  APIService: ApiService;
 }
 
 export type ObjectKind = keyof ObjectTypes;
 
-export const OBJECT_KINDS: readonly ObjectKind[] = [
-  'Service',
-  'EndpointSlice',
-  'Node',
-  'Pod',
-  'Event',
-  'ServiceCIDR',
-  'ConfigMap',
-];
+export const WORKLOAD_KINDS = ['Deployment', 'StatefulSet', 'DaemonSet', 'Job'] as const;
+export const WEBHOOK_KINDS = ['ValidatingWebhookConfiguration', 'MutatingWebhookConfiguration'] as const;
+
+export type WorkloadKind = (typeof WORKLOAD_KINDS)[number];
 
 export const SERVICE_NAME_LABEL = 'kubernetes.io/service-name';
 

@@ -25,7 +25,7 @@ export interface ServiceState {
   slices: EndpointSlice[];
 }
 
-export interface ClusterView extends Pick<ClusterRecord, 'gaps' | 'only' | 'serverVersion'> {
+export interface ClusterView extends Pick<ClusterRecord, 'gaps' | 'only' | 'otherPolicies' | 'serverVersion'> {
   /** The end of the span. Hand-saved files have no time. */
   time: number | undefined;
   /** As they were at the end of the span. An array is the same object for as long as its kind does not change. */
@@ -125,7 +125,7 @@ export function viewOf(record: ClusterRecord, span: { from?: number; to?: number
   const start = applyChanges(record.listed, before);
   const objects = applyChanges(start, during);
   const index = new ClusterIndex(objects);
-  const { gaps, only, serverVersion } = record;
+  const { gaps, only, otherPolicies, serverVersion } = record;
   return {
     time: span.to,
     objects,
@@ -135,6 +135,7 @@ export function viewOf(record: ClusterRecord, span: { from?: number; to?: number
     earlier: new Map([...timelines(start, during)].map(([key, timeline]) => [key, mixes(timeline)])),
     gaps,
     only,
+    otherPolicies,
     serverVersion,
   };
 }
@@ -145,14 +146,21 @@ export function viewOf(record: ClusterRecord, span: { from?: number; to?: number
  */
 export function podsWereRead(cluster: ClusterView, namespace: string | undefined): boolean {
   if (cluster.gaps.Pod) return false;
-  const listed = cluster.only?.namespaces ?? cluster.only?.services?.map((key) => key.split('/')[0]);
-  if (listed && !listed.includes(namespace)) return false;
+  if (!coversNamespace({ only: cluster.only && { ...cluster.only, clientNamespace: undefined } }, namespace ?? ''))
+    return false;
   const { namespaces } = cluster.index.pods;
   return cluster.time !== undefined || namespaces.size > 1 || namespaces.has(namespace);
 }
 
 /** Whether the record would hold this Service if it existed. */
 export function coversService({ only }: Pick<ClusterView, 'only'>, key: string): boolean {
+  if (only?.dns?.includes(key)) return true;
   if (only?.services) return setOf(only.services).has(key);
   return only?.namespaces?.includes(key.slice(0, key.indexOf('/'))) ?? true;
+}
+
+/** Whether the record would hold this namespace's NetworkPolicies and workloads, unless their kind has a gap. */
+export function coversNamespace({ only }: Pick<ClusterView, 'only'>, namespace: string): boolean {
+  if (!only || only.clientNamespace === namespace || only.namespaces?.includes(namespace)) return true;
+  return [...(only.services ?? []), ...(only.dns ?? [])].some((key) => key.startsWith(`${namespace}/`));
 }

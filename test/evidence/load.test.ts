@@ -7,6 +7,7 @@ import { stringify } from 'yaml';
 import { loadEvidence, sourceFromFiles } from '../../src/evidence/files/index.ts';
 import { parseReading } from '../../src/evidence/reading.ts';
 import type { ClusterRecord } from '../../src/model/evidence.ts';
+import { OBJECT_KIND_FACTS, OBJECT_KINDS } from '../../src/model/object-kinds.ts';
 import { fixture, runJson } from '../support/cli.ts';
 import { filesIn, folderWith, form, reportOf, sample, verdictOf } from './support.ts';
 
@@ -32,7 +33,8 @@ describe("kubectl's output", () => {
 
   it('has a gap for each kind that it lacks', () => {
     expect(clean.listed.Service).toHaveLength(4);
-    expect(Object.keys(clean.gaps)).toEqual(['Pod', 'ConfigMap']);
+    const optional = OBJECT_KINDS.filter((kind) => OBJECT_KIND_FACTS[kind].optional);
+    expect(Object.keys(clean.gaps)).toEqual(['Pod', 'ConfigMap', ...optional]);
     expect(clean.only).toBeUndefined();
   });
 

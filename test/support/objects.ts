@@ -1,4 +1,5 @@
-import { OBJECT_KINDS, objectKey, serviceKeyOfSlice } from '../../src/model/objects.ts';
+import { OBJECT_KINDS } from '../../src/model/object-kinds.ts';
+import { objectKey, serviceKeyOfSlice } from '../../src/model/objects.ts';
 
 /** A record of the API with the given lists, and nothing else. */
 export function clusterRecord(listed = {}, rest = {}) {

@@ -1,7 +1,7 @@
 // The layout of a capture. docs/evidence.md describes it; a change that old readers would misread needs a new version.
 
 import { type ClusterRecord, EVIDENCE_KINDS, type EvidenceKind, type RawReading } from '../../model/evidence.ts';
-import { OBJECT_KINDS, type ObjectKind } from '../../model/objects.ts';
+import { OBJECT_KINDS } from '../../model/object-kinds.ts';
 import type { Shape } from '../objects/shape.ts';
 
 export const FORMAT_VERSION = 1;
@@ -31,6 +31,8 @@ export interface Manifest {
   context?: string | undefined;
   notes: string[];
   cluster: Omit<ClusterRecord, 'listed' | 'changes'>;
+  /** The kinds of object that the run tried to list. Without it, those that are not optional. */
+  objectKinds?: string[];
   /** The times at which the run looked at the API's objects. */
   looks: number[];
   /** Each node's are in order of time. */
@@ -50,9 +52,11 @@ export const MANIFEST_FIELDS: Shape = {
   'cluster!': {
     listedAt: 'number',
     'gaps!': gapsOf(OBJECT_KINDS),
-    only: { namespaces: ['string'], services: ['string'] },
+    only: { namespaces: ['string'], services: ['string'], dns: ['string'], clientNamespace: 'string' },
+    otherPolicies: [{ 'kind!': 'string', 'resource!': 'string', inUse: 'boolean' }],
     serverVersion: 'string',
   },
+  objectKinds: ['string'],
   'looks!': ['number'],
   'readings!': [
     {
@@ -65,16 +69,6 @@ export const MANIFEST_FIELDS: Shape = {
       'notes!': ['string'],
     },
   ],
-};
-
-export const API_VERSIONS: Record<ObjectKind, string> = {
-  Service: 'v1',
-  EndpointSlice: 'discovery.k8s.io/v1',
-  Node: 'v1',
-  Pod: 'v1',
-  Event: 'v1',
-  ServiceCIDR: 'networking.k8s.io/v1',
-  ConfigMap: 'v1',
 };
 
 /** `ordinal` counts a node's readings from 1. */

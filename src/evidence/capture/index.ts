@@ -3,12 +3,11 @@
 import { withoutCredentials } from '../../base/credentials.ts';
 import { VERSION } from '../../base/version.ts';
 import type { ClusterRecord, EvidenceKind, Gap, RawOutput, RawReading, Source } from '../../model/evidence.ts';
-import { OBJECT_KINDS } from '../../model/objects.ts';
+import { OBJECT_KIND_FACTS, OBJECT_KINDS } from '../../model/object-kinds.ts';
 import { parseReading } from '../reading.ts';
 import { Scratch, type Stored } from '../scratch.ts';
 import { checkDestination, writeCapture } from './destination.ts';
 import {
-  API_VERSIONS,
   CHANGES_FILE,
   countLines,
   FORMAT_VERSION,
@@ -94,11 +93,12 @@ function* captureFiles(
     context: redactor ? undefined : context,
     notes: [],
     cluster: { ...cluster, gaps: safeGaps(cluster.gaps) },
+    objectKinds: [...OBJECT_KINDS],
     looks,
     readings: [],
   };
   const items = OBJECT_KINDS.flatMap((kind) =>
-    listed[kind].map((object) => ({ apiVersion: API_VERSIONS[kind], kind, ...object })),
+    listed[kind].map((object) => ({ apiVersion: OBJECT_KIND_FACTS[kind].apiVersion, kind, ...object })),
   );
   yield [OBJECTS_FILE, `{"apiVersion":"v1","kind":"List","items":${jsonLines(items)}}\n`];
   yield [CHANGES_FILE, `${jsonLines(changes)}\n`];

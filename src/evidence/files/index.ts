@@ -56,9 +56,7 @@ function sourceOf(
   const objects = new ObjectCollector();
   const sorter = new FileSorter(objects, limits);
   const replay = sortInputs(inputs, sorter, objects, limits);
-  const record: ClusterRecord = replay
-    ? { ...replay.manifest.cluster, listed: objects.objects(), changes: replay.changes }
-    : objects.record(notes);
+  const record: ClusterRecord = replay ? objects.recordOf(replay.manifest, replay.changes) : objects.record(notes);
   sorter.assignLoose(record.listed, node);
   notes.push(...(replay?.manifest.notes ?? []), ...sorter.notes());
   if (!replay && sorter.byNode.size === 0 && Object.values(record.listed).every((ofKind) => ofKind.length === 0)) {

@@ -3,39 +3,45 @@
 import { DoctorError, messageOf } from '../../base/errors.ts';
 import { PROTOCOLS } from '../../base/net/socket.ts';
 import { listed, sortedUnique } from '../../base/util.ts';
-import type { ClusterObjects, ClusterRecord, Gap } from '../../model/evidence.ts';
-import {
-  OBJECT_KINDS,
-  type ObjectKind,
-  type ObjectTypes,
-  objectKey,
-  type Service,
-  serviceKeyOfSlice,
-} from '../../model/objects.ts';
+import type { ClusterObjects, ClusterRecord, Gap, ObjectChange, OtherPolicyKind } from '../../model/evidence.ts';
+import { groupOf, OBJECT_KIND_FACTS, OBJECT_KINDS, OTHER_POLICY_KINDS } from '../../model/object-kinds.ts';
+import { type ObjectKind, type ObjectTypes, objectKey, type Service, serviceKeyOfSlice } from '../../model/objects.ts';
+import type { Manifest } from '../capture/format.ts';
 import { type DumpSection, placeOf } from '../detect/section.ts';
 import { isRecord } from '../objects/shape.ts';
 import { slimObject } from '../objects/slim.ts';
 import { documentsOf } from './documents.ts';
 import { addressesToMirror } from './endpoints.ts';
 
-const RESOURCES: Record<ObjectKind, [plural: string, names: RegExp]> = {
-  Service: ['services', /\b(services|svcs?)\b/],
-  EndpointSlice: ['endpointslices', /\b(endpoint ?slices?|slices)\b/],
-  Node: ['nodes', /\bnodes\b/],
-  Pod: ['pods', /\bpods\b/],
-  Event: ['events', /\bevents\b/],
-  ServiceCIDR: ['servicecidrs', /\bservicecidrs?\b/],
-  ConfigMap: ['configmaps', /\bconfigmaps\b/],
-};
-
 const isKind = (kind: unknown): kind is ObjectKind => OBJECT_KINDS.includes(kind as ObjectKind);
 
-/** Other API groups reuse these kinds' names, as Knative does with Service. */
-const OWN_GROUPS = /^(v1|discovery\.k8s\.io\/v1|networking\.k8s\.io\/\w+)$/;
+const REQUIRED_KINDS = OBJECT_KINDS.filter((kind) => !OBJECT_KIND_FACTS[kind].optional);
 
-const WANTED = new RegExp(
-  `\\b(kind["']?: *["']?(${OBJECT_KINDS.join('|')}|Endpoints|\\w*List)\\b|(items|serverVersion)["']?:)`,
-);
+/** Whether a file's name or a command, as lower-case words, speaks of this kind. */
+function names(words: string, kind: ObjectKind): boolean {
+  const { plural, otherNames = plural } = OBJECT_KIND_FACTS[kind];
+  return new RegExp(`\\b(${plural}|${otherNames})\\b`).test(words.replace('all namespaces', ''));
+}
+
+/** Other API groups reuse these kinds' names, as Knative does with Service and Calico with NetworkPolicy. */
+function isOwnGroup(kind: ObjectKind, apiVersion: unknown): boolean {
+  const own = OBJECT_KIND_FACTS[kind].apiVersion;
+  if (apiVersion === undefined || apiVersion === 'v1' || apiVersion === own) return true;
+  // ServiceCIDR had the same fields while it was in beta.
+  return kind === 'ServiceCIDR' && groupOf(String(apiVersion)) === groupOf(own);
+}
+
+const kindLine = (kinds: string[]): RegExp => new RegExp(`\\bkind["']?: *["']?(${kinds.join('|')})\\b`);
+const REQUIRED_KIND_LINE = kindLine([...REQUIRED_KINDS, 'Endpoints', '\\w*List']);
+const ANY_KIND_LINE = kindLine([...OBJECT_KINDS, ...OTHER_POLICY_KINDS.map(({ kind }) => kind)]);
+const LIST_OR_VERSION_LINE = /\b(items|serverVersion)["']?:/;
+
+function notCollected(kind: ObjectKind): Gap {
+  const { plural } = OBJECT_KIND_FACTS[kind];
+  const kinds = `${kind.replace(/y$/, 'ie')}s`;
+  const reason = `The evidence holds no ${kinds}. Add the output of \`kubectl get ${plural} -A -o json\`.`;
+  return { reasonCode: 'not-collected', reason };
+}
 
 const letters = (text: unknown): string =>
   String(text)
@@ -55,6 +61,7 @@ function requireValid(object: ObjectTypes[ObjectKind]): void {
 export class ObjectCollector {
   readonly #objects = new Map<ObjectKind, Map<string, ObjectTypes[ObjectKind]>>();
   readonly #gaps: ClusterRecord['gaps'] = {};
+  readonly #otherPolicies = new Map<string, OtherPolicyKind>();
   #serverVersion: string | undefined;
   #servicesWereListed = false;
   #slicesCameWithServices = false;
@@ -63,8 +70,18 @@ export class ObjectCollector {
 
   /** Returns whether the section held anything of use. */
   addSection(section: DumpSection): boolean {
-    // A kubeconfig or a Helm template that lies beside the evidence need not even be valid.
-    if (!section.lines.some((line) => WANTED.test(line))) return false;
+    const { lines } = section;
+    if (lines.some((line) => REQUIRED_KIND_LINE.test(line) || LIST_OR_VERSION_LINE.test(line)))
+      return this.#read(section);
+    try {
+      return lines.some((line) => ANY_KIND_LINE.test(line)) && this.#read(section);
+    } catch {
+      // A Helm template that lies beside the evidence need not even be valid.
+      return false;
+    }
+  }
+
+  #read(section: DumpSection): boolean {
     if (section.flaw) {
       throw new DoctorError('bad-input', `${placeOf(section)}: ${section.flaw.cause}`, 'Save the objects unfiltered.');
     }
@@ -81,18 +98,20 @@ export class ObjectCollector {
       return true;
     }
     if (list.kind === 'Endpoints') return this.#addEndpoints(list, file);
-    if (!('items' in list)) return this.#addObject(list, list.kind, file);
+    if (!('items' in list))
+      return this.#addOtherPolicy(list.apiVersion, list.kind) || this.#addObject(list, list.kind, file);
     const items: unknown[] = Array.isArray(list.items) ? list.items : [];
     const itemKind = String(list.kind).replace(/List$/, '');
     const words = (command ?? file.split(/[\\/]/).at(-1) ?? '').toLowerCase().replace(/[^a-z]+/g, ' ');
-    const named = items.length === 0 || command ? OBJECT_KINDS.filter((kind) => RESOURCES[kind][1].test(words)) : [];
-    const kinds = new Set(isKind(itemKind) ? [itemKind] : named);
-    let hasEndpoints = false;
+    const named = items.length === 0 || command ? OBJECT_KINDS.filter((kind) => names(words, kind)) : [];
+    const kinds = new Set(isKind(itemKind) && isOwnGroup(itemKind, list.apiVersion) ? [itemKind] : named);
+    let hasOthers = false;
     for (const item of items) {
       if (!isRecord(item)) continue;
       const kind = item.kind ?? itemKind;
       if ('items' in item) this.add(item, file);
-      else if (kind === 'Endpoints') hasEndpoints = this.#addEndpoints(item, file);
+      else if (kind === 'Endpoints') hasOthers = this.#addEndpoints(item, file);
+      else if (this.#addOtherPolicy(item.apiVersion ?? list.apiVersion, kind)) hasOthers = true;
       else if (this.#addObject(item, kind, file)) kinds.add(kind as ObjectKind);
     }
     for (const kind of kinds) {
@@ -103,7 +122,7 @@ export class ObjectCollector {
     }
     this.#servicesWereListed ||= kinds.has('Service');
     this.#slicesCameWithServices ||= kinds.has('Service') && kinds.has('EndpointSlice');
-    return kinds.size > 0 || hasEndpoints;
+    return kinds.size > 0 || hasOthers;
   }
 
   #ofKind(kind: ObjectKind): Map<string, ObjectTypes[ObjectKind]> {
@@ -112,24 +131,35 @@ export class ObjectCollector {
   }
 
   #addObject(raw: Record<string, unknown>, kind: unknown, file: string): boolean {
-    const meant = isKind(kind) ? undefined : OBJECT_KINDS.find((each) => letters(each) === letters(kind));
+    const meant = isKind(kind) ? undefined : REQUIRED_KINDS.find((each) => letters(each) === letters(kind));
     if (meant) throw new DoctorError('bad-input', `${file}: the kind "${kind}" should be ${meant}`);
-    if (!isKind(kind) || !OWN_GROUPS.test(String(raw.apiVersion ?? 'v1'))) return false;
+    if (!isKind(kind) || !isOwnGroup(kind, raw.apiVersion)) return false;
     let object: ObjectTypes[ObjectKind];
     try {
       object = slimObject(kind, raw);
       requireValid(object);
     } catch (error) {
       const name = isRecord(raw.metadata) ? ` ${raw.metadata.name}` : '';
-      throw new DoctorError('bad-input', `${file}: ${kind}${name}: ${messageOf(error)}`);
+      const message = `${file}: ${kind}${name}: ${messageOf(error)}`;
+      if (!OBJECT_KIND_FACTS[kind].optional) throw new DoctorError('bad-input', message);
+      this.#gaps[kind] = { reasonCode: 'unreadable', reason: `${message}. Save it again with kubectl get -o json.` };
+      return true;
     }
-    if (kind !== 'Node' && kind !== 'ServiceCIDR') object.metadata.namespace ??= 'default';
+    if (!OBJECT_KIND_FACTS[kind].clusterWide) object.metadata.namespace ??= 'default';
     const known = this.#ofKind(kind);
     const key = objectKey(object);
     // A manifest that was never applied has no version, and yields to the real object.
     const isOlder = Number(object.metadata.resourceVersion ?? 0) < Number(known.get(key)?.metadata.resourceVersion);
     if (!isOlder) known.set(key, object);
     return true;
+  }
+
+  #addOtherPolicy(apiVersion: unknown, kind: unknown): boolean {
+    // Calico serves the same objects as projectcalico.org and crd.projectcalico.org.
+    const group = groupOf(String(apiVersion));
+    const other = OTHER_POLICY_KINDS.find((each) => each.kind === kind && [group, `crd.${group}`].includes(each.group));
+    if (other) this.#otherPolicies.set(other.resource, { kind: other.kind, resource: other.resource, inUse: true });
+    return other !== undefined;
   }
 
   #addEndpoints(raw: Record<string, unknown>, file: string): true {
@@ -150,14 +180,21 @@ export class ObjectCollector {
     return Object.fromEntries(entries) as ClusterObjects;
   }
 
+  /** For a capture. A kind that its release did not list is not collected, unless a file beside it has that kind. */
+  recordOf({ cluster, objectKinds = REQUIRED_KINDS }: Manifest, changes: ObjectChange[]): ClusterRecord {
+    const gaps = { ...cluster.gaps };
+    for (const kind of OBJECT_KINDS.filter((each) => !objectKinds.includes(each))) {
+      const gap = this.#gaps[kind] ?? (this.#objects.has(kind) ? undefined : notCollected(kind));
+      if (gap) gaps[kind] = gap;
+    }
+    return { ...cluster, gaps, listed: this.objects(), changes };
+  }
+
   /** For files that were saved by hand, where nothing states what was asked for. */
   record(notes: string[]): ClusterRecord {
     const objects = this.objects();
     const gaps = { ...this.#gaps };
-    for (const kind of OBJECT_KINDS) {
-      const reason = `The evidence holds no ${kind}s. Add the output of \`kubectl get ${RESOURCES[kind][0]} -A -o json\`.`;
-      if (!this.#objects.has(kind)) gaps[kind] = { reasonCode: 'not-collected', reason };
-    }
+    for (const kind of OBJECT_KINDS) if (!this.#objects.has(kind)) gaps[kind] ??= notCollected(kind);
     const only =
       ownerOfAllSlices(objects, this.#slicesCameWithServices) ?? coveredPart(objects, this.#servicesWereListed);
     if (only) {
@@ -168,7 +205,8 @@ export class ObjectCollector {
     }
     const podGap = gaps.Pod ?? missingPods(objects);
     if (podGap) gaps.Pod = podGap;
-    return { listed: objects, changes: [], gaps, only, serverVersion: this.#serverVersion };
+    const otherPolicies = this.#otherPolicies.size > 0 ? [...this.#otherPolicies.values()] : undefined;
+    return { listed: objects, changes: [], gaps, only, otherPolicies, serverVersion: this.#serverVersion };
   }
 }
 

@@ -2,7 +2,7 @@
 import { DoctorError, messageOf } from '../../base/errors.ts';
 import { counted } from '../../base/util.ts';
 import { EVIDENCE_KINDS, type ObjectChange, type RawReading } from '../../model/evidence.ts';
-import { OBJECT_KINDS } from '../../model/objects.ts';
+import { OBJECT_KINDS } from '../../model/object-kinds.ts';
 import {
   CHANGES_FILE,
   countLines,

@@ -1,4 +1,7 @@
 // The least roles for each way of reading a cluster.
+import { groupBy } from '../../base/util.ts';
+import { groupOf, OBJECT_KIND_FACTS, OBJECT_KINDS, OTHER_POLICY_KINDS } from '../../model/object-kinds.ts';
+
 export const TIERS = ['api', 'exec', 'debug-pod'] as const;
 export type Tier = (typeof TIERS)[number];
 
@@ -31,12 +34,19 @@ interface RoleRule {
 const GROUP = 'rbac.authorization.k8s.io';
 const CONFIG_MAPS = ['kube-proxy', 'kube-proxy-config', 'cilium-config', 'antrea-config'];
 
-const API_RULES: RoleRule[] = [
-  { apiGroups: [''], resources: ['services', 'pods', 'nodes'], verbs: ['list', 'watch'] },
-  { apiGroups: ['discovery.k8s.io'], resources: ['endpointslices'], verbs: ['list', 'watch'] },
-  { apiGroups: [''], resources: ['events'], verbs: ['list'] },
-  { apiGroups: ['networking.k8s.io'], resources: ['servicecidrs'], verbs: ['list'] },
+/** ConfigMaps may hold anything, so the next tier grants a few by name. */
+const LISTED = [
+  ...OBJECT_KINDS.filter((kind) => kind !== 'ConfigMap').map((kind) => {
+    const { apiVersion, plural, watched } = OBJECT_KIND_FACTS[kind];
+    return { group: groupOf(apiVersion), plural, verbs: watched ? ['list', 'watch'] : ['list'] };
+  }),
+  ...OTHER_POLICY_KINDS.map(({ group, plural }) => ({ group, plural, verbs: ['list'] })),
 ];
+
+const API_RULES = [...groupBy(LISTED, ({ group, verbs }) => `${group} ${verbs}`).values()].map((alike): RoleRule => {
+  const { group, verbs } = alike[0] as (typeof LISTED)[number];
+  return { apiGroups: [group], resources: alike.map(({ plural }) => plural), verbs };
+});
 
 const ENTER_RULES: RoleRule[] = [
   { apiGroups: [''], resources: ['pods', 'pods/proxy'], verbs: ['get'] },

@@ -1,8 +1,9 @@
-// The fields that are kept of each kind of object. These mirror the types in objects.ts.
-import type { ObjectKind } from '../../model/objects.ts';
-import type { Shape } from './shape.ts';
+// The fields that are kept of each kind of object. The compiler holds each shape against its type.
+import type * as Api from '../../model/objects.ts';
+import type { LabelSelector } from '../../model/selector.ts';
+import type { Shape, ShapeOf } from './shape.ts';
 
-const metadata: Shape = {
+const metadata: ShapeOf<Api.Metadata> = {
   'name!': 'string',
   namespace: 'string',
   uid: 'string',
@@ -11,31 +12,36 @@ const metadata: Shape = {
   deletionTimestamp: 'string',
   labels: 'map',
   annotations: 'map',
-  ownerReferences: [{ kind: 'string', name: 'string', uid: 'string' }],
+  ownerReferences: [{ 'kind!': 'string', 'name!': 'string', uid: 'string' }],
   managedFields: [{ manager: 'string', time: 'string' }],
 };
 
-const conditions: Shape = [
-  { 'type!': 'string', status: 'string', reason: 'string', message: 'string', lastTransitionTime: 'string' },
+const conditions: ShapeOf<Api.Condition[]> = [
+  { 'type!': 'string', 'status!': 'string', reason: 'string', message: 'string', lastTransitionTime: 'string' },
 ];
 
-const reference: Shape = { kind: 'string', namespace: 'string', name: 'string', uid: 'string' };
+const reference: ShapeOf<Api.ObjectReference> = { kind: 'string', namespace: 'string', name: 'string', uid: 'string' };
 
-const container: Record<string, Shape> = {
+const container: ShapeOf<Api.Container> = {
   'name!': 'string',
   image: 'string',
   restartPolicy: 'string',
   ports: [{ name: 'string', 'containerPort!': 'number', protocol: 'string', hostPort: 'number', hostIP: 'string' }],
+  securityContext: { privileged: 'boolean', capabilities: { add: ['string'] } },
+  // These are added afterwards, for kube-proxy's pod alone, as are its volumes and pull secrets.
+  command: 'dropped',
+  args: 'dropped',
+  volumeMounts: 'dropped',
 };
 
-const containerState: Shape = {
+const containerState: ShapeOf<Api.ContainerState> = {
   waiting: { reason: 'string', message: 'string' },
   running: { startedAt: 'string' },
   // A termination message is the end of the container's own log, which may hold anything.
-  terminated: { reason: 'string', exitCode: 'number', finishedAt: 'string' },
+  terminated: { reason: 'string', message: 'dropped', exitCode: 'number', finishedAt: 'string' },
 };
 
-const containerStatuses: Shape = [
+const containerStatuses: ShapeOf<Api.ContainerStatus[]> = [
   {
     'name!': 'string',
     ready: 'boolean',
@@ -46,7 +52,38 @@ const containerStatuses: Shape = [
   },
 ];
 
-export const KEPT_FIELDS: Record<ObjectKind, Shape> = {
+const selector: ShapeOf<LabelSelector> = {
+  matchLabels: 'map',
+  matchExpressions: [{ 'key!': 'string', 'operator!': 'string', values: ['string'] }],
+};
+
+const peers: ShapeOf<Api.PolicyPeer[]> = [
+  { podSelector: selector, namespaceSelector: selector, ipBlock: { 'cidr!': 'string', except: ['string'] } },
+];
+
+const policyPorts: ShapeOf<Api.PolicyPort[]> = [{ protocol: 'string', port: 'name-or-number', endPort: 'number' }];
+
+const workload: ShapeOf<Api.Workload> = {
+  'metadata!': metadata,
+  spec: { replicas: 'number', suspend: 'boolean', selector, template: { metadata: { labels: 'map' } } },
+  status: {
+    readyReplicas: 'number',
+    desiredNumberScheduled: 'number',
+    active: 'number',
+    succeeded: 'number',
+    failed: 'number',
+    conditions,
+  },
+};
+
+const service: ShapeOf<Api.ServiceReference> = { namespace: 'string', name: 'string', port: 'number' };
+
+const webhookConfiguration: ShapeOf<Api.WebhookConfiguration> = {
+  'metadata!': metadata,
+  webhooks: [{ 'name!': 'string', failurePolicy: 'string', clientConfig: { service } }],
+};
+
+export const KEPT_FIELDS: { [Kind in Api.ObjectKind]: ShapeOf<Api.ObjectTypes[Kind]> } = {
   Service: {
     'metadata!': metadata,
     addressesToMirror: ['string'],
@@ -81,7 +118,7 @@ export const KEPT_FIELDS: Record<ObjectKind, Shape> = {
             ip: 'string',
             hostname: 'string',
             ipMode: 'string',
-            ports: [{ port: 'number', protocol: 'string', error: 'string' }],
+            ports: [{ 'port!': 'number', protocol: 'string', error: 'string' }],
           },
         ],
       },
@@ -98,7 +135,7 @@ export const KEPT_FIELDS: Record<ObjectKind, Shape> = {
         nodeName: 'string',
         zone: 'string',
         targetRef: reference,
-        hints: { forZones: [{ name: 'string' }], forNodes: [{ name: 'string' }] },
+        hints: { forZones: [{ 'name!': 'string' }], forNodes: [{ 'name!': 'string' }] },
       },
     ],
   },
@@ -108,7 +145,7 @@ export const KEPT_FIELDS: Record<ObjectKind, Shape> = {
       podCIDR: 'string',
       podCIDRs: ['string'],
       unschedulable: 'boolean',
-      taints: [{ key: 'string', effect: 'string' }],
+      taints: [{ 'key!': 'string', 'effect!': 'string' }],
     },
     status: {
       addresses: [{ 'type!': 'string', 'address!': 'string' }],
@@ -126,9 +163,15 @@ export const KEPT_FIELDS: Record<ObjectKind, Shape> = {
     'spec!': {
       nodeName: 'string',
       hostNetwork: 'boolean',
+      dnsPolicy: 'string',
+      dnsConfig: { nameservers: ['string'], searches: ['string'], options: [{ name: 'string', value: 'string' }] },
+      hostAliases: [{ ip: 'string', hostnames: ['string'] }],
+      volumes: 'dropped',
+      imagePullSecrets: 'dropped',
+      runtimeClassName: 'string',
       'containers!': [container],
       initContainers: [container],
-      readinessGates: [{ conditionType: 'string' }],
+      readinessGates: [{ 'conditionType!': 'string' }],
     },
     status: {
       phase: 'string',
@@ -153,6 +196,23 @@ export const KEPT_FIELDS: Record<ObjectKind, Shape> = {
   },
   ServiceCIDR: { 'metadata!': metadata, spec: { cidrs: ['string'] } },
   ConfigMap: { 'metadata!': metadata, data: 'map' },
+  Namespace: { 'metadata!': metadata },
+  NetworkPolicy: {
+    'metadata!': metadata,
+    spec: {
+      podSelector: selector,
+      policyTypes: ['string'],
+      ingress: [{ from: peers, ports: policyPorts }],
+      egress: [{ to: peers, ports: policyPorts }],
+    },
+  },
+  Deployment: workload,
+  StatefulSet: workload,
+  DaemonSet: workload,
+  Job: workload,
+  ValidatingWebhookConfiguration: webhookConfiguration,
+  MutatingWebhookConfiguration: webhookConfiguration,
+  APIService: { 'metadata!': metadata, spec: { service }, status: { conditions } },
 };
 
 /** What more is read of the spec of kube-proxy's own pod. `env` serves to expand the arguments, and is then dropped. */

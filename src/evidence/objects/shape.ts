@@ -2,8 +2,30 @@
 // cluster, which is why it is not a schema library.
 import { DoctorError } from '../../base/errors.ts';
 
-/** A `!` after a field's name makes it required. `map` is a map of strings. */
-export type Shape = 'string' | 'number' | 'boolean' | 'name-or-number' | 'map' | [Shape] | { [field: string]: Shape };
+/** A `!` after a field's name makes it required. `map` is a map of strings. A `dropped` field is not copied. */
+export type Shape =
+  'string' | 'number' | 'boolean' | 'name-or-number' | 'map' | 'dropped' | [Shape] | { [field: string]: Shape };
+
+type FieldShapes<Type> = {
+  [Field in keyof Type & string as undefined extends Type[Field] ? Field : `${Field}!`]:
+    | ShapeOf<NonNullable<Type[Field]>>
+    | (undefined extends Type[Field] ? 'dropped' : never);
+};
+
+/** The shape that fits a type, so that the compiler finds a field that only one of them has. */
+export type ShapeOf<Type> = [Type] extends [string]
+  ? 'string'
+  : [Type] extends [number]
+    ? 'number'
+    : [Type] extends [boolean]
+      ? 'boolean'
+      : [Type] extends [string | number]
+        ? 'name-or-number'
+        : Type extends (infer Item)[]
+          ? [ShapeOf<Item>]
+          : string extends keyof Type
+            ? 'map'
+            : FieldShapes<Type>;
 
 type Picker = (value: unknown) => unknown;
 
@@ -22,11 +44,13 @@ function pickString(value: unknown, path: string): string {
 }
 
 function recordPicker(shape: Record<string, Shape>, path: string): Picker {
-  const fields = Object.entries(shape).map(([key, inner]) => {
-    const name = key.replace('!', '');
-    const fullName = path ? `${path}.${name}` : name;
-    return { name, fullName, required: name !== key, pick: pickerOf(inner, fullName) };
-  });
+  const fields = Object.entries(shape)
+    .filter(([, inner]) => inner !== 'dropped')
+    .map(([key, inner]) => {
+      const name = key.replace('!', '');
+      const fullName = path ? `${path}.${name}` : name;
+      return { name, fullName, required: name !== key, pick: pickerOf(inner, fullName) };
+    });
   return (value) => {
     if (!isRecord(value)) refuse(path, 'an object');
     const result: Record<string, unknown> = {};
@@ -45,6 +69,8 @@ export function pickerOf(shape: Shape, path = ''): Picker {
     return (value) => (Array.isArray(value) ? value.map(pick) : refuse(path, 'a list'));
   }
   switch (shape) {
+    case 'dropped':
+      return () => undefined;
     case 'string':
       return (value) => pickString(value, path);
     case 'number':

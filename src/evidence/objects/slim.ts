@@ -1,15 +1,15 @@
 // Every object passes through here before anything keeps it, so what this drops can never be printed or saved.
 import { argumentsWithoutCredentials, withoutCredentials } from '../../base/credentials.ts';
-import {
-  type ConfigMap,
-  type Container,
-  type Event,
-  type Labels,
-  type Metadata,
-  OBJECT_KINDS,
-  type ObjectKind,
-  type ObjectTypes,
-  type Pod,
+import { OBJECT_KINDS } from '../../model/object-kinds.ts';
+import type {
+  ConfigMap,
+  Container,
+  Event,
+  Labels,
+  Metadata,
+  ObjectKind,
+  ObjectTypes,
+  Pod,
 } from '../../model/objects.ts';
 import { KEPT_FIELDS, PROXY_POD_FIELDS } from './fields.ts';
 import { pickerOf } from './shape.ts';

@@ -1,7 +1,8 @@
 // Every string in an API object is taken for a name, unless its field is listed here.
 
 import type { ClusterObjects, ClusterRecord, Gap, ObjectChange } from '../../model/evidence.ts';
-import { OBJECT_KINDS, type ObjectKind, type ObjectTypes } from '../../model/objects.ts';
+import { OBJECT_KINDS } from '../../model/object-kinds.ts';
+import type { ObjectKind, ObjectTypes } from '../../model/objects.ts';
 import { isRecord } from '../objects/shape.ts';
 import { LAST_APPLIED } from '../objects/slim.ts';
 import type { Names } from './names.ts';
@@ -10,9 +11,8 @@ import { redactArguments, redactSettings } from './settings.ts';
 /** Fields that hold one of Kubernetes' own constants. */
 const CONSTANTS = new Set(
   `type status reason kind protocol addressType phase effect ipFamilies ipFamilyPolicy ipMode externalTrafficPolicy
-  internalTrafficPolicy sessionAffinity trafficDistribution restartPolicy operatingSystem resourceVersion conditionType`.split(
-    /\s+/,
-  ),
+  internalTrafficPolicy sessionAffinity trafficDistribution restartPolicy operatingSystem resourceVersion conditionType
+  operator policyTypes dnsPolicy failurePolicy`.split(/\s+/),
 );
 
 const TIME = /^\d{4}-\d\d-\d\dT[\d:.]+(Z|[+-][\d:]+)$/;
@@ -31,6 +31,7 @@ function redactAnnotation(key: string, value: string, names: Names): string {
 
 function redactString(text: string, field: string, names: Names): string {
   if (CONSTANTS.has(field) && /^[A-Za-z\d]*$/.test(text)) return text;
+  if (field === 'add' && /^(CAP_)?(NET_ADMIN|NET_RAW|SYS_ADMIN|ALL)$/.test(text)) return text;
   if (TIME.test(text) || text === 'None' || /^(kubelet|kubeProxy|kernel)Version$/.test(field)) return text;
   if (field === 'message' || field === 'error') return names.prose(text);
   return field === 'image' ? redactImage(text, names) : names.name(text);
@@ -44,7 +45,8 @@ function redactValue(value: unknown, field: string, names: Names): unknown {
   const entries = Object.entries(value).map(([key, inner]) => {
     if (field === 'annotations') return [names.name(key), redactAnnotation(key, String(inner), names)];
     if (field === 'data') return [names.name(key), redactSettings(String(inner), names)];
-    if (field === 'labels' || field === 'selector') return [names.name(key), names.name(String(inner))];
+    if (field === 'labels' || field === 'matchLabels' || (field === 'selector' && typeof inner === 'string'))
+      return [names.name(key), names.name(String(inner))];
     return [key, inner === undefined ? inner : redactValue(inner, key, names)];
   });
   return Object.fromEntries(entries);
@@ -92,6 +94,7 @@ export function redactRecord(record: ClusterRecord, names: Names): ClusterRecord
     changes: redactValue(record.changes, '', names) as ObjectChange[],
     gaps: redactGaps(record.gaps, (text) => names.prose(text)),
     only: redactValue(record.only, '', names) as ClusterRecord['only'],
+    otherPolicies: record.otherPolicies,
     serverVersion: record.serverVersion,
   };
 }

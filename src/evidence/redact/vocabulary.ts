@@ -12,7 +12,7 @@ const RULES = `accept accepted access active addresses affinity all allow and ar
   will with xlb`;
 
 /** Well-known labels, annotations, controllers, paths and settings. */
-const KUBERNETES = `agent alpha api apis apiserver app applied args auto beta bin capacity change component conf config
+const KUBERNETES = `admissionregistration apiregistration networking dns openshift metadata agent alpha api apis apiserver app applied args auto beta bin capacity change component conf config
   configmap configuration control controller coredns csi default disabled discovery endpointslice endpointslicemirroring etc
   exec false file go headless hints hostname http https instance io k3s k8s kube kubeconfig kubectl kubernetes lib linux lock
   log managed manager master metrics mirroring mode modules name namespaces nodes os over plane primary protocol proxy proxyprotocol

@@ -1,27 +1,41 @@
 import { DoctorError } from '../../../base/errors.ts';
 import { findProxyPod, type WithObjects } from '../../../dataplane/kube-proxy/discover/pod.ts';
 import type { ClusterObjects, ClusterRecord, Gap, ObjectChange } from '../../../model/evidence.ts';
+import { OBJECT_KIND_FACTS, OBJECT_KINDS } from '../../../model/object-kinds.ts';
 import {
+  type ApiService,
   type Event,
   type Node,
-  OBJECT_KINDS,
   type ObjectKind,
   type ObjectTypes,
+  objectKey,
   type Pod,
+  type Service,
+  WEBHOOK_KINDS,
+  WORKLOAD_KINDS,
 } from '../../../model/objects.ts';
-import { viewOf } from '../../../model/view.ts';
+import { coversService, viewOf } from '../../../model/view.ts';
 import { slimObject } from '../../objects/slim.ts';
 import type { Clients } from '../connection/index.ts';
 import { isDebugPod } from '../pods/ownership.ts';
 import { seconds, within } from '../time.ts';
 import type { LiveOptions } from '../types.ts';
 import { apiGap, fatalError, hasStatus, RBAC_HINT } from './errors.ts';
-import { Feed, type Listing } from './feed.ts';
+import { Feed, type Listing, listAll } from './feed.ts';
+import { findOtherPolicies } from './other-policies.ts';
 import * as scope from './scope.ts';
 
 type AnyObject = ObjectTypes[ObjectKind];
 
-const WATCHED: readonly ObjectKind[] = ['Service', 'EndpointSlice', 'Pod', 'Node'];
+interface ListOptions {
+  /** Drops the objects for which it is false. */
+  wanted?: (object: AnyObject) => boolean;
+  watch?: boolean;
+}
+
+const CLUSTER_WIDE_EXTRAS = ['ServiceCIDR', ...WEBHOOK_KINDS, 'APIService'] as const;
+const NAMESPACED_EXTRAS = ['NetworkPolicy', ...WORKLOAD_KINDS] as const;
+
 /** How old a list may grow when the role may not watch it, and when its kind is not watched at all. */
 const UNWATCHABLE_AGE_MS = 250;
 const UNWATCHED_AGE_MS = 60_000;
@@ -31,6 +45,7 @@ const HISTORY_MS = 10 * 60_000;
 function keep(kind: ObjectKind, raw: unknown): AnyObject | undefined {
   if (kind === 'Pod' && isDebugPod(raw as Pod)) return undefined;
   if (kind === 'Event' && !['Service', 'Pod'].includes((raw as Event).involvedObject?.kind ?? '')) return undefined;
+  if (kind === 'APIService' && !(raw as ApiService).spec?.service) return undefined;
   return slimObject(kind, raw);
 }
 
@@ -42,12 +57,11 @@ export class LiveCluster {
   private readonly clients: Clients;
   private readonly options: LiveOptions;
   private readonly signal: AbortSignal;
-  private readonly feeds: { kind: ObjectKind; feed: Feed<AnyObject> }[] = [];
+  private readonly feeds: { kind: ObjectKind; feed: Feed<AnyObject>; maxAgeMs: number }[] = [];
   private readonly gaps: ClusterRecord['gaps'] = {};
   private readonly nodesListed: Promise<unknown>;
   private readonly systemPodsListed: Promise<Gap | undefined>;
   private readonly podsListed: Promise<unknown>;
-  private readonly configListed: Promise<unknown>;
   private changes: ObjectChange[] | undefined;
   private current: Partial<ClusterObjects> = {};
 
@@ -59,12 +73,9 @@ export class LiveCluster {
     this.nodesListed = this.require('Node', [{ path: scope.pathOf('Node') }]);
     this.systemPodsListed = options.apiOnly ? Promise.resolve(undefined) : this.add('Pod', [scope.SYSTEM_PODS]);
     this.podsListed = only.then((chosen) => this.listPods(chosen));
-    this.configListed = this.podsListed.then(() =>
-      this.require('ConfigMap', options.apiOnly ? [] : scope.configMapListings(this.objects('Pod'))),
+    this.record = this.listEverything(only).catch((error) =>
+      Promise.reject(fatalError(error, clients.api.description)),
     );
-    this.record = Promise.all([only.then((chosen) => this.listServices(chosen)), this.nodesListed, this.configListed])
-      .then(async () => this.startRecord(await only))
-      .catch((error) => Promise.reject(fatalError(error, clients.api.description)));
     for (const early of [this.record, this.systemPodsListed]) early.catch(() => {});
   }
 
@@ -97,9 +108,9 @@ export class LiveCluster {
     const reason = new Error(`no answer within ${seconds(LOST_WATCH_MS)}`);
     await within({ ms: LOST_WATCH_MS, reason, parent: this.signal }, (signal) =>
       Promise.all(
-        this.feeds.map(({ kind, feed }) =>
-          feed.catchUp(WATCHED.includes(kind) ? UNWATCHABLE_AGE_MS : UNWATCHED_AGE_MS, signal).catch((error) => {
-            stale[kind] = apiGap(feed.trouble ?? error, `keep watching ${scope.RESOURCES[kind].plural}`);
+        this.feeds.map(({ kind, feed, maxAgeMs }) =>
+          feed.catchUp(maxAgeMs, signal).catch((error) => {
+            stale[kind] = apiGap(feed.trouble ?? error, `keep watching ${OBJECT_KIND_FACTS[kind].plural}`);
           }),
         ),
       ),
@@ -130,17 +141,72 @@ export class LiveCluster {
     return this.current[kind] as ClusterObjects[Kind];
   }
 
-  private startRecord(only: scope.Only): ClusterRecord {
+  private async listEverything(chosen: Promise<scope.Only>): Promise<ClusterRecord> {
+    const { api, namespace, serverVersion } = this.clients;
+    const { apiOnly, client } = this.options;
+    const namespacesListed = this.require('Namespace', scope.listingsIn('Namespace', undefined));
+    const clientNamespace = chosen.then((only) => scope.clientNamespace(client, only, namespace));
+    const [only, dns, otherPolicies] = await Promise.all([
+      chosen,
+      Promise.all([chosen, clientNamespace, namespacesListed]).then(
+        ([only, known]) => only && this.listDns(only, known),
+      ),
+      findOtherPolicies(api, this.signal),
+      this.nodesListed,
+      Promise.all([chosen, chosen.then((only) => this.listServices(only)), this.podsListed]).then(([only]) =>
+        this.listFinishedPods(only),
+      ),
+      this.podsListed.then(() =>
+        this.require('ConfigMap', apiOnly ? [] : scope.configMapListings(this.objects('Pod'))),
+      ),
+      Promise.all([chosen, clientNamespace]).then(([only, extra]) =>
+        this.listExtras(scope.namespacesOf(only)?.concat(extra ?? [])),
+      ),
+      ...CLUSTER_WIDE_EXTRAS.map((kind) => this.require(kind, scope.listingsIn(kind, undefined))),
+    ]);
+    const part = only && { ...only, dns, clientNamespace: await clientNamespace };
     this.changes = [];
-    const { serverVersion } = this.clients;
     return {
       listed: this.view().objects,
       listedAt: Date.now(),
       changes: this.changes,
       gaps: { ...this.gaps },
-      only,
+      only: part,
+      otherPolicies,
       serverVersion,
     };
+  }
+
+  private async listExtras(namespaces: string[] | undefined): Promise<void> {
+    await Promise.all(NAMESPACED_EXTRAS.map((kind) => this.require(kind, scope.listingsIn(kind, namespaces))));
+  }
+
+  /** Returns cluster DNS's Services, unless the role may not read all that belongs to them. */
+  private async listDns(only: NonNullable<scope.Only>, clientNamespace?: string): Promise<string[] | undefined> {
+    const namespace = scope.dnsNamespace(this.objects('Namespace'));
+    const keyIfDns = (raw: unknown): string | undefined =>
+      scope.servesDns(raw as Service) ? objectKey(raw as Service) : undefined;
+    const listing = { path: scope.pathOf('Service', namespace) };
+    const found = await listAll(this.clients.api, listing, keyIfDns, this.signal).catch(() => undefined);
+    if (!found?.items.length) return found?.items;
+    const more = { services: found.items.filter((key) => !coversService({ only }, key)) };
+    const inScope = scope.namespacesOf(only)?.includes(namespace);
+    const hasPods = inScope || (namespace === scope.SYSTEM_NAMESPACE && !this.options.apiOnly);
+    const gaps = await Promise.all([
+      this.add('EndpointSlice', scope.serviceListings('EndpointSlice', more)),
+      hasPods ? this.systemPodsListed : this.add('Pod', [scope.unfinishedPods(namespace)]),
+      this.add('Service', scope.serviceListings('Service', more)),
+      inScope || namespace === clientNamespace ? undefined : this.listExtras([namespace]),
+    ]);
+    return gaps.some(Boolean) ? undefined : found.items;
+  }
+
+  /** A slice may still name a Pod that has finished. Without it, that Pod would seem not to exist. */
+  private async listFinishedPods(only: scope.Only): Promise<void> {
+    if (this.gaps.Pod) return;
+    const keys = scope.unlistedPods(this.objects('EndpointSlice'), this.objects('Pod'));
+    const wanted = (pod: AnyObject): boolean => keys.has(objectKey(pod));
+    await this.add('Pod', scope.finishedPodListings(keys, only), { wanted, watch: false });
   }
 
   private async listPods(only: scope.Only): Promise<void> {
@@ -173,7 +239,6 @@ export class LiveCluster {
       ),
       this.require('EndpointSlice', scope.serviceListings('EndpointSlice', only)),
       this.require('Event', scope.eventListings(only)),
-      this.require('ServiceCIDR', [{ path: scope.pathOf('ServiceCIDR') }]),
     ]);
   }
 
@@ -182,23 +247,25 @@ export class LiveCluster {
     if (gap) this.gaps[kind] = gap;
   }
 
-  private async add(kind: ObjectKind, listings: Listing[]): Promise<Gap | undefined> {
+  private async add(kind: ObjectKind, listings: Listing[], options?: ListOptions): Promise<Gap | undefined> {
     try {
-      await Promise.all(listings.map((listing) => this.start(kind, listing)));
+      await Promise.all(listings.map((listing) => this.start(kind, listing, options)));
       return undefined;
     } catch (error) {
       this.signal.throwIfAborted();
-      const { plural } = scope.RESOURCES[kind];
+      const { plural } = OBJECT_KIND_FACTS[kind];
       if (hasStatus(error, 404))
         return { reasonCode: 'not-served', reason: `This API server has no stable API for ${plural}.` };
       return apiGap(error, `list ${plural}`);
     }
   }
 
-  private async start(kind: ObjectKind, listing: Listing): Promise<void> {
-    const feed = new Feed(this.clients.api, listing, (raw) => keep(kind, raw), this.signal);
-    await feed.start({ watch: WATCHED.includes(kind) });
-    this.feeds.push({ kind, feed });
+  private async start(kind: ObjectKind, listing: Listing, options: ListOptions = {}): Promise<void> {
+    const { wanted = () => true, watch = Boolean(OBJECT_KIND_FACTS[kind].watched) } = options;
+    const kept = (raw: unknown): AnyObject | undefined => (wanted(raw as AnyObject) ? keep(kind, raw) : undefined);
+    const feed = new Feed(this.clients.api, listing, kept, this.signal);
+    await feed.start({ watch });
+    this.feeds.push({ kind, feed, maxAgeMs: watch ? UNWATCHABLE_AGE_MS : UNWATCHED_AGE_MS });
     this.current[kind] = undefined;
     feed.onChange = (key, object) => {
       this.current[kind] = undefined;

@@ -2,8 +2,18 @@
 import { DoctorError } from '../../../base/errors.ts';
 import { unique } from '../../../base/util.ts';
 import { isProxyPod } from '../../../dataplane/kube-proxy/discover/pod.ts';
+import { parseClientName } from '../../../model/client.ts';
 import type { ClusterRecord } from '../../../model/evidence.ts';
-import { type ObjectKind, type Pod, SERVICE_NAME_LABEL } from '../../../model/objects.ts';
+import { OBJECT_KIND_FACTS } from '../../../model/object-kinds.ts';
+import {
+  type EndpointSlice,
+  type Namespace,
+  type ObjectKind,
+  objectKey,
+  type Pod,
+  SERVICE_NAME_LABEL,
+  type Service,
+} from '../../../model/objects.ts';
 import type { LiveOptions } from '../types.ts';
 import type { ApiClient } from './client.ts';
 import { hasStatus } from './errors.ts';
@@ -16,6 +26,7 @@ export const SYSTEM_NAMESPACE = 'kube-system';
 /** Past this many Services, listing their namespaces takes fewer requests. */
 const MAX_NAMED_SERVICES = 5;
 const UNFINISHED = 'status.phase!=Succeeded,status.phase!=Failed';
+const FINISHED = 'status.phase!=Pending,status.phase!=Running,status.phase!=Unknown';
 const PLAIN_NAME = /^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$/;
 /** kube-proxy, its replacements and MetalLB, where they run outside kube-system. */
 const AGENT_SELECTORS = [
@@ -24,18 +35,9 @@ const AGENT_SELECTORS = [
   'app.kubernetes.io/name in (kube-proxy,metallb)',
 ];
 
-export const RESOURCES: Record<ObjectKind, { root: string; plural: string }> = {
-  Service: { root: '/api/v1', plural: 'services' },
-  EndpointSlice: { root: '/apis/discovery.k8s.io/v1', plural: 'endpointslices' },
-  Node: { root: '/api/v1', plural: 'nodes' },
-  Pod: { root: '/api/v1', plural: 'pods' },
-  Event: { root: '/api/v1', plural: 'events' },
-  ServiceCIDR: { root: '/apis/networking.k8s.io/v1', plural: 'servicecidrs' },
-  ConfigMap: { root: '/api/v1', plural: 'configmaps' },
-};
-
 export function pathOf(kind: ObjectKind, namespace?: string): string {
-  const { root, plural } = RESOURCES[kind];
+  const { apiVersion, plural } = OBJECT_KIND_FACTS[kind];
+  const root = apiVersion === 'v1' ? '/api/v1' : `/apis/${apiVersion}`;
   return `${root}${namespace ? `/namespaces/${encodeURIComponent(namespace)}` : ''}/${plural}`;
 }
 
@@ -83,7 +85,7 @@ export async function chooseScope(
 }
 
 export function serviceListings(kind: 'Service' | 'EndpointSlice', only: Only): Listing[] {
-  if (!only?.services) return (only?.namespaces ?? [undefined]).map((namespace) => ({ path: pathOf(kind, namespace) }));
+  if (!only?.services) return listingsIn(kind, only?.namespaces);
   return only.services.map((key) => {
     const [namespace, name] = split(key);
     return kind === 'Service'
@@ -92,15 +94,49 @@ export function serviceListings(kind: 'Service' | 'EndpointSlice', only: Only): 
   });
 }
 
+/** Undefined means every namespace. */
+export function listingsIn(kind: ObjectKind, namespaces: string[] | undefined): Listing[] {
+  return (namespaces ?? [undefined]).map((namespace) => ({ path: pathOf(kind, namespace) }));
+}
+
+/** Warnings, and the Events in which MetalLB says which node announces an address. */
 export function eventListings(only: Only): Listing[] {
-  return (namespacesOf(only) ?? [undefined]).map((namespace) => ({
-    path: pathOf('Event', namespace),
-    fieldSelector: 'type=Warning',
-  }));
+  return listingsIn('Event', namespacesOf(only)).flatMap((listing) =>
+    ['type=Warning', 'type=Normal,reason=nodeAssigned'].map((fieldSelector) => ({ ...listing, fieldSelector })),
+  );
+}
+
+export function dnsNamespace(namespaces: Namespace[]): string {
+  return namespaces.find(({ metadata }) => metadata.name === 'openshift-dns')?.metadata.name ?? SYSTEM_NAMESPACE;
+}
+
+export const servesDns = ({ spec }: Service): boolean => spec.ports?.some(({ port }) => port === 53) ?? false;
+
+/** The Pods that slices name and that the lists of unfinished Pods lack, by `namespace/name`. */
+export function unlistedPods(slices: EndpointSlice[], pods: Pod[]): Set<string> {
+  const named = new Set<string>();
+  for (const { metadata, endpoints } of slices) {
+    for (const { targetRef } of endpoints ?? []) {
+      const namespace = targetRef?.namespace ?? metadata.namespace;
+      if (targetRef?.kind === 'Pod' && namespace === metadata.namespace) named.add(`${namespace}/${targetRef.name}`);
+    }
+  }
+  for (const pod of pods) named.delete(objectKey(pod));
+  return named;
+}
+
+export function finishedPodListings(keys: Set<string>, only: Only): Listing[] {
+  const namespaces = unique([...keys].map((key) => split(key)[0]));
+  const listings = listingsIn('Pod', !only && namespaces.length > MAX_NAMED_SERVICES ? undefined : namespaces);
+  return listings.map((listing) => ({ ...listing, fieldSelector: FINISHED }));
+}
+
+export function unfinishedPods(namespace: string): Listing {
+  return { path: pathOf('Pod', namespace), fieldSelector: UNFINISHED };
 }
 
 /** A list of its own, so that debug pods can start before the other lists end. */
-export const SYSTEM_PODS: Listing = { path: pathOf('Pod', SYSTEM_NAMESPACE), fieldSelector: UNFINISHED };
+export const SYSTEM_PODS = unfinishedPods(SYSTEM_NAMESPACE);
 
 function podsOutside(namespaces: string[]): Listing {
   return {
@@ -112,11 +148,7 @@ function podsOutside(namespaces: string[]): Listing {
 /** All Pods of a Service's namespace are needed: those that its selector nearly matches are evidence too. */
 export function podListings(only: Only): Listing[] {
   const others = namespacesOf(only)?.filter((namespace) => namespace !== SYSTEM_NAMESPACE);
-  return (
-    others?.map((namespace) => ({ path: pathOf('Pod', namespace), fieldSelector: UNFINISHED })) ?? [
-      podsOutside([SYSTEM_NAMESPACE]),
-    ]
-  );
+  return others?.map(unfinishedPods) ?? [podsOutside([SYSTEM_NAMESPACE])];
 }
 
 export function agentListings(only: Only): Listing[] {
@@ -128,12 +160,20 @@ export function agentListings(only: Only): Listing[] {
   }));
 }
 
+/** The client's namespace, when the run does not list it anyway. */
+export function clientNamespace(client: string | undefined, only: Only, defaultNamespace: string): string | undefined {
+  if (!client) return undefined;
+  const { namespace = defaultNamespace } = parseClientName(client);
+  const listed = namespacesOf(only)?.includes(namespace) ?? true;
+  return listed || !PLAIN_NAME.test(namespace) ? undefined : namespace;
+}
+
 export function clientListings(client: string | undefined, only: Only, defaultNamespace: string): Listing[] {
-  const name = client?.replace(/^(pods?|po)\//, '');
-  if (!name) return [];
-  const key = name.includes('/') ? name : `${defaultNamespace}/${name}`;
-  const listed = namespacesOf(only)?.includes(split(key)[0]) ?? true;
-  return listed || !isPlainKey(key) ? [] : [byName('Pod', key)];
+  const namespace = clientNamespace(client, only, defaultNamespace);
+  if (!client || !namespace) return [];
+  const { kind, name } = parseClientName(client);
+  if (kind !== 'Pod') return [unfinishedPods(namespace)];
+  return PLAIN_NAME.test(name) ? [byName('Pod', `${namespace}/${name}`)] : [];
 }
 
 function configMapsOf(pod: Pod): (string | undefined)[] {

@@ -1,0 +1,37 @@
+// Whether the cluster has network policies of kinds that are not read.
+import type { OtherPolicyKind } from '../../../model/evidence.ts';
+import { OTHER_POLICY_KINDS } from '../../../model/object-kinds.ts';
+import type { ApiClient } from './client.ts';
+import { hasStatus } from './errors.ts';
+
+interface ApiGroups {
+  groups?: { name: string; versions: { groupVersion: string }[] }[];
+}
+
+/** Every role may read discovery, so even one that may not list these kinds learns which are installed. */
+export async function findOtherPolicies(api: ApiClient, signal: AbortSignal): Promise<OtherPolicyKind[] | undefined> {
+  const inUse = (path: string): Promise<boolean | undefined> =>
+    api.json<{ items: unknown[] | null }>(path, { query: { limit: 1 }, signal }).then(
+      ({ items }) => Boolean(items?.length),
+      (error) => (hasStatus(error, 404) ? false : undefined),
+    );
+  const servedBy = async (groupVersion: string): Promise<string[]> => {
+    const { resources } = await api.json<{ resources: { name: string }[] }>(`/apis/${groupVersion}`, { signal });
+    return resources.map(({ name }) => `/apis/${groupVersion}/${name}`);
+  };
+  try {
+    const { groups = [] } = await api.json<ApiGroups>('/apis', { signal });
+    const versions = groups
+      .filter(({ name }) => OTHER_POLICY_KINDS.some(({ group }) => group === name))
+      .flatMap((group) => group.versions.map(({ groupVersion }) => groupVersion));
+    const paths = (await Promise.all(versions.map(servedBy))).flat();
+    const found = OTHER_POLICY_KINDS.map(async ({ group, plural, kind, resource }) => {
+      const path = paths.find((each) => each.startsWith(`/apis/${group}/`) && each.endsWith(`/${plural}`));
+      return path ? [{ kind, resource, inUse: await inUse(path) }] : [];
+    });
+    return (await Promise.all(found)).flat();
+  } catch {
+    signal.throwIfAborted();
+    return undefined;
+  }
+}
