@@ -2,6 +2,7 @@ import { constants } from 'node:os';
 import { reportError } from './cli/errors.ts';
 import { EXIT, type Io } from './cli/io.ts';
 import { runProgram } from './cli/program.ts';
+import { trackWrites } from './cli/streams.ts';
 
 /** A terminal sends Ctrl-C to the whole process group and a wrapper may pass it on, so one press can come twice. */
 const ECHO_MS = 1000;
@@ -9,6 +10,7 @@ const ECHO_MS = 1000;
 const args = process.argv.slice(2);
 const stop = new AbortController();
 const { stdout, stderr, env } = process;
+const flushes = [stdout, stderr].map(trackWrites);
 const io: Io = {
   // Opening standard input costs time, and few commands read it.
   get stdin() {
@@ -48,6 +50,6 @@ process.on('uncaughtException', (error) => {
 });
 
 const exitCode = await runProgram(args, io);
-await Promise.all([stdout, stderr].map((stream) => new Promise((flushed) => stream.write('', flushed))));
+await Promise.all(flushes.map((flush) => flush()));
 await new Promise(setImmediate);
 process.exit(ending?.code ?? exitCode);

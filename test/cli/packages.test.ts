@@ -1,5 +1,5 @@
 // The ways to install that docs/install.md gives, each into a folder outside the checkout.
-import { cp, mkdtemp, readFile, rm } from 'node:fs/promises';
+import { cp, mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { execa } from 'execa';
@@ -8,7 +8,8 @@ import { parse } from 'yaml';
 import manifest from '../../package.json' with { type: 'json' };
 import { withoutSignature } from '../../scripts/release/mach-o.ts';
 import { TARGETS } from '../../scripts/release/targets.ts';
-import { ROOT } from '../support/cli.ts';
+import { PROGRAM, ROOT } from '../support/cli.ts';
+import { endpointSlice, service } from '../support/lab/objects.ts';
 import { hostRelease } from '../support/release.ts';
 import { parseOutput } from '../support/schema.ts';
 
@@ -76,6 +77,20 @@ describe('the release', () => {
     const licences = await readFile(join(folder, 'THIRD_PARTY_LICENSES'), 'utf8');
     for (const name of ['Bun', '@kubernetes/client-node', 'commander', 'ink'])
       expect(licences).toMatch(new RegExp(`${name} \\d`));
+  });
+
+  it('gives a slow reader all of a large output', { timeout: SLOW }, async () => {
+    const { executable } = await hostRelease();
+    const names = Array.from({ length: 1500 }, (_, index) => `shop/service-${index}`);
+    const items = names.flatMap((name) => [service(name), endpointSlice(name, ['10.244.1.9', '10.244.1.10'])]);
+    await writeFile(join(scratch, 'many.json'), JSON.stringify({ kind: 'List', items }));
+    for (const program of [executable, PROGRAM]) {
+      // The reader takes one byte, so that the program has begun to write, and then lets the pipe stay full.
+      const script = '"$0" endpoints --from many.json -o json | { dd bs=1 count=1 status=none; sleep 1; cat; }';
+      const { stdout } = await execa('sh', ['-c', script, program], { cwd: scratch });
+      expect(stdout.length).toBeGreaterThan(500_000);
+      expect(JSON.parse(stdout).scope.serviceCount).toBe(names.length);
+    }
   });
 
   it("has a manifest of every target, within krew's guidelines", async () => {
