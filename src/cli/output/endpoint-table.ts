@@ -1,9 +1,8 @@
 // The table of the `endpoints` subcommand.
-import Table from 'cli-table3';
-import stringWidth from 'string-width';
 import { groupBy } from '../../base/util.ts';
 import type { EndpointRow } from '../../run/contract/report.ts';
-import { clip, paint, plainText, type Style, type Terminal } from './terminal.ts';
+import { tableLines } from './table.ts';
+import { clip, paint, plainText, type Style, type Terminal, widthOf } from './terminal.ts';
 
 interface TableLine {
   cells: string[];
@@ -11,25 +10,7 @@ interface TableLine {
   style?: Style;
 }
 
-const GAP = 2;
 const NARROWEST_REASON = 24;
-/** cli-table3 needs 20 s of processor time for 100,000 rows, so a longer table than this is padded by hand. */
-const MAX_LAID_OUT = 100;
-const BORDERS =
-  'top top-mid top-left top-right bottom bottom-mid bottom-left bottom-right left left-mid mid mid-mid right right-mid middle';
-const NO_BORDERS = Object.fromEntries(BORDERS.split(' ').map((part) => [part, '']));
-
-const widthOf = (text: string): number => (/^[ -~]*$/.test(text) ? text.length : stringWidth(text));
-
-function layOut(rows: string[][], colWidths: number[]): string[] {
-  if (rows.length > MAX_LAID_OUT) {
-    return rows.map((row) => row.map((cell, at) => cell + ' '.repeat((colWidths[at] ?? 0) - widthOf(cell))).join(''));
-  }
-  const style = { head: [], border: [], compact: true, 'padding-left': 0, 'padding-right': GAP };
-  const table = new Table({ chars: NO_BORDERS, colWidths, style });
-  table.push(...rows);
-  return table.toString().split('\n');
-}
 
 /** The last column stays out of the table, so that one long reason does not pad every row. */
 function draw(head: string[], lines: TableLine[], statusColumn: number, terminal: Terminal, room: number): string {
@@ -39,12 +20,9 @@ function draw(head: string[], lines: TableLine[], statusColumn: number, terminal
       .slice(0, last)
       .map((cell, at) => (style && at === statusColumn ? paint(terminal, style, plainText(cell)) : plainText(cell)));
   const all = [{ cells: head }, ...lines];
-  const rows = all.map(cellsOf);
-  const widths = head
-    .slice(0, last)
-    .map((_, at) => rows.reduce((most, row) => Math.max(most, widthOf(row[at] ?? '')), 0) + GAP);
-  const left = Math.max(NARROWEST_REASON, room - widths.reduce((sum, width) => sum + width, 0));
-  const [heading = '', ...body] = layOut(rows, widths).map((text, at) => {
+  const rows = tableLines(all.map(cellsOf));
+  const left = Math.max(NARROWEST_REASON, room - widthOf(rows[0] ?? ''));
+  const [heading = '', ...body] = rows.map((text, at) => {
     const reason = plainText(all[at]?.cells[last] ?? '');
     return `${text}${reason.length * 2 <= left ? reason : clip(reason, left)}`.trimEnd();
   });

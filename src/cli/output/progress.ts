@@ -1,4 +1,5 @@
 import type { NodePhase, ProgressListener } from '../../run/types.ts';
+import type { ProgressView } from './progress-view.tsx';
 import { terminalOf } from './terminal.ts';
 
 export interface Progress {
@@ -9,26 +10,22 @@ export interface Progress {
 
 /** A run that ends within one frame shows nothing, and never pays for loading ink. */
 const FRAME_MS = 200;
-const ERASE_DOWN = '\x1b[J';
 
 /** Draws nothing until a node is heard of, since until then a credential plugin may be prompting on the terminal. */
 export function showProgress({ stderr, env }: { stderr: NodeJS.WriteStream; env: NodeJS.ProcessEnv }): Progress {
   const phases = new Map<string, NodePhase>();
   const started = Date.now();
   let timer: NodeJS.Timeout | undefined;
-  let stopped = !terminalOf(stderr, env).colour;
-  let drawn = false;
+  // Where CI is set, ink would print the last frame and leave it there.
+  let stopped = !terminalOf(stderr, env).colour || Boolean(env.CI || env.CONTINUOUS_INTEGRATION);
+  let view: ProgressView | undefined;
 
   const draw = async (): Promise<void> => {
-    const { progressFrame } = await import('./progress-view.tsx');
+    const { openProgressView } = await import('./progress-view.tsx');
     if (stopped) return;
-    const frame = progressFrame(phases, Date.now() - started, {
-      ...terminalOf(stderr, env),
-      height: stderr.rows || 24,
-    });
-    // The cursor rests at the frame's top, so that erasing works after a resize and never takes others' lines.
-    stderr.write(`\r${ERASE_DOWN}${frame}\n\x1b[${frame.split('\n').length}A`);
-    drawn = true;
+    view ??= openProgressView(stderr);
+    const screen = { ...terminalOf(stderr, env), height: stderr.rows || 24 };
+    view.update({ phases, elapsedMs: Date.now() - started, screen });
   };
 
   return {
@@ -38,7 +35,7 @@ export function showProgress({ stderr, env }: { stderr: NodeJS.WriteStream; env:
       timer ??= setInterval(draw, FRAME_MS).unref();
     },
     stop(): void {
-      if (drawn && !stopped) stderr.write(`\r${ERASE_DOWN}`);
+      if (!stopped) view?.close();
       stopped = true;
       clearInterval(timer);
     },

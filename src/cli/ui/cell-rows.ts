@@ -1,5 +1,6 @@
 // The tabs of an open cell, as rows of text.
 import wrapAnsi from 'wrap-ansi';
+import { tableLines } from '../output/table.ts';
 import { fitted, paint, plainText, type Terminal, wrapText } from '../output/terminal.ts';
 import { briefRule, findingInFull, prose } from '../output/text-finding.ts';
 import type { Cell, Grid } from './grid.ts';
@@ -78,23 +79,15 @@ function pairLines(pair: RulePair, screen: Terminal): string[] {
 
 function flowLines(rows: FlowRow[], screen: Terminal): string[] {
   if (rows.length === 0) return [];
-  const titles = ['CLIENT', 'TO', 'BACKEND', 'WHICH IS'];
+  const titles = ['CLIENT', 'TO', 'BACKEND', 'BACKEND STATE'];
   const cells = rows
     .slice(0, MAX_ITEMS)
     .map(({ source, destination, backend, standing }) => [source, destination, backend, standing]);
-  const widths = titles.map((title, at) =>
-    cells.reduce((most, row) => Math.max(most, row[at]?.length ?? 0), title.length),
-  );
-  const line = (row: string[]): string =>
-    plainText(
-      row
-        .map((cell, at) => cell.padEnd(widths[at] ?? 0))
-        .join('  ')
-        .trimEnd(),
-    );
+  const lines = tableLines([titles, ...cells].map((row) => row.map(plainText)));
+  const [heading = '', ...body] = lines.map((line) => line.trimEnd());
   return [
-    paint(screen, 'dim', line(titles)),
-    ...cells.map((row) => paint(screen, row.at(-1) === 'ready' ? [] : 'red', line(row))),
+    paint(screen, 'dim', heading),
+    ...body.map((line, at) => paint(screen, rows[at]?.standing === 'ready' ? [] : 'red', line)),
     ...(rows.length > MAX_ITEMS ? [`… and ${rows.length - MAX_ITEMS} more.`] : []),
   ];
 }
