@@ -37,6 +37,14 @@ export function counted(count: number, singular: string, plural = `${singular}s`
   return `${count.toLocaleString('en-US')} ${count === 1 ? singular : plural}`;
 }
 
+/** Ends with "..." when it was cut, which is never done inside a character. */
+export function shortened(text: string, maxLength: number): string {
+  if (text.length <= maxLength) return text;
+  // The character that holds this place starts at or before it.
+  const end = new Intl.Segmenter().segment(text.slice(0, maxLength + 2)).containing(maxLength)?.index;
+  return `${text.slice(0, end)}...`;
+}
+
 /** "a, b, c and 4 more". */
 export function listed(items: readonly string[], most = 3): string {
   if (items.length > most) return `${items.slice(0, most).join(', ')} and ${items.length - most} more`;

@@ -1,4 +1,5 @@
 import { DoctorError, messageOf } from '../../base/errors.ts';
+import { shortened } from '../../base/util.ts';
 import type { Gap } from '../../model/evidence.ts';
 
 /** Why a node, or a part of it, could not be read. Reasons leave out pod and node names, so that like ones merge. */
@@ -24,5 +25,5 @@ export function gapOf(error: unknown): Gap {
 /** The telling end of a program's error output, fit to stand inside a sentence. */
 export function lastLine(text: string): string {
   const line = text.trim().split('\n').at(-1) ?? '';
-  return (line.length > 400 ? `${line.slice(0, 400)}...` : line).replace(/\.$/, '');
+  return shortened(line, 400).replace(/\.$/, '');
 }

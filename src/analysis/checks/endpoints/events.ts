@@ -5,7 +5,7 @@ const LONGEST_MESSAGE = 400;
 /** Probes and providers put whole pages into their messages. */
 export function oneLine(message: string | undefined): string {
   const line = (message ?? '').trim().replace(/\s+/g, ' ');
-  return line.length > LONGEST_MESSAGE ? `${line.slice(0, LONGEST_MESSAGE)}...` : line;
+  return shortened(line, LONGEST_MESSAGE);
 }
 
 export function quoteEvent({ reason, message }: Event): string {

@@ -1,6 +1,6 @@
 // Is there a kube-proxy on this node at all?
 
-import { counted } from '../../../base/util.ts';
+import { counted, shortened } from '../../../base/util.ts';
 import { lastWords, logOf, parseLog, quoted } from '../../../dataplane/kube-proxy/discover/log.ts';
 import { hasProxyPods, proxyContainerStatus } from '../../../dataplane/kube-proxy/discover/pod.ts';
 import { answers, rulesWereRead } from '../../../dataplane/kube-proxy/discover/signs.ts';
@@ -71,7 +71,7 @@ export function crashLooping(context: NodeContext): Observation | undefined {
     evidence: [
       `Pod ${objectKey(profile.pod)}: ${status.state?.waiting?.reason ?? (isRunning ? 'Running' : 'Terminated')}, ${counted(restarts, 'restart')}`,
       ...(ended ? [`last exit: code ${ended.exitCode ?? 'unknown'}, ${ended.reason ?? 'no reason given'}`] : []),
-      ...(ended?.message ? [ended.message.slice(0, 400)] : []),
+      ...(ended?.message ? [shortened(ended.message, 400)] : []),
       ...(words ? quoted(words) : []),
     ],
     next: [...logSteps(context, ...(isRunning ? ['--previous'] : [])), describeStep(profile.pod)],

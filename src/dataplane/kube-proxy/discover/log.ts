@@ -1,6 +1,6 @@
 // kube-proxy's log, in klog's text or JSON form, with or without what a runtime or journal puts before each line.
 
-import { memoize } from '../../../base/util.ts';
+import { memoize, shortened } from '../../../base/util.ts';
 import type { NodeState } from '../../../model/evidence.ts';
 import { parseMode } from '../config/config.ts';
 import { parseRelease } from '../config/release.ts';
@@ -64,7 +64,7 @@ export function quoted({ lines }: LogEntry, most = 4): string[] {
     .map((line) => line.trim().replace(/ err=<$/, ''))
     .filter((line) => !/^([~^ ]*|>.*|Try `.*)$/.test(line))
     .slice(0, most)
-    .map((line) => (line.length > LONGEST_QUOTE ? `${line.slice(0, LONGEST_QUOTE)}...` : line));
+    .map((line) => shortened(line, LONGEST_QUOTE));
 }
 
 const VERSION = /^(?:"Version info" version="|Version: )(v[\w.+-]+)/;
