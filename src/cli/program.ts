@@ -15,6 +15,7 @@ import { uiCommand } from './commands/ui.ts';
 import { versionCommand } from './commands/version.ts';
 import { reportError } from './errors.ts';
 import { EXIT, type Io } from './io.ts';
+import { pastedTargets, startsDiagnosis } from './pasted.ts';
 import type { Subcommand } from './subcommand.ts';
 
 /** In the order of the help. */
@@ -37,6 +38,8 @@ export const SUBCOMMANDS: Subcommand[] = [
 const EXAMPLES: Subcommand['examples'] = [
   ['diagnose', 'Check every Service on every node'],
   ['diagnose shop/web --client pod/api-0', 'Find out why one pod cannot reach one Service'],
+  ['"dial tcp 10.96.0.1:443: i/o timeout"', 'Start from an error line or a URL'],
+  ['explain timeout', 'Start from a symptom'],
   ['diagnose --demo', 'See a report without a cluster'],
 ];
 
@@ -46,7 +49,7 @@ function examplesHelp(examples: Subcommand['examples']): string {
 
 export function buildProgram(io: Io, onExit: (code: number) => void): Command {
   const program = new Command('kubectl proxy-doctor')
-    .description('Find out, with proof, why a Service does not work from a node.')
+    .description('Find out, with proof, why a client cannot reach a Service.')
     .version(VERSION, '--version', 'print the version')
     .helpOption('-h, --help', 'show this help')
     .helpCommand('help [command]', "show a command's help")
@@ -61,13 +64,15 @@ export function buildProgram(io: Io, onExit: (code: number) => void): Command {
     .exitOverride();
   for (const { define, examples, run } of SUBCOMMANDS) {
     const command = define().copyInheritedSettings(program).addHelpText('after', examplesHelp(examples));
-    program.addCommand(command.action(async () => onExit(await run(command.args, command.opts(), io))));
+    const takesTargets = command.registeredArguments[0]?.name() === 'target';
+    const operands = (): string[] => (takesTargets ? pastedTargets(command.args) : command.args);
+    program.addCommand(command.action(async () => onExit(await run(operands(), command.opts(), io))));
   }
   return program;
 }
 
 /** kubectl takes flags on either side of the subcommand, and takes `--flag=true` and `-n=shop`. */
-function normalize(args: string[], program: Command): string[] {
+export function normalize(args: string[], program: Command): string[] {
   const options = program.commands.flatMap((command) => command.options);
   const optionOf = (word = ''): (typeof options)[number] | undefined =>
     options.find(({ long, short }) => word === long || word === short);
@@ -84,7 +89,11 @@ function normalize(args: string[], program: Command): string[] {
   const isValue = (word: string, before = ''): boolean =>
     optionOf(before)?.required ?? (before.startsWith('-') && !program.commands.some((each) => each.name() === word));
   const name = words.findIndex((word, index) => !word.startsWith('-') && !isValue(word, words[index - 1]));
-  return name > 0 ? [words[name] as string, ...words.toSpliced(name, 1)] : words;
+  if (name < 0) return words;
+  const operands = words.filter((word, index) => !word.startsWith('-') && !isValue(word, words[index - 1]));
+  if (startsDiagnosis(operands, ['help', ...program.commands.map((each) => each.name())]))
+    return ['diagnose', ...words];
+  return [words[name] as string, ...words.toSpliced(name, 1)];
 }
 
 /** Resolves to the exit code, and never throws. */

@@ -1,6 +1,6 @@
 // The program's command line, without the cost of a process.
 import { split } from 'shlex';
-import { buildProgram, runProgram } from '../../src/cli/program.ts';
+import { buildProgram, normalize, runProgram } from '../../src/cli/program.ts';
 
 function capturedIo() {
   const output = { stdout: '', stderr: '' };
@@ -35,7 +35,7 @@ export function parseOnly(args) {
     });
   }
   try {
-    program.parse(args, { from: 'user' });
+    program.parse(normalize(args, program), { from: 'user' });
   } catch (error) {
     if (error.exitCode !== 0) throw error;
   }
