@@ -2,7 +2,7 @@
 import { createInterface } from 'node:readline';
 import { beforeAll, expect, it, onTestFinished } from 'vitest';
 import { describeCluster, useLab } from '../support/lab/describe.ts';
-import { endpointSlice, eventually, namespace, service } from '../support/lab/index.ts';
+import { endpointSlice, eventually, namespace, pod, service } from '../support/lab/index.ts';
 import { parseWatchLines } from '../support/schema.ts';
 import { lacks, openTerminal } from '../support/tmux.ts';
 
@@ -99,6 +99,13 @@ describeCluster('the terminal, on a live cluster', () => {
       env: { PATH: lab.path },
     });
     expect(stdout.replace(/\t.*/g, '').split('\n')).toEqual([...expected, ':4']);
+  });
+
+  it('kubectl completes the pods of a namespace for --client', async () => {
+    await lab.apply([{ apiVersion: 'v1', kind: 'ServiceAccount', metadata: { name: 'default', namespace: 'shop' } }]);
+    await lab.apply([pod('shop/api-0')]);
+    const words = ['__complete', 'proxy-doctor', 'diagnose', '--client', 'shop/'];
+    expect((await lab.on('cp', 'kubectl', words, { env: { PATH: lab.path } })).stdout).toBe('shop/api-0\n:4');
   });
 
   it('kubectl completes contexts', async () => {

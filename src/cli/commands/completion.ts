@@ -35,8 +35,8 @@ export const completionCommand: Subcommand = {
 /** Answers `__complete WORD...`, which the scripts run. The words are unfinished, so commander never sees them. */
 export async function answerCompletion(program: Command, words: string[], io: Io): Promise<number> {
   const connection = addConnectionFlags(new Command()).options.flatMap(({ long }) => long ?? []);
-  const completion = await completeWords(program, words, async (kind, flags) =>
-    (await import('../completion/names.ts')).lookUpNames(kind, flags, connection, io),
+  const completion = await completeWords(program, words, async (kind, flags, typed) =>
+    (await import('../completion/names.ts')).lookUpNames({ kind, flags, typed }, connection, io),
   );
   const lines =
     completion === 'files'

@@ -13,7 +13,7 @@ export type NameKind = 'services' | 'namespaces' | 'nodes' | 'pods' | 'contexts'
 /** The flags typed so far, by long name. A flag without a value has an empty list. */
 export type TypedFlags = Map<string, string[]>;
 
-export type NameLookup = (kind: NameKind, flags: TypedFlags) => Promise<string[]>;
+export type NameLookup = (kind: NameKind, flags: TypedFlags, typed: string) => Promise<string[]>;
 
 /** `files` leaves it to the shell. */
 export type Completion = Candidate[] | 'files';
@@ -78,7 +78,7 @@ async function valuesOf(option: Option, typed: string, flags: TypedFlags, lookup
   if (option.argChoices) return plain(option.argChoices);
   const kind = NAMES_BY_FLAG[option.long ?? ''];
   const earlier = typed.slice(0, typed.lastIndexOf(',') + 1);
-  if (kind) return plain(await lookup(kind, flags), kind === 'nodes' ? earlier : '');
+  if (kind) return plain(await lookup(kind, flags, typed), kind === 'nodes' ? earlier : '');
   if (option.long === '--only' || option.long === '--skip') {
     return [...plain(AREAS), ...codes()].map((candidate) => ({ ...candidate, value: earlier + candidate.value }));
   }
@@ -96,7 +96,7 @@ async function operandsOf(
   if (name === 'code') return codes();
   if (name === 'path') return 'files';
   if (!name.startsWith('target')) return [];
-  return plain(await lookup('services', flags), /^(svc|services?)\//.exec(typed)?.[0]);
+  return plain(await lookup('services', flags, typed), /^(svc|services?)\//.exec(typed)?.[0]);
 }
 
 async function everythingAt(position: Position, typed: string, lookup: NameLookup): Promise<Completion> {

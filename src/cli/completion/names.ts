@@ -25,7 +25,7 @@ async function savedNames(kind: NameKind, flags: TypedFlags, io: Io): Promise<st
   });
 }
 
-async function liveNames(kind: NameKind, flags: TypedFlags, passedOn: string[], io: Io): Promise<string[]> {
+async function liveNames({ kind, flags, typed }: NameQuery, passedOn: string[], io: Io): Promise<string[]> {
   const connection = [...flags]
     .filter(([flag]) => flag === '--namespace' || passedOn.includes(flag))
     .flatMap(([flag, values]) =>
@@ -34,6 +34,13 @@ async function liveNames(kind: NameKind, flags: TypedFlags, passedOn: string[], 
   const rows = (...args: string[]): Promise<string[][]> => kubectlRows([...args, ...connection], io.env, io.signal);
   if (kind === 'contexts') return (await rows('config', 'get-contexts', '-o', 'name')).flat();
   if (kind === 'clusters' || kind === 'users') return (await rows('config', `get-${kind}`)).slice(1).flat();
+  if (kind === 'pods' && typed.includes('/') && !/^(pods?|po)\//.test(typed)) {
+    const [, namespace, workload] = /^(?:(?!deploy(?:ment)?s?\/)([\w-]+)\/)?(deploy(?:ment)?s?\/)?/.exec(typed) ?? [];
+    // The later --namespace wins.
+    const args = ['get', workload ? 'deployments' : 'pods', '--no-headers', ...connection];
+    const found = await kubectlRows(namespace ? [...args, `--namespace=${namespace}`] : args, io.env, io.signal);
+    return found.map(([name]) => `${namespace ? `${namespace}/` : ''}${workload ?? ''}${name}`);
+  }
   const everywhere = kind === 'services' && !flags.has('--namespace');
   const [near, all] = await Promise.all([
     rows('get', kind, '--no-headers'),
@@ -45,10 +52,19 @@ async function liveNames(kind: NameKind, flags: TypedFlags, passedOn: string[], 
   ];
 }
 
+interface NameQuery {
+  kind: NameKind;
+  flags: TypedFlags;
+  /** The start of the name, as typed so far. */
+  typed: string;
+}
+
 /** `passedOn` lists the flags that kubectl should get too. */
-export async function lookUpNames(kind: NameKind, flags: TypedFlags, passedOn: string[], io: Io): Promise<string[]> {
+export async function lookUpNames({ kind, flags, typed }: NameQuery, passedOn: string[], io: Io): Promise<string[]> {
   const saved = (flags.has('--from') || flags.has('--demo')) && !['contexts', 'clusters', 'users'].includes(kind);
-  const names = saved ? await savedNames(kind, flags, io).catch(() => []) : await liveNames(kind, flags, passedOn, io);
+  const names = saved
+    ? await savedNames(kind, flags, io).catch(() => [])
+    : await liveNames({ kind, flags, typed }, passedOn, io);
   // A shell inserts a candidate as it is, so a name that it would act on is not offered.
   return [...new Set(names)].filter((name) => /^\w[\w.:/@+-]*$/.test(name)).sort();
 }
