@@ -1,7 +1,9 @@
 import fc from 'fast-check';
+import { renderToString } from 'ink';
+import { createElement } from 'react';
 import stringWidth from 'string-width';
 import { expect, test } from 'vitest';
-import { progressFrame } from '../../src/cli/output/progress-view.tsx';
+import { ProgressLines } from '../../src/cli/output/progress-view.tsx';
 import { filterGrid, gridOf, outdated, WHOLE } from '../../src/cli/ui/grid.ts';
 import { firstCursor, INITIAL_STATE, press } from '../../src/cli/ui/state.ts';
 import { createView } from '../../src/cli/ui/view.ts';
@@ -95,8 +97,16 @@ test('whatever the keys and the window, the grid fits and the cursor is on scree
 
 test('progress for 100 nodes takes ten rows, and shows those that hold the run up', () => {
   const phases = new Map(nodes.map((node, at) => [node, at === 99 ? 'confirming' : 'done']));
-  const rows = progressFrame(phases, 2000, { width: 80, height: 24, colour: false }).split('\n');
+  const screen = { width: 80, height: 24, colour: false };
+  const rows = renderToString(createElement(ProgressLines, { phases, elapsedMs: 2000, screen })).split('\n');
   expect(rows).toHaveLength(10);
   expect(rows[0]).toContain('100 nodes: 1 confirming, 99 done (2 s)');
   expect(rows[1]).toBe(`  confirming  ${nodes[99]}`);
+});
+
+test('a node without kube-proxy is never ok, whatever its rules are', () => {
+  const absent = finding({ code: 'proxy-absent', severity: 'warning', services: ['shop/api'], nodes: ['node-2'] });
+  expect(states(gridOf(report({ findings: [absent] }), SERVICES), 'shop/web')).toEqual(['ok', 'ok', 'inherited']);
+  const proxies = [{ nodes: ['node-1'], mode: null, version: null, configSource: 'inferred' }];
+  expect(states(gridOf(report({ proxies }), SERVICES), 'shop/web')).toEqual(['ok', 'unread', 'ok']);
 });

@@ -21,11 +21,19 @@ function changeLine({ service, destination, clients, before, after }: ModeChange
   return `${service}: traffic from ${listed(clients)} to ${destination} ${before} now, and ${after} afterwards`;
 }
 
-function nodeLines({ node, from, to, version, changes }: ModeComparison, terminal: Terminal): string[] {
+function groupLines(alike: ModeComparison[], terminal: Terminal): string[] {
+  const { from, to, version, changes } = alike[0] as ModeComparison;
+  const node = listed(
+    alike.map((each) => each.node),
+    5,
+  );
   const services = unique(changes.map(({ service }) => service)).length;
   const verdict =
     services === 0 ? 'no Service would behave differently' : `${counted(services, 'Service')} would behave differently`;
   const lines = [paint(terminal, 'bold', plainText(`${node}, from ${from} to ${to} ${version}: ${verdict}`))];
+  if (alike.length > 1 && changes.length > 0) {
+    lines.push(plainText(`  The addresses are those of ${alike[0]?.node}; -o json has every node's.`));
+  }
   for (const [kind, ofKind] of groupBy(changes, (change) => change.kind)) {
     const [heading, advice] = ADVICE[kind];
     lines.push(`  ${paint(terminal, 'yellow', heading)}`);
@@ -37,6 +45,13 @@ function nodeLines({ node, from, to, version, changes }: ModeComparison, termina
   return lines;
 }
 
+/** A node port is on each node's own addresses, so those are left out when nodes are compared. */
+function signatureOf({ from, to, version, changes }: ModeComparison): string {
+  const lines = changes.map((change) => changeLine({ ...change, destination: change.destination.replace(/.*:/, '') }));
+  return JSON.stringify([from, to, version, unique(lines).sort()]);
+}
+
 export function renderModeChanges(nodes: ModeComparison[], terminal: Terminal): string {
-  return `${nodes.map((node) => nodeLines(node, terminal).join('\n')).join('\n\n')}\n`;
+  const groups = [...groupBy(nodes, signatureOf).values()];
+  return `${groups.map((alike) => groupLines(alike, terminal).join('\n')).join('\n\n')}\n`;
 }

@@ -127,7 +127,10 @@ export function findingInALine(finding: Finding, options: TextOptions, indent = 
   const place = withPlace ? plainText(placeOf(finding, { ...options, wide: false }, most)) : '';
   const head = place === '' ? finding.code : `${finding.code}: ${place}`;
   const room = options.width - indent.length - word.length - head.length - 3;
-  const summary = room >= 24 || place === '' ? `: ${clip(plainText(finding.summary), room)}` : '';
+  const [service] = finding.services;
+  const repeats = place !== '' && finding.services.length === 1 && finding.summary.startsWith(`${service} `);
+  const text = repeats ? finding.summary.slice(`${service} `.length) : finding.summary;
+  const summary = room >= 24 || place === '' ? `: ${clip(plainText(text), room)}` : '';
   return `${indent}${paint(options, SEVERITY_STYLES[finding.severity], word)} ${head}${summary}`;
 }
 

@@ -68,12 +68,16 @@ export function gridOf(report: Report, services: string[]): Grid {
   const surrounding = ({ service, node }: Cell): Finding[] =>
     service === WHOLE || node === WHOLE ? [] : [...own({ service: WHOLE, node }), ...own({ service, node: WHOLE })];
 
+  // Rules that are right today do not make a node without kube-proxy fine: nothing will update them.
+  const absent = report.findings.filter(({ code }) => code === 'proxy-absent');
+  const withoutProxy = new Set(absent.flatMap(({ nodes }) => nodes));
+  const unidentified = new Set(report.proxies.flatMap(({ mode, nodes }) => (mode === null ? nodes : [])));
+
   const readingOf = (node: string): CellState => {
     const required = (coverage.get(node) ?? []).filter((entry) => entry.required);
     if (required.length === 0 || required.some(({ state }) => state === 'not-checked')) return 'unread';
-    return required.some(({ check, state }) => check === 'rules' && state === 'not-applicable')
-      ? 'not-applicable'
-      : 'ok';
+    if (required.some(({ check, state }) => check === 'rules' && state === 'not-applicable')) return 'not-applicable';
+    return unidentified.has(node) ? 'unread' : 'ok';
   };
 
   return {
@@ -90,7 +94,7 @@ export function gridOf(report: Report, services: string[]): Grid {
     },
     gapsAt: ({ node }) => (coverage.get(node) ?? []).filter(({ state }) => state !== 'checked'),
     stateAt(cell): CellState {
-      const inherits = surrounding(cell).some((finding) => stateOf(finding) === 'error');
+      const inherits = withoutProxy.has(cell.node) || surrounding(cell).some((finding) => stateOf(finding) === 'error');
       return worst([readingOf(cell.node), inherits ? 'inherited' : 'ok', ...own(cell).map(stateOf)]);
     },
   };
