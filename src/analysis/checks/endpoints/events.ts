@@ -1,3 +1,4 @@
+import { shortened } from '../../../base/util.ts';
 import type { Event } from '../../../model/objects.ts';
 
 const LONGEST_MESSAGE = 400;
