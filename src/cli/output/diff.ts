@@ -1,13 +1,13 @@
 // What `diff` prints: expected against actual rules, as a unified diff for each node.
 
 import { counted, groupBy, listed } from '../../base/util.ts';
-import type { DiffLine } from '../../dataplane/kube-proxy/compare/types.ts';
+import type { PrintedLine } from '../../dataplane/kube-proxy/compare/line.ts';
 import type { Residue } from '../../dataplane/kube-proxy/expect/types.ts';
 import type { DiffEntry, DiffReport, NodeDiff } from '../../run/contract/diff.ts';
 import { paint, plainText, type Style, type Terminal } from './terminal.ts';
 
 const CONTEXT_LINES = 3;
-const SIGN_STYLES: Record<DiffLine['sign'], Style[]> = { '-': ['red'], '+': ['green'], ' ': [] };
+const SIGN_STYLES: Record<PrintedLine['sign'], Style[]> = { '-': ['red'], '+': ['green'], ' ': [] };
 
 const RESIDUES: Record<Residue, string> = {
   draining: 'draining',
@@ -24,7 +24,7 @@ function titleOf({ tool, family, table, name, services, residue }: DiffEntry): s
   return `${place}${services.length > 0 ? ` (${listed(services)})` : ''}${residue ? ` harmless: ${RESIDUES[residue]}` : ''}`;
 }
 
-function withinContext(lines: DiffLine[]): DiffLine[] {
+function withinContext(lines: PrintedLine[]): PrintedLine[] {
   return lines.filter((_, at) =>
     lines.slice(Math.max(0, at - CONTEXT_LINES), at + CONTEXT_LINES + 1).some(({ sign }) => sign !== ' '),
   );

@@ -1,5 +1,7 @@
 // What `diff -o json` prints. Scripts rely on it: add fields, never change them.
-import type { DiffLine, RuleLocation } from '../../dataplane/kube-proxy/compare/types.ts';
+
+import type { PrintedLine } from '../../dataplane/kube-proxy/compare/line.ts';
+import type { RuleLocation } from '../../dataplane/kube-proxy/compare/types.ts';
 import type { ProxyMode } from '../../dataplane/kube-proxy/config/types.ts';
 import type { Difference, Residue } from '../../dataplane/kube-proxy/expect/types.ts';
 
@@ -9,7 +11,7 @@ export interface DiffEntry extends RuleLocation {
   services: string[];
   /** Set when the difference is harmless, and does not count for the exit code. */
   residue?: Residue;
-  lines: DiffLine[];
+  lines: PrintedLine[];
 }
 
 export interface NodeDiff {

@@ -1,6 +1,7 @@
 // Evidence lines and next steps.
 
 import { counted } from '../../../base/util.ts';
+import type { DiffLine } from '../../../dataplane/kube-proxy/compare/line.ts';
 import type { Difference } from '../../../dataplane/kube-proxy/expect/types.ts';
 import type { PortId } from '../../../dataplane/kube-proxy/plan/types.ts';
 import { tokenizeIptablesRule } from '../../../kernel/iptables/rule.ts';
@@ -19,18 +20,23 @@ export function traffic(client: Client, frontendAddress: FrontendAddress): strin
   return `Traffic from ${client.name} to ${describeDoor(frontendAddress)}`;
 }
 
-const DECIDES = / -j (?:DNAT|REJECT|DROP)| dnat |^-a |^add element/;
-const DECLARES = /^:|^add chain \S+ \S+ \S+$/;
+/** Lines that name `focus` come first, and among equals those that decide a packet's fate. Empty chains come last. */
+function rankOf({ text, parsed }: DiffLine, focus: string | undefined): number {
+  if (parsed.kind === 'chain') return 4;
+  if (focus && text.includes(focus)) return parsed.decides ? 0 : 1;
+  return parsed.decides ? 2 : 3;
+}
 
-/** Actual and expected lines in turn. Of each, those come first that name `focus` and that decide a packet's fate. */
+/** Actual and expected lines in turn, the most telling first. */
 export function quoteDifferences(differences: Difference[], focus?: string): string[] {
   const ranked: Record<'+' | '-', string[][]> = { '+': [[], [], [], [], []], '-': [[], [], [], [], []] };
   let total = 0;
   for (const { lines } of differences) {
-    for (const { sign, text } of lines) {
+    for (const line of lines) {
+      const { sign, text } = line;
       if (sign === ' ') continue;
       total++;
-      const rank = DECLARES.test(text) ? 4 : (focus && text.includes(focus) ? 0 : 2) + (DECIDES.test(text) ? 0 : 1);
+      const rank = rankOf(line, focus);
       ranked[sign][rank]?.push(text);
     }
   }

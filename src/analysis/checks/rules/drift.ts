@@ -3,6 +3,7 @@
 import { FAMILIES, type Family, familyOf } from '../../../base/net/address.ts';
 import { formatSocket } from '../../../base/net/socket.ts';
 import { compareText, memoize, pushTo } from '../../../base/util.ts';
+import type { ParsedLine } from '../../../dataplane/kube-proxy/compare/line.ts';
 import { isDedicated } from '../../../dataplane/kube-proxy/expect/layout.ts';
 import type { Difference } from '../../../dataplane/kube-proxy/expect/types.ts';
 import type { PortId, ServicePortPlan } from '../../../dataplane/kube-proxy/plan/types.ts';
@@ -69,7 +70,7 @@ function worstEffect(
   return mild;
 }
 
-function doorsNamedBy(dataplane: NodeDataplane, { destinations, family }: Difference): FrontendAddress[] {
+function addressesNamedBy(dataplane: NodeDataplane, { destinations, family }: Difference): FrontendAddress[] {
   return destinations.flatMap(({ ip, port, protocol }) => {
     const address = ip ?? sampleClientsOf(dataplane, family).nodeAddresses[0];
     return address === undefined ? [] : [{ kind: 'left-over', ip: address, port, protocol }];
@@ -85,7 +86,7 @@ export function effectOnRoute(
   const frontendAddresses = frontendAddressesOf(dataplane, plan, true);
   // IPVS has a server for each of the node's addresses, which may be more than are tried.
   for (const frontendAddress of differences.flatMap((difference) =>
-    difference.tool === 'ipvs' ? doorsNamedBy(dataplane, difference) : [],
+    difference.tool === 'ipvs' ? addressesNamedBy(dataplane, difference) : [],
   )) {
     const isNew =
       frontendAddress.port === plan.port.nodePort &&
@@ -110,22 +111,22 @@ function leftOverDrifts(
   dataplane: NodeDataplane,
   scope: ServiceScope,
   differences: Difference[],
-  routeAt: (frontendAddress: FrontendAddress) => ServicePortPlan | undefined,
+  planAt: (frontendAddress: FrontendAddress) => ServicePortPlan | undefined,
 ): Drift[] {
-  const atDoor = new Map<string, { frontendAddress: FrontendAddress; differences: Difference[] }>();
+  const byAddress = new Map<string, { frontendAddress: FrontendAddress; differences: Difference[] }>();
   for (const difference of differences.filter((difference) => !isBroad(difference))) {
-    for (const frontendAddress of doorsNamedBy(dataplane, difference)) {
+    for (const frontendAddress of addressesNamedBy(dataplane, difference)) {
       if (
-        routeAt(frontendAddress) ||
-        (difference.tool === 'iptables' && routesTo(dataplane, frontendAddress).length > 0)
+        planAt(frontendAddress) ||
+        (difference.tool === 'iptables' && plansWithBackend(dataplane, frontendAddress).length > 0)
       )
         continue;
-      const entry = atDoor.get(describeDoor(frontendAddress)) ?? { frontendAddress, differences: [] };
+      const entry = byAddress.get(describeDoor(frontendAddress)) ?? { frontendAddress, differences: [] };
       entry.differences.push(difference);
-      atDoor.set(describeDoor(frontendAddress), entry);
+      byAddress.set(describeDoor(frontendAddress), entry);
     }
   }
-  return [...atDoor.values()].flatMap(({ frontendAddress, differences: own }) => {
+  return [...byAddress.values()].flatMap(({ frontendAddress, differences: own }) => {
     const [port] = own.flatMap(({ owners }) => owners);
     if (
       !(port && scope.includes(port.service, port)) &&
@@ -145,7 +146,7 @@ function leftOverDrifts(
   });
 }
 
-function routeFinder({
+function planFinder({
   expectation,
   proxyOnly: own,
 }: NodeDataplane): (frontendAddress: FrontendAddress) => ServicePortPlan | undefined {
@@ -159,15 +160,15 @@ function routeFinder({
     (own.host.isLocal(ip) ? plans.get(`${familyOf(ip)} ${port} ${protocol}`) : undefined);
 }
 
-const routesByBackend = memoize(({ expectation }: NodeDataplane) => {
+const plansByBackend = memoize(({ expectation }: NodeDataplane) => {
   const plans = new Map<string, ServicePortPlan[]>();
   for (const plan of expectation.plans) for (const { address } of plan.endpoints) pushTo(plans, address, plan);
   return plans;
 });
 
-function routesTo(dataplane: NodeDataplane, frontendAddress: FrontendAddress): ServicePortPlan[] {
+function plansWithBackend(dataplane: NodeDataplane, frontendAddress: FrontendAddress): ServicePortPlan[] {
   return (
-    routesByBackend(dataplane)
+    plansByBackend(dataplane)
       .get(formatSocket(frontendAddress))
       ?.filter(({ port }) => port.protocol === frontendAddress.protocol) ?? []
   );
@@ -177,27 +178,27 @@ function routesTo(dataplane: NodeDataplane, frontendAddress: FrontendAddress): S
 function isBroad(difference: Difference): boolean {
   const { tool, name, lines } = difference;
   if (isDedicated(difference) || (tool !== 'iptables' && tool !== 'nftables')) return false;
-  const isNarrow = (text: string): boolean =>
-    tool === 'nftables'
-      ? !/\{ [^:}]*[/-]/.test(text)
-      : / --[dv]port \d+ /.test(text) &&
-        !text.includes(' ! -') &&
-        (name === 'KUBE-NODEPORTS' || /\/(?:32|128) -[pm] |--dst-type LOCAL/.test(text));
-  return lines.some(({ sign, text }) => sign === '+' && !text.startsWith(':') && !isNarrow(text));
+  const isNarrow = ({ kind, key = [], port, destination, hasNegation, matchesLocal }: ParsedLine): boolean => {
+    if (tool === 'nftables') return !key.some((field) => field.includes('/') || field.includes('-'));
+    if (kind === 'chain') return true;
+    const isOneAddress = destination !== undefined && !destination.includes('/');
+    return port !== undefined && !hasNegation && (name === 'KUBE-NODEPORTS' || isOneAddress || matchesLocal === true);
+  };
+  return lines.some((line) => line.sign === '+' && !isNarrow(line.parsed));
 }
 
 export function survey(dataplane: NodeDataplane, scope: ServiceScope): Survey {
   const real = dataplane.expectation.differences.filter(({ residue }) => !residue);
   const differing = new Map<string, Difference[]>();
   if (real.length === 0) return { drifts: [], shared: [], differing };
-  const routeAt = routeFinder(dataplane);
+  const planAt = planFinder(dataplane);
   const shared: Difference[] = [];
   for (const difference of real) {
-    const frontendAddresses = doorsNamedBy(dataplane, difference);
+    const frontendAddresses = addressesNamedBy(dataplane, difference);
     // A rule under one Service's name may still catch another's address, or the packets for its backend.
     const caught = frontendAddresses.flatMap(
       (frontendAddress) =>
-        routeAt(frontendAddress) ?? (difference.tool === 'iptables' ? routesTo(dataplane, frontendAddress) : []),
+        planAt(frontendAddress) ?? (difference.tool === 'iptables' ? plansWithBackend(dataplane, frontendAddress) : []),
     );
     const ports = [...difference.owners, ...caught.map(({ port }) => port)];
     for (const key of new Set(ports.map(portKey))) pushTo(differing, key, difference);
@@ -209,7 +210,7 @@ export function survey(dataplane: NodeDataplane, scope: ServiceScope): Survey {
     if (ofFamily.length > 0) sharedClients.set(family, clientsNamedBy(dataplane, changedLines(ofFamily), family));
   }
 
-  const drifts = leftOverDrifts(dataplane, scope, real, routeAt);
+  const drifts = leftOverDrifts(dataplane, scope, real, planAt);
   const suspects = dataplane.expectation.plans
     .filter(
       ({ port }) =>
@@ -217,20 +218,20 @@ export function survey(dataplane: NodeDataplane, scope: ServiceScope): Survey {
     )
     .sort((left, right) => compareText(left.port.service, right.port.service));
   const isMass = suspects.length > WALKED_ONE_BY_ONE && !shared.some((difference) => singlesOut(difference, dataplane));
-  const models = new Map<string, Drift | undefined>();
+  const walked = new Map<string, Drift | undefined>();
   for (const [at, plan] of suspects.entries()) {
     const { port } = plan;
     const differences = differing.get(portKey(port)) ?? [];
-    const likeness = isMass ? diffSignature(dataplane, plan, differences) : '';
-    if (at >= WALKED_ONE_BY_ONE && isMass && models.has(likeness)) {
-      const like = models.get(likeness);
+    const signature = isMass ? diffSignature(dataplane, plan, differences) : '';
+    if (at >= WALKED_ONE_BY_ONE && isMass && walked.has(signature)) {
+      const like = walked.get(signature);
       if (like) drifts.push({ port, plan, effect: like.effect, differences, like });
       continue;
     }
     const effect = effectOnRoute(dataplane, plan, differences, sharedClients.get(port.family));
     const drift = effect && { port, plan, effect, differences };
     if (drift) drifts.push(drift);
-    models.set(likeness, drift);
+    walked.set(signature, drift);
   }
   return { drifts, shared, differing };
 }

@@ -1,4 +1,6 @@
 // Where thousands of ports differ, they differ in a few ways. One port of each way is walked, and stands for the rest.
+
+import type { ParsedLine } from '../../../dataplane/kube-proxy/compare/line.ts';
 import { holdsPortEntries } from '../../../dataplane/kube-proxy/expect/layout.ts';
 import type { Difference } from '../../../dataplane/kube-proxy/expect/types.ts';
 import type { ServicePortPlan } from '../../../dataplane/kube-proxy/plan/types.ts';
@@ -22,13 +24,15 @@ export function shapeOf({ facts, proxyOnly: own }: NodeDataplane, plan: ServiceP
   return `${port.family} ${port.protocol} ${frontendAddresses} ${sizes} ${hasHostBackend} ${hasLocalPod} ${policies}`;
 }
 
-/** Equal for two ports whose differing lines are the same but for a renaming of their particulars. */
+/**
+ * Equal for two ports whose differing lines are the same but for names, addresses and ports. It goes by the whole
+ * text, so that an option which no parser knows still tells two ports apart.
+ */
 export function diffSignature(dataplane: NodeDataplane, plan: ServicePortPlan, differences: Difference[]): string {
   const numbers = new Map<string, string>();
-  const rename = (particular: string): string => {
-    if (!numbers.has(particular))
-      numbers.set(particular, `${dataplane.podIps.has(particular) ? '@' : '#'}${numbers.size}`);
-    return numbers.get(particular) as string;
+  const rename = (token: string): string => {
+    if (!numbers.has(token)) numbers.set(token, `${dataplane.podIps.has(token) ? '@' : '#'}${numbers.size}`);
+    return numbers.get(token) as string;
   };
   let lines = '';
   for (const difference of differences)
@@ -38,8 +42,7 @@ export function diffSignature(dataplane: NodeDataplane, plan: ServicePortPlan, d
 
 /** Whether a shared difference can hit one port and spare another of the same shape, by address or by place in a chain. */
 export function singlesOut(difference: Difference, { expectation }: NodeDataplane): boolean {
-  const namesDestination = /(?:-d|daddr) (?!@|127\.|::1\/|\.)|dports? [\d{]/;
-  const isEntry = (text: string): boolean =>
-    holdsPortEntries(difference, expectation.mode) && !text.endsWith('-j KUBE-NODEPORTS');
-  return difference.lines.some(({ sign, text }) => sign === '+' && (namesDestination.test(text) || isEntry(text)));
+  const isEntry = ({ references }: ParsedLine): boolean =>
+    holdsPortEntries(difference, expectation.mode) && !references.includes('KUBE-NODEPORTS');
+  return difference.lines.some(({ sign, parsed }) => sign === '+' && (parsed.namesDestination || isEntry(parsed)));
 }

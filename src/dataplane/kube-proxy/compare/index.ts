@@ -1,10 +1,14 @@
 // The canonical diff. Equal text is the common case, so a rule is parsed only when it has no exact twin.
 import { diffArrays } from 'diff';
-import { isPortChain } from '../render/names.ts';
+import type { LineParser } from './line.ts';
+import { bareLine, DiffLine } from './line.ts';
 import type { RuleBlock, RuleSection } from './sections.ts';
-import type { BlockDifference, DiffLine, RuleLocation } from './types.ts';
+import type { BlockDifference, RuleLocation } from './types.ts';
 
-export interface Ordering {
+/** What the comparison needs to know of whoever wrote the rules. */
+export interface RuleLayout {
+  /** Whether a jump target's name is enough to tell one rule from another. */
+  isUniqueTarget(name: string): boolean;
   /** Whether the block's rules must come in the expected order. */
   isOrdered(place: RuleLocation): boolean;
   /** Of a block in any order: the rules that are out of place all the same. */
@@ -31,13 +35,18 @@ function membership(rules: RuleTexts): (rule: string) => boolean {
   return (rule) => set.has(rule);
 }
 
-function keysOf(expected: RuleTexts, actual: RuleTexts, canonical: (rule: string) => string): [RuleTexts, RuleTexts] {
+function keysOf(
+  expected: RuleTexts,
+  actual: RuleTexts,
+  layout: RuleLayout,
+  canonical: (rule: string) => string,
+): [RuleTexts, RuleTexts] {
   const [isWanted, isFound] = [membership(expected), membership(actual)];
   const [absent, unwanted] = [expected.filter((rule) => !isFound(rule)), actual.filter((rule) => !isWanted(rule))];
-  // No other spelling gives a jump to a port's chain a twin that does not name that chain.
+  // However a rule is spelled, its twin jumps to the same chain.
   const mayHaveTwin = (rule: string): boolean => {
     const target = rule.slice(rule.lastIndexOf(' ') + 1);
-    return !isPortChain(target) || unwanted.some((other) => other.includes(target));
+    return !layout.isUniqueTarget(target) || unwanted.some((other) => other.includes(target));
   };
   if (absent.length === 0 || unwanted.length === 0) return [expected, actual];
   if (unwanted.length <= SHORT_LIST && !absent.some(mayHaveTwin)) return [expected, actual];
@@ -81,21 +90,24 @@ function editsOf(
   place: RuleLocation,
   expected: RuleTexts,
   actual: RuleTexts,
-  ordering: Ordering,
+  layout: RuleLayout,
 ): Edit[] {
   if (expected.length === 0 || actual.length === 0) return [...signed('-', expected), ...signed('+', actual)];
-  const keys = keysOf(expected, actual, (rule) => section.canonical(rule, place.name));
-  if (ordering.isOrdered(place)) return orderedEdits(expected, actual, keys);
+  const keys = keysOf(expected, actual, layout, (rule) => section.canonical(rule, place.name));
+  if (layout.isOrdered(place)) return orderedEdits(expected, actual, keys);
   const extra = surplus(actual, keys[1], keys[0]);
-  const moved = ordering.misplaced(place, actual).filter((rule) => !extra.includes(rule));
+  const moved = layout.misplaced(place, actual).filter((rule) => !extra.includes(rule));
   return [...signed('-', [...surplus(expected, keys[0], keys[1]), ...moved]), ...signed('+', [...extra, ...moved])];
 }
+
+const plainChain: LineParser = () => bareLine('chain');
+const declaration: LineParser = () => bareLine('declaration');
 
 function compareBlocks(
   section: RuleSection,
   name: string,
   [expected, actual]: [RuleBlock | undefined, RuleBlock | undefined],
-  ordering: Ordering,
+  layout: RuleLayout,
 ): BlockDifference | undefined {
   const sameTraits = expected && actual && section.traits(expected) === section.traits(actual);
   if (sameTraits && sameText(expected.rules, actual.rules)) return undefined;
@@ -104,12 +116,13 @@ function compareBlocks(
   const lines: DiffLine[] = [];
   const declare = (sign: '-' | '+', block: RuleBlock | undefined): void => {
     const text = block && !sameTraits ? section.declaration(name, block) : undefined;
-    if (text) lines.push({ sign, text });
+    const isPlainChain = block && kind === 'chain' && section.traits(block) === '';
+    if (text) lines.push(new DiffLine(sign, text, '', isPlainChain ? plainChain : declaration));
   };
   declare('-', expected);
   declare('+', actual);
-  for (const [sign, rule] of editsOf(section, place, expected?.rules ?? [], actual?.rules ?? [], ordering)) {
-    lines.push({ sign, text: section.command(name, rule) });
+  for (const [sign, rule] of editsOf(section, place, expected?.rules ?? [], actual?.rules ?? [], layout)) {
+    lines.push(new DiffLine(sign, section.command(name, rule), rule, section.parse));
   }
   if (lines.length === 0) return undefined;
   return { ...place, presence: expected && actual ? 'both' : expected ? 'expected' : 'actual', lines };
@@ -118,14 +131,14 @@ function compareBlocks(
 export function compareSections(
   expected: Map<string, RuleSection>,
   actual: Map<string, RuleSection>,
-  ordering: Ordering,
+  layout: RuleLayout,
 ): BlockDifference[] {
   const differences: BlockDifference[] = [];
   for (const [key, section] of new Map([...actual, ...expected])) {
     const wanted = expected.get(key)?.blocks ?? new Map<string, RuleBlock>();
     const found = actual.get(key)?.blocks ?? new Map<string, RuleBlock>();
     const compare = (name: string, blocks: [RuleBlock | undefined, RuleBlock | undefined]): void => {
-      const difference = compareBlocks(section, name, blocks, ordering);
+      const difference = compareBlocks(section, name, blocks, layout);
       if (difference) differences.push(difference);
     };
     let matched = 0;

@@ -8,7 +8,17 @@ import { printChainDeclaration, printIptablesRule } from '../../../kernel/iptabl
 import { printRealServer, printServerName, printServerOptions } from '../../../kernel/ipvs/print.ts';
 import { printElements, printHook, printSetType } from '../../../kernel/nftables/print.ts';
 import type { IptablesRules, NftChain, NftSet, NftTable, Ruleset } from '../../../kernel/types.ts';
+import { mayLackComment } from '../render/names.ts';
 import { canonicalIptablesRule, canonicalNftElement, canonicalNftRule } from './canonical.ts';
+import type { LineParser } from './line.ts';
+import {
+  bareLine,
+  parseIptablesLine,
+  parseMemberLine,
+  parseNftElementLine,
+  parseNftRuleLine,
+  parseRealServerLine,
+} from './line.ts';
 import type { RuleLocation } from './types.ts';
 
 export interface RuleBlock {
@@ -23,6 +33,7 @@ export interface RuleSection<Kind extends RuleBlock = RuleBlock> extends Omit<Ru
   declaration(name: string, block: Kind): string | undefined;
   command(name: string, rule: string): string;
   canonical(rule: string, name: string): string;
+  parse: LineParser;
 }
 
 interface Described extends RuleBlock {
@@ -42,8 +53,8 @@ function iptablesSections({ family, tables }: IptablesRules): RuleSection[] {
       traits: () => '',
       declaration: (name, chain) => (chain.policy ? undefined : printChainDeclaration(name, chain)),
       command: printIptablesRule,
-      // Whether an endpoint's rules have comments depends on the size of the cluster when they were written.
-      canonical: (rule, name) => canonicalIptablesRule(rule, !(name + rule).includes('KUBE-SEP-')),
+      canonical: (rule, name) => canonicalIptablesRule(rule, !mayLackComment(name, rule)),
+      parse: parseIptablesLine,
     };
   });
 }
@@ -64,6 +75,7 @@ function nftSections(table: NftTable, family: Family): RuleSection[] {
     blocks: new Map([[table.name, { traits: table.flags?.includes('dormant') ? 'flags dormant;' : '', rules: [] }]]),
     declaration: (_, { traits }) => `add table ${path}${braced(traits)}`,
     command: (_, rule) => rule,
+    parse: parseNftRuleLine,
   };
   const sets: RuleSection<Described> = {
     ...where,
@@ -73,6 +85,7 @@ function nftSections(table: NftTable, family: Family): RuleSection[] {
     declaration: (name, { traits }) => `add ${traits.includes(' : ') ? 'map' : 'set'} ${path} ${name}${braced(traits)}`,
     command: (name, element) => `add element ${path} ${name} { ${element} }`,
     canonical: canonicalNftElement,
+    parse: parseNftElementLine,
   };
   const chains: RuleSection<NftChain> = {
     ...where,
@@ -82,6 +95,7 @@ function nftSections(table: NftTable, family: Family): RuleSection[] {
     declaration: (name, chain) => `add chain ${path} ${name}${braced(printHook(chain))}`,
     command: (name, rule) => `add rule ${path} ${name} ${rule}`,
     canonical: canonicalNftRule,
+    parse: parseNftRuleLine,
   };
   return [tables, sets, chains];
 }
@@ -97,7 +111,7 @@ function ipvsSections({ virtualServers, ipsets, addresses }: Ruleset, family: Fa
   ]);
   const devices = Array.from(
     groupBy(addresses, ({ device = '' }) => device),
-    ([device, bound]): [string, Described] => [device, { traits: '', rules: bound.map(printAddress) }],
+    ([device, bound]): [string, Described] => [device, { traits: '', rules: bound.map(({ ip }) => ip) }],
   );
   return [
     {
@@ -108,6 +122,7 @@ function ipvsSections({ virtualServers, ipsets, addresses }: Ruleset, family: Fa
       blocks: new Map(servers),
       declaration: (name, { traits }) => `-A ${name} ${traits}`,
       command: (name, real) => `-a ${name} ${real}`,
+      parse: parseRealServerLine,
     },
     {
       ...described,
@@ -117,6 +132,7 @@ function ipvsSections({ virtualServers, ipsets, addresses }: Ruleset, family: Fa
       blocks: new Map(sets),
       declaration: (name, { traits }) => `create ${name} ${traits}`,
       command: (name, member) => `add ${name} ${member}`,
+      parse: parseMemberLine,
     },
     {
       ...described,
@@ -125,7 +141,8 @@ function ipvsSections({ virtualServers, ipsets, addresses }: Ruleset, family: Fa
       kind: 'device',
       blocks: new Map(devices),
       declaration: () => undefined,
-      command: (_, address) => address,
+      command: (device, ip) => printAddress({ ip, device }),
+      parse: (ip) => ({ ...bareLine('address'), destination: ip }),
     },
   ];
 }

@@ -1,9 +1,11 @@
 // Gives each difference its owners, splitting shared chains and sets by owner.
-import type { BlockDifference, DiffLine } from '../compare/types.ts';
+
+import type { DiffLine, ParsedLine } from '../compare/line.ts';
+import type { BlockDifference, RuleLocation } from '../compare/types.ts';
 import type { ProxyMode } from '../config/types.ts';
 import type { PortId } from '../plan/types.ts';
 import { isPortChain } from '../render/names.ts';
-import { type Clues, cluesOf, namedByNftObject, referencesOf } from './clues.ts';
+import { type Clues, cluesOf, namedByNftObject, serverClues } from './clues.ts';
 import { holdsPortEntries, isDedicated } from './layout.ts';
 import type { Owners } from './owners.ts';
 import type { Difference, RuleDestination } from './types.ts';
@@ -34,15 +36,12 @@ function differenceOf(
   return { tool, family, table, kind, name, change: changeOf(lines), lines, owners, destinations };
 }
 
-function ownersOfEntry(block: BlockDifference, text: string, clues: Clues, owners: Owners): PortId[] {
+function ownersOfEntry(block: BlockDifference, line: ParsedLine, clues: Clues, owners: Owners): PortId[] {
   const named = (): PortId[] => owners.ofName(clues.named);
   const matched = (): PortId[] => owners.ofMatch(clues);
   const byAddress = (): PortId[] => owners.ofAddress(clues);
   if (block.tool === 'iptables') {
-    const byTarget = (): PortId[] =>
-      referencesOf(text)
-        .filter(isPortChain)
-        .flatMap((to) => owners.ofIptablesChain(to));
+    const byTarget = (): PortId[] => line.references.filter(isPortChain).flatMap((to) => owners.ofIptablesChain(to));
     return firstOf(named, matched, byTarget, byAddress);
   }
   // An element that leads to another Service's chain is the fault of the one whose frontend it is.
@@ -60,8 +59,8 @@ function subjectOf(
 function splitByOwner(block: BlockDifference, owners: Owners): Difference[] {
   const groups = new Map<unknown, { ids: PortId[]; lines: DiffLine[]; destinations: RuleDestination[] }>();
   for (const line of block.lines) {
-    const clues = cluesOf(block, line.text);
-    const ids = ownersOfEntry(block, line.text, clues, owners);
+    const clues = cluesOf(block, line.parsed);
+    const ids = ownersOfEntry(block, line.parsed, clues, owners);
     const key = keyOf(ids) || subjectOf(block, clues);
     const group = groups.get(key) ?? { ids, lines: [], destinations: [] };
     groups.set(key, group);
@@ -78,7 +77,7 @@ function ofDedicated(block: BlockDifference, owners: Owners): Difference {
   if (block.tool === 'nftables')
     return differenceOf(block, block.lines, owners.ofName(namedByNftObject(block.name)), []);
   if (block.tool === 'ipvs') {
-    const clues = cluesOf(block, '');
+    const clues = serverClues(block);
     const ids = firstOf(
       () => owners.ofMatch(clues),
       () => owners.ofAddress(clues),
@@ -86,12 +85,14 @@ function ofDedicated(block: BlockDifference, owners: Owners): Difference {
     return differenceOf(block, block.lines, ids, clues.destination ? [clues.destination] : []);
   }
   const byComment = (): PortId[] => {
-    const names = block.lines.flatMap(({ text }) => cluesOf(block, text).named ?? []);
+    const names = block.lines.flatMap(({ parsed }) => cluesOf(block, parsed).named ?? []);
     return owners.ofName(names.find(({ protocol }) => protocol) ?? names[0]);
   };
   const ids = block.presence === 'actual' ? byComment() : owners.ofIptablesChain(block.name);
   return differenceOf(block, block.lines, ids, []);
 }
+
+const blockKey = ({ table, name }: Pick<RuleLocation, 'table' | 'name'>): string => (table ? `${table} ${name}` : name);
 
 /**
  * A chain or set that should not be there matters only if something leads to it, and then it is the business of
@@ -102,9 +103,11 @@ function followReferences(differences: Difference[], surplus: Map<string, Differ
   const leftovers = new Set([...surplus.values()].flat());
   const queue = unreached.size > 0 ? differences.filter((difference) => !leftovers.has(difference)) : [];
   for (const referrer of queue) {
-    for (const { sign, text } of referrer.lines) {
-      for (const name of sign === '+' ? referencesOf(text) : []) {
-        const key = unreached.has(`${referrer.table} ${name}`) ? `${referrer.table} ${name}` : `undefined ${name}`;
+    for (const line of referrer.lines) {
+      for (const name of line.sign === '+' ? line.parsed.references : []) {
+        // A name in a rule is a chain or set of the same table, or else an ipset.
+        const inTable = blockKey({ table: referrer.table, name });
+        const key = unreached.has(inTable) ? inTable : blockKey({ name });
         for (const reached of unreached.get(key) ?? []) {
           if (isDedicated(reached) && referrer.owners.length > 0) reached.owners = referrer.owners;
           queue.push(reached);
@@ -117,18 +120,18 @@ function followReferences(differences: Difference[], surplus: Map<string, Differ
 }
 
 /** A deleted Service's bare address belongs to whoever the other differences show to have had it. */
-function adoptOrphans(differences: Difference[]): void {
+function attributeBareAddresses(differences: Difference[]): void {
   const orphans = differences.filter(({ owners, name }) => owners.length === 0 && name === 'cluster-ips');
   if (orphans.length === 0) return;
   const byIp = new Map(differences.flatMap(({ destinations, owners }) => destinations.map(({ ip }) => [ip, owners])));
   for (const orphan of orphans) {
-    const { ip } = cluesOf(orphan, orphan.lines[0]?.text ?? '');
+    const [ip] = orphan.lines[0]?.parsed.key ?? [];
     orphan.owners = (ip && byIp.get(ip)) || [];
   }
 }
 
 function isSurplus(block: BlockDifference): boolean {
-  const hooked = block.kind === 'chain' && !/^(:|add chain \S+ \S+ \S+$)/.test(block.lines[0]?.text ?? '');
+  const hooked = block.kind === 'chain' && block.lines[0]?.parsed.kind !== 'chain';
   return block.presence === 'actual' && (block.kind === 'chain' || block.kind === 'set') && !hooked;
 }
 
@@ -140,10 +143,10 @@ export function attribute(blocks: BlockDifference[], owners: Owners, mode: Proxy
       : holdsPortEntries(block, mode)
         ? splitByOwner(block, owners)
         : [{ ...differenceOf(block, block.lines, [], []), plumbing: true }];
-    if (isSurplus(block)) surplus.set(`${block.table} ${block.name}`, parts);
+    if (isSurplus(block)) surplus.set(blockKey(block), parts);
     return parts;
   });
   followReferences(differences, surplus);
-  adoptOrphans(differences);
+  attributeBareAddresses(differences);
   return differences;
 }

@@ -1,5 +1,5 @@
 // Which of kube-proxy's chains and sets belong to one port, and in which of them order matters.
-import type { Ordering } from '../compare/index.ts';
+import type { RuleLayout } from '../compare/index.ts';
 import type { RuleLocation } from '../compare/types.ts';
 import type { ProxyMode } from '../config/types.ts';
 import { isPortChain } from '../render/names.ts';
@@ -47,8 +47,9 @@ function misplaced({ table, name }: RuleLocation, rules: readonly string[]): str
   });
 }
 
-export function orderingOf(mode: ProxyMode): Ordering {
+export function orderingOf(mode: ProxyMode): RuleLayout {
   return {
+    isUniqueTarget: isPortChain,
     isOrdered: (place) => place.kind === 'chain' && !isBuiltIn(place) && !holdsPortEntries(place, mode),
     misplaced,
   };

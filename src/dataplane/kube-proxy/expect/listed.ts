@@ -1,9 +1,10 @@
 // With only some Services listed, what the others call for cannot be told from leftovers, and is set aside.
 
 import { coversService } from '../../../model/view.ts';
+import type { DiffLine, ParsedLine } from '../compare/line.ts';
 import type { RuleBlock, RuleSection } from '../compare/sections.ts';
 import { changeOf } from './attribute.ts';
-import { cluesOf, referencesOf } from './clues.ts';
+import { cluesOf } from './clues.ts';
 import type { FamilyInputs } from './inputs.ts';
 import { holdsPortEntries, isDedicated } from './layout.ts';
 import type { Owners } from './owners.ts';
@@ -26,12 +27,12 @@ function linesNotOthers(
   { rules }: RuleBlock,
   inputs: FamilyInputs,
   owners: Owners,
-): string[] {
+): ParsedLine[] {
   const place = { ...section, name };
-  const lines = rules.map((rule) => section.command(name, rule));
+  const lines = rules.map(section.parse);
   if (!holdsPortEntries(place, inputs.mode)) return lines;
-  return lines.filter((text) => {
-    const { named, destination } = cluesOf(place, text);
+  return lines.filter((line) => {
+    const { named, destination } = cluesOf(place, line);
     if (!named || coversService(inputs.cluster, named.service)) return true;
     return destination !== undefined && owners.claimants(destination).length > 0;
   });
@@ -45,8 +46,8 @@ export function withoutOthersBlocks(
   owners: Owners,
 ): Sections {
   const reached = new Set<string>();
-  const follow = (lines: readonly string[]): void => {
-    for (const line of lines) for (const name of referencesOf(line)) reached.add(name);
+  const follow = (lines: ParsedLine[]): void => {
+    for (const line of lines) for (const name of line.references) reached.add(name);
   };
   const kept = new Map<string, Map<string, RuleBlock>>();
   for (const [key, section] of actual) {
@@ -67,7 +68,7 @@ export function withoutOthersBlocks(
       const block = section.blocks.get(name);
       if (!block || blocks.has(name)) continue;
       blocks.set(name, block);
-      follow(block.rules.map((rule) => section.command(name, rule)));
+      follow(block.rules.map(section.parse));
     }
   }
   return new Map(
@@ -81,11 +82,11 @@ export function withinListed(difference: Difference, { cluster, mode }: FamilyIn
   if (owners.some(({ service }) => coversService(cluster, service))) return [difference];
   if (owners.length > 0) return destinations.some((destination) => isAllocated(destination, known)) ? [difference] : [];
   if (isDedicated(difference)) return [];
-  const mayBeOthers = (text: string): boolean =>
+  const mayBeOthers = ({ parsed }: DiffLine): boolean =>
     holdsPortEntries(difference, mode)
-      ? difference.tool !== 'iptables' || text.includes(' -m ipvs ')
-      : / --match-set /.test(text);
+      ? difference.tool !== 'iptables' || parsed.matchesIpvs === true
+      : parsed.matchesIpset === true;
   const absent = new Set(lines.flatMap(({ sign, text }) => (sign === '-' ? text : [])));
-  const kept = lines.filter(({ sign, text }) => sign !== '+' || absent.has(text) || !mayBeOthers(text));
+  const kept = lines.filter((line) => line.sign !== '+' || absent.has(line.text) || !mayBeOthers(line));
   return kept.some(({ sign }) => sign !== ' ') ? [{ ...difference, lines: kept, change: changeOf(kept) }] : [];
 }

@@ -23,12 +23,15 @@ export interface ResidueContext {
   fits: Map<string, LagMatch>;
 }
 
+const declaresServer = ({ lines }: Difference): boolean => lines[0]?.parsed.kind === 'declaration';
+
 /** A removed TCP backend stays at weight 0 until its connections end. */
 function splitDraining(difference: Difference): Difference[] {
-  if (!difference.name.startsWith('-t ') || difference.lines.some(({ text }) => text.startsWith('-A')))
-    return [difference];
-  const wanted = new Set(difference.lines.flatMap(({ sign, text }) => (sign === '-' ? text.split(' ')[4] : [])));
-  const draining = difference.lines.filter(({ text }) => text.endsWith(' -w 0') && !wanted.has(text.split(' ')[4]));
+  if (difference.destinations[0]?.protocol !== 'TCP' || declaresServer(difference)) return [difference];
+  const wanted = new Set(difference.lines.flatMap(({ sign, parsed }) => (sign === '-' ? parsed.backends : [])));
+  const draining = difference.lines.filter(
+    ({ parsed }) => parsed.weight === 0 && !parsed.backends.some((address) => wanted.has(address)),
+  );
   if (draining.length === 0) return [difference];
   const rest = difference.lines.filter((line) => !draining.includes(line));
   const residue: Difference = { ...difference, change: 'extra', lines: draining, residue: 'draining' };
@@ -37,16 +40,19 @@ function splitDraining(difference: Difference): Difference[] {
 
 function repeatsJump({ table = '', name, lines }: Difference, expected: Ruleset): boolean {
   const jumps = expected.iptables[0]?.tables.get(table)?.chains.get(name)?.rules ?? [];
-  const wanted = jumps.map((rule) => canonicalIptablesRule(`-A ${name} ${rule}`));
-  return lines.every(({ sign, text }) => sign === '+' && wanted.includes(canonicalIptablesRule(text)));
+  const wanted = jumps.map((rule) => canonicalIptablesRule(rule));
+  return lines.every(({ sign, rule }) => sign === '+' && wanted.includes(canonicalIptablesRule(rule)));
 }
 
 /** A server or a map holds one of the Services that claim its frontend, and which one is up to chance. */
-function isRivals({ tool, change, lines, destinations: [destination] }: Difference, around: ResidueContext): boolean {
-  const claimants = destination && tool !== 'iptables' ? around.owners.claimants(destination) : [];
+function isAnotherClaimants(
+  { tool, change, lines, destinations: [destination] }: Difference,
+  context: ResidueContext,
+): boolean {
+  const claimants = destination && tool !== 'iptables' ? context.owners.claimants(destination) : [];
   if (claimants.length < 2 || (tool !== 'ipvs' && change !== 'altered')) return false;
   return claimants.some((plan) => {
-    const wanted = linesOf([plan], RENDERERS[around.inputs.mode], around.settings);
+    const wanted = linesOf([plan], RENDERERS[context.inputs.mode], context.settings);
     return lines.every(({ sign, text }) => wanted.has(text) === (sign === '+'));
   });
 }
@@ -59,20 +65,20 @@ function isChanging(difference: Difference, { fits }: ResidueContext): boolean {
   return false;
 }
 
-function residueOf(difference: Difference, around: ResidueContext): Residue | undefined {
+function residueOf(difference: Difference, context: ResidueContext): Residue | undefined {
   if (difference.residue) return difference.residue;
-  if (difference.tool === 'ipvs' && difference.change === 'extra' && difference.lines[0]?.text.startsWith('-A')) {
+  if (difference.tool === 'ipvs' && difference.change === 'extra' && declaresServer(difference)) {
     if (difference.name === PROBE_SERVER) return 'probe';
     const ip = difference.destinations[0]?.ip ?? '';
-    if (around.inputs.profile.config.ipvsExcludeCidrs.some((cidr) => cidrContains(cidr, ip))) return 'excluded';
+    if (context.inputs.profile.config.ipvsExcludeCidrs.some((cidr) => cidrContains(cidr, ip))) return 'excluded';
   }
-  if (isBuiltIn(difference) && repeatsJump(difference, around.expected)) return 'repeated-jump';
-  if (isRivals(difference, around)) return 'contested';
-  return isChanging(difference, around) ? 'in-flight' : undefined;
+  if (isBuiltIn(difference) && repeatsJump(difference, context.expected)) return 'repeated-jump';
+  if (isAnotherClaimants(difference, context)) return 'contested';
+  return isChanging(difference, context) ? 'in-flight' : undefined;
 }
 
-export function sift(differences: Difference[], around: ResidueContext): Difference[] {
-  const { inputs, owners } = around;
+export function sift(differences: Difference[], context: ResidueContext): Difference[] {
+  const { inputs, owners } = context;
   // kube-proxy makes its canaries once, and only watches that of the mangle table.
   const judged = differences.filter(
     ({ name, lines }) => name !== 'KUBE-PROXY-CANARY' || lines.some(({ sign }) => sign === '+'),
@@ -81,6 +87,6 @@ export function sift(differences: Difference[], around: ResidueContext): Differe
     ? judged.flatMap((difference) => withinListed(difference, inputs, owners))
     : judged;
   const split = listed.flatMap((difference) => (difference.tool === 'ipvs' ? splitDraining(difference) : difference));
-  for (const difference of split) difference.residue = residueOf(difference, around);
+  for (const difference of split) difference.residue = residueOf(difference, context);
   return split;
 }

@@ -3,7 +3,8 @@ import type { Protocol } from '../../../base/net/socket.ts';
 import type { IptablesBackend, Ruleset } from '../../../kernel/types.ts';
 import type { Gap, NodeState } from '../../../model/evidence.ts';
 import type { ClusterView } from '../../../model/view.ts';
-import type { DiffLine, RuleLocation } from '../compare/types.ts';
+import type { DiffLine } from '../compare/line.ts';
+import type { RuleLocation } from '../compare/types.ts';
 import type { ProxyMode, ProxyProfile } from '../config/types.ts';
 import type { PodTraffic, PortId, ServicePortPlan } from '../plan/types.ts';
 

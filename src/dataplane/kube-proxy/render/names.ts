@@ -81,6 +81,11 @@ export function isPortChain(name: string): boolean {
   return PORT_CHAIN.test(name);
 }
 
+/** In a large cluster kube-proxy leaves out the comments of the rules in, and into, an endpoint's chain. */
+export function mayLackComment(chain: string, rule: string): boolean {
+  return chain.startsWith('KUBE-SEP-') || rule.includes('KUBE-SEP-');
+}
+
 /** An iptables chain that kube-proxy alone writes, in some mode and release. KUBE-FIREWALL is kubelet's too. */
 export function isProxyChain(name: string): boolean {
   return isPortChain(name) || FIXED_CHAINS.has(name);

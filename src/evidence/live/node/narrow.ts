@@ -2,6 +2,7 @@
 // the node. What comes back counts only if it holds every chain that the listed Services' packets can reach.
 
 import { groupBy, pushTo } from '../../../base/util.ts';
+import { parseIptablesLine } from '../../../dataplane/kube-proxy/compare/line.ts';
 import { cluesOf } from '../../../dataplane/kube-proxy/expect/clues.ts';
 import { servicePortsOf } from '../../../dataplane/kube-proxy/plan/ports.ts';
 import type { ProxiedPort } from '../../../dataplane/kube-proxy/plan/types.ts';
@@ -31,8 +32,9 @@ function unwantedPattern(starts: Set<string>): string {
 
 /** An entry for one address and port of a Service that is not listed, and that no listed port shares. */
 function isOthersEntry(chain: string, text: string, cluster: ClusterView, ports: ProxiedPort[]): boolean {
-  if (text.includes(' ! -')) return false;
-  const { named, destination } = cluesOf({ tool: 'iptables', family: 'IPv4', kind: 'chain', name: chain }, text);
+  const line = parseIptablesLine(text);
+  if (line.hasNegation) return false;
+  const { named, destination } = cluesOf({ tool: 'iptables', family: 'IPv4', kind: 'chain', name: chain }, line);
   if (!named || !destination || coversService(cluster, named.service)) return false;
   const isShared = ({ ip, port }: ProxiedPort['frontends'][number]): boolean =>
     port === destination.port && (ip === undefined || destination.ip === undefined || ip === destination.ip);
