@@ -31,6 +31,11 @@ function cellsOf(versions: readonly string[]): Cell[] {
 
 export const EVERY_RELEASE = cellsOf(PROXY_VERSIONS);
 
+/** Recorded from builds of OpenShift's copies of the source. The lab has no binaries of these. IPVS on 1.27.1 has a batch only. */
+export const RECORDED_ONLY = cellsOf(['1.26.0', '1.27.1', '1.28.3', '1.35.6', '1.36.2']).filter(
+  ({ name }) => name !== 'ipvs-1.27.1',
+);
+
 /** The newest patch of each minor, in each mode. */
 export const MATRIX = cellsOf([...new Map(PROXY_VERSIONS.map((version) => [minorOf(version), version])).values()]);
 

@@ -2,9 +2,9 @@
 
 import type { NodeContext } from '../analysis/types.ts';
 import { compareText, sortedUnique } from '../base/util.ts';
+import { replacedGap } from '../dataplane/carriers/index.ts';
 import { expectationOf } from '../dataplane/kube-proxy/expect/index.ts';
 import type { Difference } from '../dataplane/kube-proxy/expect/types.ts';
-import type { Gap } from '../model/evidence.ts';
 import type { ServiceScope } from '../model/scope.ts';
 import type { DiffEntry, DiffReport, NodeDiff } from './contract/diff.ts';
 import { eachNode } from './each-node.ts';
@@ -28,10 +28,6 @@ function entryOf({ tool, family, table, kind, name, change, owners, residue, lin
 const orderOf = ({ services, family, tool, table, name }: DiffEntry): string =>
   `${services[0] ?? ''} ${family} ${tool} ${table} ${name}`;
 
-function notApplicable(replacement: string): Gap {
-  return { reasonCode: 'replaced', reason: `${replacement} serves Services here, in kube-proxy's place.` };
-}
-
 function diffOf(context: NodeContext): NodeDiff {
   const { state, profile, scope } = context;
   const known = {
@@ -40,9 +36,8 @@ function diffOf(context: NodeContext): NodeDiff {
     version: profile.mode && profile.release.text,
     confirmed: false,
   };
-  if (!profile.mode && profile.replacement) {
-    return { ...known, state: 'not-applicable', ...notApplicable(profile.replacement), differences: [] };
-  }
+  const replaced = replacedGap(profile, 'replaced');
+  if (replaced) return { ...known, state: 'not-applicable', ...replaced, differences: [] };
   const { differences, gap } = expectationOf(context);
   const entries = differences.filter((difference) => concerns(difference, scope)).map(entryOf);
   entries.sort((left, right) => compareText(orderOf(left), orderOf(right)));

@@ -6,7 +6,7 @@ import { nodeAddressCheck } from '../../src/analysis/checks/service/node-address
 import { endpointRows } from '../../src/analysis/endpoint-rows.ts';
 import { renderEndpointTable } from '../../src/cli/output/endpoint-table.ts';
 import { defaultConfig } from '../../src/dataplane/kube-proxy/config/config.ts';
-import { DEFAULT_RELEASE } from '../../src/dataplane/kube-proxy/config/release.ts';
+import { DEFAULT_RELEASE } from '../../src/dataplane/kube-proxy/plan/behaviour.ts';
 import { viewOf } from '../../src/model/view.ts';
 import { resolveScope } from '../../src/run/scope.ts';
 import { fixture, runJson } from '../support/cli.ts';

@@ -1,12 +1,12 @@
 import { describe, expect, it } from 'vitest';
-import { cellOf, EVERY_RELEASE } from '../../scripts/conformance/cells.ts';
+import { cellOf, EVERY_RELEASE, RECORDED_ONLY } from '../../scripts/conformance/cells.ts';
 import { faultsOf } from '../../scripts/conformance/judge.ts';
 import { sourceFromFiles } from '../../src/evidence/files/index.ts';
 import { diagnose } from '../../src/run/diagnose.ts';
 import { fixture } from '../support/cli.ts';
 import { expectationFor, filesOf, spelledRules } from './recordings.ts';
 
-describe.each(EVERY_RELEASE)('the recording of $name', (cell) => {
+describe.each([...EVERY_RELEASE, ...RECORDED_ONLY])('the recording of $name', (cell) => {
   it('has no differences', async () => {
     expect(await faultsOf(fixture(`recordings/${cell.name}`), cell)).toEqual([]);
   });

@@ -140,11 +140,13 @@ export const PROXY_CODES = {
   'proxy-replaced': {
     title: 'Something else serves Services',
     meaning:
-      "Cilium, Calico's eBPF mode, Antrea, OVN or kube-router serves Services here, in kube-proxy's place or beside it. Its own data path is not checked.",
+      "Cilium, Calico's eBPF mode, Antrea, OVN or kube-router serves Services here, in kube-proxy's place or beside it. Beside kube-proxy it may take only some clients' traffic, and the finding says which. What it carries is not checked.",
     severity: 'A note.',
     causes: ['The cluster was set up that way.'],
-    fixes: ["Use the replacement's own tools for its data path. The checks of Services and endpoints still apply."],
-    notRaisedFor: 'The same agents when they only provide the pod network.',
+    fixes: [
+      "Look further with that system's own command, which the finding gives. The checks of Services and endpoints still apply.",
+    ],
+    notRaisedFor: 'An agent that only provides the pod network, or that runs on other nodes only.',
   },
   'proxy-known-bug': {
     title: 'This kube-proxy release has a known bug',

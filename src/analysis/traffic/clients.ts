@@ -12,6 +12,7 @@ import {
 } from '../../base/net/address.ts';
 import { formatSocket } from '../../base/net/socket.ts';
 import { memoize, unique } from '../../base/util.ts';
+import { carriageOf } from '../../dataplane/carriers/index.ts';
 import type { FrontendKind, ServicePortPlan } from '../../dataplane/kube-proxy/plan/types.ts';
 import type { Range } from '../../kernel/rule.ts';
 import type { Destination, Sender } from '../../kernel/walk/types.ts';
@@ -146,8 +147,28 @@ function clientIn(dataplane: NodeDataplane, cidr: Cidr, text: string, ip: string
   return { name: text, sender: { ...(isPod ? pod.sender : { kind: 'outside' }), ip, standsFor, remembered: [] } };
 }
 
+/** False when something else takes this client's traffic before kube-proxy's rules can see it. */
+export function meetsRules(
+  { context: { profile } }: NodeDataplane,
+  client: Sender['kind'],
+  toClusterIp: boolean,
+): boolean {
+  // What a replacement leaves to old rules is still looked at.
+  return profile.replacement !== undefined || !carriageOf(profile, { client, toClusterIp })?.certain;
+}
+
 /** One client for each way that kube-proxy treats this frontend's traffic. */
 export function clientsOf(
+  dataplane: NodeDataplane,
+  frontendAddress: FrontendAddress,
+  plan: ServicePortPlan | undefined,
+): Client[] {
+  return possibleClients(dataplane, frontendAddress, plan).filter(({ sender }) =>
+    meetsRules(dataplane, sender.kind, frontendAddress.kind === 'cluster-ip'),
+  );
+}
+
+function possibleClients(
   dataplane: NodeDataplane,
   frontendAddress: FrontendAddress,
   plan: ServicePortPlan | undefined,

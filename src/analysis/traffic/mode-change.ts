@@ -2,8 +2,9 @@
 
 import { isLoopback } from '../../base/net/address.ts';
 import { counted, unique } from '../../base/util.ts';
-import type { ProxyMode, Release } from '../../dataplane/kube-proxy/config/types.ts';
+import type { ProxyMode } from '../../dataplane/kube-proxy/config/types.ts';
 import type { ExpectationContext } from '../../dataplane/kube-proxy/expect/types.ts';
+import { NFTABLES } from '../../dataplane/kube-proxy/plan/behaviour.ts';
 import type { ServicePortPlan } from '../../dataplane/kube-proxy/plan/types.ts';
 import { walk } from '../../kernel/walk/index.ts';
 import type { Outcome } from '../../kernel/walk/types.ts';
@@ -36,9 +37,6 @@ export interface ModeComparison {
   changes: ModeChange[];
 }
 
-/** Where a node's release is too old for nftables, the first in which the mode is generally available. */
-const NFTABLES_SINCE = 31;
-const NFTABLES_STABLE: Release = { minor: 33, patch: 6, text: '1.33.6' };
 const FATES = { drop: 'is dropped', reject: 'is rejected', untouched: 'is not served', unknown: 'is undecided' };
 
 function fateOf(outcomes: Outcome[], withSource: boolean): string {
@@ -101,7 +99,7 @@ function changesOf(now: NodeDataplane, then: NodeDataplane, plan: ServicePortPla
 /** Compares the rules expected now with those expected in the other mode, under the same configuration. */
 export function compareModes(context: ExpectationContext & { scope: ServiceScope }, to: ProxyMode): ModeComparison {
   const { profile, scope, state } = context;
-  const release = to === 'nftables' && profile.release.minor < NFTABLES_SINCE ? NFTABLES_STABLE : profile.release;
+  const release = to === 'nftables' && profile.release.minor < NFTABLES.since ? NFTABLES.stable : profile.release;
   const now = dataplaneOf(context);
   const then = dataplaneOf({ ...context, profile: { ...profile, mode: to, release } });
   const changes = now.expectation.plans

@@ -21,8 +21,8 @@ function portsOf({ cluster }: NodeContext, service: string): ProxiedPort[] {
 }
 
 function rulesOf(context: NodeContext, service: string): ReturnType<CellEvidence['rules']> {
-  const { replacement, mode } = context.profile;
-  if (replacement && !mode) return { remark: `${replacement} replaces kube-proxy on this node.`, pairs: [] };
+  const { replacement } = context.profile;
+  if (replacement) return { remark: `${replacement} replaces kube-proxy on this node.`, pairs: [] };
   const { gap } = expectationOf(context);
   // Beside a dump that is not whole, every rule would look missing.
   if (gap) return { remark: `The rules could not be compared: ${gap.reason}`, pairs: [] };

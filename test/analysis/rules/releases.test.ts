@@ -9,6 +9,9 @@ const RECORDINGS = readdirSync(fixture('recordings')).filter((name) => /-1\./.te
 /** One release of each shape of rules, and one that does not exist. */
 const WRONG = { iptables: [22, 25, 27, 33, 45], ipvs: [22, 25, 27, 33, 45], nftables: [29, 31, 34, 45] };
 
+/** Their rules have one shape, and they really differ: in node ports on loopback, and in `ipMode`. */
+const TOLD_APART_BY_EFFECT = { 'iptables-1.26.0': 25, 'iptables-1.27.1': 33, 'iptables-1.28.3': 33 };
+
 async function check(files, minor) {
   const version = `1.${minor}.0`;
   const { alarms, coverage } = await checkRules(sourceFromFiles(files), { overrides: { version } });
@@ -18,7 +21,7 @@ async function check(files, minor) {
 describe.each(RECORDINGS)('a wrong --proxy-version on %s', (name) => {
   // The metrics would give the true release away.
   const files = without(filesOf(name), /metrics/);
-  const minors = WRONG[name.split('-')[0]];
+  const minors = WRONG[name.split('-')[0]].filter((minor) => minor !== TOLD_APART_BY_EFFECT[name]);
 
   it('raises no alarm', async () => {
     const results = [];

@@ -1,6 +1,7 @@
 import { familyOf } from '../../../base/net/address.ts';
 import { formatSocket } from '../../../base/net/socket.ts';
 import { groupBy, sortedUnique, unique } from '../../../base/util.ts';
+import { replacedGap } from '../../../dataplane/carriers/index.ts';
 import type { Gap } from '../../../model/evidence.ts';
 import { objectKey } from '../../../model/objects.ts';
 import type { FindingCode } from '../../catalogue/index.ts';
@@ -100,10 +101,8 @@ function gapOf({ state, profile }: NodeContext): Gap | undefined {
 
 function run(context: NodeContext): CheckResult {
   const { cluster, profile } = context;
-  if (profile.replacement) {
-    const reason = `${profile.replacement} serves Services here, and keeps its flows in tables of its own.`;
-    return { observations: [], notApplicable: { reasonCode: 'proxy-replaced', reason } };
-  }
+  const notApplicable = replacedGap(profile, 'proxy-replaced');
+  if (notApplicable) return { observations: [], notApplicable };
   const unreadObjects = cluster.gaps.Service ?? cluster.gaps.EndpointSlice;
   if (unreadObjects) return { observations: [], gap: unreadObjects };
   const groups = entriesOf(context).flatMap(([table, entries]) =>

@@ -1,9 +1,11 @@
+import { replacedGap } from '../../../dataplane/carriers/index.ts';
 import { answers } from '../../../dataplane/kube-proxy/discover/signs.ts';
 import type { Gap } from '../../../model/evidence.ts';
 import type { Check, NodeContext, Observation } from '../../types.ts';
 import { undecidedBacklog } from './backlog.ts';
+import { otherCarrier } from './carrier.ts';
 import { syncFailing } from './failing.ts';
-import { absent, crashLooping, replaced } from './presence.ts';
+import { absent, crashLooping } from './presence.ts';
 import { behind, unresponsive } from './stalled.ts';
 import { cutOffFromApi, deadWatch } from './watch.ts';
 
@@ -27,13 +29,10 @@ function gapOf({ state }: NodeContext): Gap | undefined {
 export const proxyHealth: Check<NodeContext> = {
   area: 'proxy',
   run(context) {
-    const note = replaced(context);
+    const note = otherCarrier(context);
     const notes = note ? [note] : [];
-    const { replacement } = context.profile;
-    if (replacement) {
-      const reason = `${replacement} serves Services in kube-proxy's place.`;
-      return { observations: notes, notApplicable: { reasonCode: 'proxy-replaced', reason } };
-    }
+    const notApplicable = replacedGap(context.profile, 'proxy-replaced');
+    if (notApplicable) return { observations: notes, notApplicable };
     const diagnosis = firstDiagnosis(context);
     if (diagnosis) return { observations: [diagnosis, ...notes] };
     const undecided = undecidedBacklog(context);

@@ -4,7 +4,6 @@ import { counted, shortened } from '../../../base/util.ts';
 import { lastWords, logOf, parseLog, quoted } from '../../../dataplane/kube-proxy/discover/log.ts';
 import { hasProxyPods, proxyContainerStatus } from '../../../dataplane/kube-proxy/discover/pod.ts';
 import { answers, rulesWereRead } from '../../../dataplane/kube-proxy/discover/signs.ts';
-import { findReplacement } from '../../../dataplane/replacement.ts';
 import { type ContainerState, type Node, objectKey, type Pod } from '../../../model/objects.ts';
 import type { NodeContext, Observation, Remedy } from '../../types.ts';
 import { harmOf, logSteps, wrongRules } from './effects.ts';
@@ -23,24 +22,6 @@ const describeStep = ({ metadata }: Pod): Remedy => ({
   run: 'kubectl',
   args: ['-n', metadata.namespace ?? '', 'describe', 'pod', metadata.name],
 });
-
-export function replaced({ cluster, state, profile }: NodeContext): Observation | undefined {
-  const found = findReplacement(cluster, state.node, state.rules);
-  if (!found || !(profile.replacement || found.certain)) return undefined;
-  return {
-    code: 'proxy-replaced',
-    severity: 'info',
-    cause: `${found.name} ${profile.replacement ? 'instead' : 'beside'}`,
-    services: [],
-    summary: profile.replacement
-      ? `${found.name} serves Services in kube-proxy's place, and its data path is not checked`
-      : `${found.name} serves Services beside kube-proxy, whose rules may carry no traffic`,
-    evidence: [found.evidence],
-    next: [
-      { why: 'Check the endpoints, which any proxy relies on', changes: false, run: 'plugin', args: ['endpoints'] },
-    ],
-  };
-}
 
 function isRestarting({ cluster }: NodeContext, state: ContainerState | undefined, restarts: number): boolean {
   if (state?.waiting) return state.waiting.reason === 'CrashLoopBackOff' || restarts > 0;

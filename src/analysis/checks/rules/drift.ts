@@ -16,6 +16,7 @@ import {
   type FrontendAddress,
   frontendAddressesOf,
   hairpinsOf,
+  meetsRules,
   sampleClientsOf,
 } from '../../traffic/clients.ts';
 import type { NodeDataplane } from '../../traffic/dataplane.ts';
@@ -94,7 +95,9 @@ export function effectOnRoute(
     if (isNew) frontendAddresses.push({ ...frontendAddress, kind: 'node-port' });
   }
   const reachable = (frontendAddress: FrontendAddress, clients: Client[]): Client[] =>
-    frontendAddress.ip === '127.0.0.1' ? [] : clients;
+    frontendAddress.ip === '127.0.0.1'
+      ? []
+      : clients.filter(({ sender }) => meetsRules(dataplane, sender.kind, frontendAddress.kind === 'cluster-ip'));
   const named = (): Client[] =>
     clientsNamedBy(dataplane, changedLines(differences), plan.port.family).filter(
       ({ sender }) => !plan.endpoints.some(({ ip }) => ip === sender.ip),

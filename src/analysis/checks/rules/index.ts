@@ -1,5 +1,7 @@
 // Whether the node's rules do to each Service's traffic what they should. Rules are judged by effect, not by text.
 
+import { replacedGap } from '../../../dataplane/carriers/index.ts';
+import { isTooOld } from '../../../dataplane/kube-proxy/plan/behaviour.ts';
 import { stepsOf } from '../../../kernel/walk/types.ts';
 import type { Gap } from '../../../model/evidence.ts';
 import { dataplaneOf } from '../../traffic/dataplane.ts';
@@ -22,13 +24,12 @@ function undecidedGap({ effect }: Drift): Gap {
 function run(context: NodeContext): CheckResult {
   const { cluster, scope, profile } = context;
   const { replacement } = profile;
-  const notApplicable = replacement
-    ? { reasonCode: 'replaced', reason: `${replacement} serves Services here in kube-proxy's place` }
-    : undefined;
+  const notApplicable = replacedGap(profile, 'replaced');
   const unread = cluster.gaps.Service ?? cluster.gaps.EndpointSlice;
   if (unread) return notApplicable ? { observations: [], notApplicable } : { observations: [], gap: unread };
 
   const dataplane = dataplaneOf(context);
+  if (isTooOld(profile.release) && !replacement) return { observations: [], gap: dataplane.expectation.gap };
   const found = survey(dataplane, scope);
   if (replacement)
     return { observations: found.drifts.flatMap((drift) => leftAfterReplacement(drift, replacement)), notApplicable };

@@ -5,22 +5,17 @@ import type { Release } from '../../../dataplane/kube-proxy/config/types.ts';
 import { metricsOf, releaseInMetrics } from '../../../dataplane/kube-proxy/discover/metrics.ts';
 import { expectedRules } from '../../../dataplane/kube-proxy/expect/index.ts';
 import { releasesThatFit } from '../../../dataplane/kube-proxy/infer/release.ts';
-import { refusesGates } from '../../../dataplane/kube-proxy/plan/behaviour.ts';
+import { minorsLike, refusesGates } from '../../../dataplane/kube-proxy/plan/behaviour.ts';
 import type { ServicePortPlan } from '../../../dataplane/kube-proxy/plan/types.ts';
 import { dataplaneOf, type NodeDataplane } from '../../traffic/dataplane.ts';
 import { type Drift, effectOnRoute, portKey } from './drift.ts';
 
-/** For each run of minors that could not be compared with real kube-proxy, those that they may behave like. */
-const UNPROVEN = [
-  { from: 26, to: 28, like: [25, 26, 27, 28, 29] },
-  { from: 35, to: Number.POSITIVE_INFINITY, like: [34, 35, 36, 37] },
-];
 /** A release that explains none of so many is not tried on the rest. */
 const SAMPLE = 40;
 
 function likelyReleases({ context: { profile, state }, expectation }: NodeDataplane): Release[] {
   const { release, releaseSource, config } = profile;
-  const neighbours = UNPROVEN.find(({ from, to }) => from <= release.minor && release.minor <= to)?.like ?? [];
+  const neighbours = minorsLike(release);
   const fitting: Release[] = releaseSource === 'metrics' ? [] : releasesThatFit(state.rules, expectation.mode, release);
   const isDoubted =
     releaseSource === 'inferred' || !fitting.includes(release) || refusesGates(release, config.featureGates);

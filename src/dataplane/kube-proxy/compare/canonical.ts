@@ -76,7 +76,7 @@ const PROTOCOL = '(tcp|udp|sctp|6|17|132)';
 const protocolName = (text: string): string => parseProtocol(text)?.toLowerCase() ?? text;
 
 const NFT_REWRITES: [RegExp, (...groups: string[]) => string][] = [
-  [/\bcounter( packets \d+ bytes \d+)? /g, () => ''],
+  [/\bcounter( packets \d+ bytes \d+| name \S+)? /g, () => ''],
   [/"/g, () => ''],
   [/\b0x[0-9a-f]+\b/g, (number) => String(Number(number))],
   [/\bmeta mark\b/g, () => 'mark'],

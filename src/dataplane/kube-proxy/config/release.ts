@@ -1,8 +1,5 @@
 import type { Release } from './types.ts';
 
-/** Assumed when nothing tells: the newest release that the generator has been compared with. */
-export const DEFAULT_RELEASE: Release = { minor: 34, patch: 3, text: '1.34.3' };
-
 /** `1.34`, `v1.34.3`, `v1.31.2-eksbuild.3`, `v1.30.4+k3s1`. A missing patch number counts as 0. */
 export function parseRelease(text: string): Release | undefined {
   const match = /^v?(1\.(\d{1,3})(?:\.(\d{1,4}))?(?:[-+_][\w.+-]*)?)$/.exec(text.trim());

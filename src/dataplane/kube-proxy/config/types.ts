@@ -1,4 +1,5 @@
 import type { ConfigMap, Pod } from '../../../model/objects.ts';
+import type { Carrier } from '../../carriers/types.ts';
 
 export const PROXY_MODES = ['iptables', 'ipvs', 'nftables'] as const;
 export type ProxyMode = (typeof PROXY_MODES)[number];
@@ -54,6 +55,8 @@ export interface ProxyProfile {
   hasRules?: boolean;
   /** What serves Services here in kube-proxy's place, such as `Cilium`. */
   replacement?: string;
+  /** What else balances Service traffic here, in kube-proxy's place or beside it. Ask `carriageOf` about a packet. */
+  carrier?: Carrier;
 }
 
 /** `--proxy-mode`, `--proxy-version`, and the text of `--proxy-config`. */

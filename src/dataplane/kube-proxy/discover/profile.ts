@@ -2,21 +2,21 @@ import { DoctorError } from '../../../base/errors.ts';
 import type { NodeState } from '../../../model/evidence.ts';
 import type { Pod } from '../../../model/objects.ts';
 import type { ClusterView } from '../../../model/view.ts';
-import { findReplacement } from '../../replacement.ts';
+import { agentOnNode } from '../../carriers/node.ts';
 import { type Settings, withDefaults } from '../config/config.ts';
 import { parseConfigDocument } from '../config/document.ts';
-import { DEFAULT_RELEASE, parseRelease, releaseOfImage } from '../config/release.ts';
+import { parseRelease, releaseOfImage } from '../config/release.ts';
 import type { ConfigSource, ProxyMode, ProxyOverrides, ProxyProfile, Release } from '../config/types.ts';
 import { inferProfile } from '../infer/index.ts';
 import { modeInMetrics, modesInRules } from '../infer/mode.ts';
 import { EVERYTHING } from '../infer/node-ports.ts';
-import { hasAlphaLayout } from '../infer/release.ts';
-import { behaviourOf } from '../plan/behaviour.ts';
+import { hasAlphaLayout, tooOldByLayout } from '../infer/release.ts';
+import { behaviourOf, DEFAULT_RELEASE } from '../plan/behaviour.ts';
 import { type Declared, declaredSettings, editedSinceStart, hostnameFlag } from './declared.ts';
 import { logOf, modeInLog, releaseInLog } from './log.ts';
 import { metricsOf, releaseInMetrics } from './metrics.ts';
 import { findProxyPod, hasProxyPods, proxyContainer } from './pod.ts';
-import { hangs, servesMetrics } from './signs.ts';
+import { hangs, rulesWereSeen, servesMetrics } from './signs.ts';
 
 export interface ProfileInput {
   cluster: ClusterView;
@@ -78,6 +78,8 @@ function statedRelease(input: ProfileInput, pod: Pod | undefined): Pick<ProxyPro
   if (fromImage) return { release: fromImage, releaseSource: 'image' };
   const fromLog = state && releaseInLog(logOf(state));
   if (fromLog) return { release: fromLog, releaseSource: 'log' };
+  const tooOld = state && tooOldByLayout(state.rules);
+  if (tooOld) return { release: tooOld, releaseSource: 'inferred' };
   const neighbours = [cluster.nodes.get(nodeName)?.status?.nodeInfo?.kubeletVersion, cluster.serverVersion];
   const likeliest = neighbours.map((text) => parseRelease(text ?? '')).find(Boolean);
   return { release: likeliest ?? DEFAULT_RELEASE, releaseSource: 'inferred' };
@@ -90,13 +92,18 @@ function withAlphaDefaults(settings: Settings, release: Release, state: NodeStat
   return { ...settings, nodePortAddresses: Object.values(EVERYTHING) };
 }
 
-function replacementOf({ cluster, state, nodeName }: ProfileInput, profile: ProxyProfile): string | undefined {
-  const found = findReplacement(cluster, nodeName, state?.rules);
-  if (!found) return undefined;
+function carrierOf(input: ProfileInput, profile: ProxyProfile): Pick<ProxyProfile, 'carrier' | 'replacement'> {
+  const { cluster, state, nodeName, overrides } = input;
+  const agent = agentOnNode(cluster, nodeName, state && rulesWereSeen(state) ? state.rules : undefined);
+  if (!agent) return {};
+  const { instead, beside, hasTakenOver } = agent;
   const runs = profile.pod !== undefined || (state !== undefined && (servesMetrics(state) || hangs(state)));
   // Calico's eBPF mode deletes the rules of a kube-proxy that was left running.
-  if (found.certain) return !runs || found.name === 'Calico eBPF' ? found.name : undefined;
-  return runs || profile.mode || hasProxyPods(cluster) ? undefined : found.name;
+  const replaces = hasTakenOver
+    ? !runs || instead.name === 'Calico eBPF'
+    : hasTakenOver === undefined && !runs && !profile.mode && !hasProxyPods(cluster);
+  if (replaces && !overrides?.mode) return { carrier: instead, replacement: instead.name };
+  return { carrier: hasTakenOver ? instead : beside };
 }
 
 export function resolveProfile(input: ProfileInput): ProxyProfile {
@@ -118,9 +125,7 @@ export function resolveProfile(input: ProfileInput): ProxyProfile {
     configMap: declaredSettings(cluster, nodeName)?.configMap,
     hasRules: inRules.length > 0,
   };
-  const replacement = overrides?.mode ? undefined : replacementOf(input, stated);
-  if (replacement) return { ...stated, replacement };
-  return state && stated.hasRules
-    ? inferProfile({ cluster, state }, stated, told ? [told] : inRules, settings)
-    : stated;
+  const profile = { ...stated, ...carrierOf(input, stated) };
+  if (!state || !profile.hasRules || profile.replacement) return profile;
+  return inferProfile({ cluster, state }, profile, told ? [told] : inRules, settings);
 }

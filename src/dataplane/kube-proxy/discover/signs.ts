@@ -24,3 +24,8 @@ export function isSilent(state: NodeState): boolean {
 export function rulesWereRead({ gaps }: NodeState): boolean {
   return !gaps['iptables-nft'] && !gaps['iptables-legacy'] && !gaps.nftables;
 }
+
+/** Some of the node's rules or addresses were read, so that what they lack means something. */
+export function rulesWereSeen({ gaps, rules }: NodeState): boolean {
+  return rules.addresses.length > 0 || rules.iptables.length > 0 || !gaps['iptables-nft'] || !gaps['iptables-legacy'];
+}

@@ -10,6 +10,7 @@ import {
 } from '../../../base/net/address.ts';
 import { unique } from '../../../base/util.ts';
 import { interfaceAddressesOf, reportedAddressesOf } from '../../../model/nodes.ts';
+import { hasLoopbackProxy } from '../render/nftables/loopback.ts';
 import type { NodeSettings } from '../render/types.ts';
 import { backendsInUse } from './actual.ts';
 import type { FamilyInputs } from './inputs.ts';
@@ -22,7 +23,10 @@ const UNSPECIFIED: Record<Family, string> = { IPv4: '0.0.0.0', IPv6: '::' };
 /** Its address in this family, as kube-proxy works it out. */
 export function nodeIpOf({ node, family, profile, behaviour, dualStack }: FamilyInputs): string | undefined {
   const bound = canonicalIp(profile.config.bindAddress ?? '');
-  if (bound && familyOf(bound) === family && bound !== UNSPECIFIED[family]) return bound;
+  if (bound && bound !== UNSPECIFIED[familyOf(bound)]) {
+    if (familyOf(bound) === family) return bound;
+    if (behaviour.nodeIps !== 'both') return UNSPECIFIED[family];
+  }
   if (!node) return undefined;
   const listed = reportedAddressesOf(node);
   const own = listed.find((ip) => familyOf(ip) === family);
@@ -77,7 +81,7 @@ function nodePortCidrs(inputs: FamilyInputs, nodeIp: string | undefined): string
   return mode === 'nftables' && behaviour.primaryPerFamily ? primary : 'all';
 }
 
-type Addresses = Pick<NodeSettings, 'hostIps' | 'nodePortIps' | 'localhostNodePorts'>;
+type Addresses = Pick<NodeSettings, 'hostIps' | 'nodePortIps' | 'localhostNodePorts' | 'loopbackProxy'>;
 
 export function nodeAddressSettings(inputs: FamilyInputs, nodeIp: string | undefined): Addresses {
   const { mode, profile, behaviour, found } = inputs;
@@ -92,6 +96,7 @@ export function nodeAddressSettings(inputs: FamilyInputs, nodeIp: string | undef
     hostIps: ips.filter((ip) => !isLoopback(ip) && !isLinkLocalV6(ip)),
     nodePortIps: cidrs === 'all' ? 'all' : unique([...ips, ...serviceIps]).filter(selected),
     localhostNodePorts: (profile.config.localhostNodePorts || !behaviour.loopbackExclusions) && coversLoopback,
+    loopbackProxy: mode === 'nftables' && hasLoopbackProxy(behaviour, profile.config, inputs.family),
   };
 }
 

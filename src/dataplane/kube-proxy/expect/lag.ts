@@ -1,5 +1,6 @@
 // A healthy kube-proxy may hold any state that a Service was in lately. This finds the one that it holds.
 
+import type { Family } from '../../../base/net/address.ts';
 import { memoize } from '../../../base/util.ts';
 import type { ServiceState } from '../../../model/view.ts';
 import { type RuleBlock, type RuleSection, sectionKey, sectionsOf } from '../compare/sections.ts';
@@ -85,16 +86,36 @@ function bestFit(
   return candidates[costs.indexOf(Math.min(...costs))] as ServicePortPlan[];
 }
 
+/** Each costs a rendering of the whole Service. */
+const MAX_SLICE_ORDERS = 8;
+
+/** kube-proxy visits slices in random order, and the order decides between two copies of an address. */
+function inOtherOrders(state: ServiceState, family: Family): ServiceState[] {
+  const slices = state.slices.filter(({ addressType }) => addressType === family);
+  const rotations = slices
+    .slice(1, MAX_SLICE_ORDERS)
+    .map((_, index) => [...slices.slice(index + 1), ...slices.slice(0, index + 1)]);
+  const orders = slices.length > 2 ? [slices.toReversed(), ...rotations] : rotations;
+  return orders.map((order) => ({ ...state, slices: order }));
+}
+
 export function fitChanges(
-  { cluster, mode, family, found }: FamilyInputs,
+  { cluster, mode, family, found, ports }: FamilyInputs,
   settings: NodeSettings,
 ): Map<string, LagMatch> {
   const render = RENDERERS[mode];
-  const sections = cluster.earlier.size > 0 ? sectionsOf(found, family) : new Map();
+  const copied = new Set(
+    ports.flatMap(({ service, endpoints }) => (endpoints.some(({ copies }) => copies) ? service : [])),
+  );
+  const keys = new Set([...cluster.earlier.keys(), ...copied]);
+  const sections = keys.size > 0 ? sectionsOf(found, family) : new Map();
   const fits = new Map<string, LagMatch>();
-  for (const [key, earlier] of cluster.earlier) {
+  for (const key of keys) {
     const newest = cluster.services.get(key) ?? { key, service: undefined, slices: [] };
-    const candidates = [newest, ...earlier].map((state) => routesOf(state, settings));
+    const reordered = copied.has(key) ? inOtherOrders(newest, family) : [];
+    const candidates = [newest, ...reordered, ...(cluster.earlier.get(key) ?? [])].map((state) =>
+      routesOf(state, settings),
+    );
     if (candidates.every((plans) => plans.length === 0)) continue;
     const alternatives = candidates.map((plans) => linesOf(plans, render, settings));
     fits.set(key, { plans: bestFit(candidates, alternatives, sections), alternatives });

@@ -8,7 +8,7 @@ import { type Settings, withDefaults, withoutUndefined } from '../config/config.
 import type { ProxyConfig, ProxyMode, ProxyProfile } from '../config/types.ts';
 import { isSilent } from '../discover/signs.ts';
 import { expectationOf } from '../expect/index.ts';
-import { behaviourOf, GATES } from '../plan/behaviour.ts';
+import { behaviourOf, GATES, LOOPBACK_GATE } from '../plan/behaviour.ts';
 import { inferIpvs } from './ipvs.ts';
 import { inferMasquerading } from './masquerading.ts';
 import { inferNodePorts, rangesOf } from './node-ports.ts';
@@ -54,6 +54,8 @@ function withBestGates(evidence: InferenceInputs, start: ProxyProfile): Candidat
   const { minor } = start.release;
   const gates = start.configSource === 'inferred' ? GATES.filter(({ from, to }) => from <= minor && minor <= to) : [];
   for (const { name, switches } of gates) {
+    // This one shows in the rules, and was read from them.
+    if (name === LOOPBACK_GATE) continue;
     const on = !behaviourOf(start.release)[switches];
     const price = spent + SETTING_COST;
     // Rules that missed a change look just as if its feature were off, and a silent kube-proxy misses changes.

@@ -6,7 +6,10 @@ import type { Ruleset } from '../../../kernel/types.ts';
 import type { Node } from '../../../model/objects.ts';
 import type { Settings } from '../config/config.ts';
 import type { ProxyMode } from '../config/types.ts';
+import { LOOPBACK_GATE } from '../plan/behaviour.ts';
+import { LOOPBACK } from '../render/iptables/spelling.ts';
 import { IPVS_DEVICE } from '../render/ipvs/index.ts';
+import { LOOPBACK_MAP, loopbackRejectChain } from '../render/nftables/loopback.ts';
 import { hasAlphaLayout } from './release.ts';
 import { chainRules, proxyIptables, proxyTable } from './votes.ts';
 
@@ -74,6 +77,12 @@ export function rangesOf(selected: string[] | 'all', family: Family): string[] {
   return selected === 'all' ? [EVERYTHING[family]] : selected.map((ip) => `${ip}/${family === 'IPv4' ? 32 : 128}`);
 }
 
+/** What the proxy in user space serves is not rejected. */
+function showsLoopbackProxy(ruleset: Ruleset, family: Family): boolean {
+  const table = proxyTable(ruleset, family);
+  return table?.sets.has(LOOPBACK_MAP) === true && !table.chains.has(loopbackRejectChain('tcp'));
+}
+
 export function inferNodePorts(ruleset: Ruleset, mode: ProxyMode, node: Node | undefined): Settings {
   const isAlpha = mode === 'nftables' && hasAlphaLayout(ruleset);
   const choices = FAMILIES.map((family) => {
@@ -83,12 +92,16 @@ export function inferNodePorts(ruleset: Ruleset, mode: ProxyMode, node: Node | u
     const found = SELECTED[mode](ruleset, family);
     const real = Array.isArray(found) ? found.filter((ip) => known.size === 0 || known.has(ip)) : found;
     const selected = real?.length ? real : usual;
-    return { ranges: rangesOf(selected, family), isUsual: String(selected) === String(usual) };
+    const loopback = mode === 'nftables' && showsLoopbackProxy(ruleset, family) ? [LOOPBACK[family]] : [];
+    const isUsual = loopback.length === 0 && String(selected) === String(usual);
+    return { ranges: [...rangesOf(selected, family), ...loopback], isUsual };
   });
   const skipsLoopback = nodePortJumps(ruleset, 'IPv4').some((rule) => rule.startsWith('! -d 127.'));
+  const hasLoopbackMap = FAMILIES.some((family) => proxyTable(ruleset, family)?.sets.has(LOOPBACK_MAP));
   return {
     nodePortAddresses:
       !isAlpha && choices.every(({ isUsual }) => isUsual) ? [] : choices.flatMap(({ ranges }) => ranges),
     localhostNodePorts: !(mode === 'iptables' && skipsLoopback),
+    featureGates: hasLoopbackMap ? { [LOOPBACK_GATE]: true } : undefined,
   };
 }

@@ -1,17 +1,20 @@
 // Which releases write rules of the shape that a node has.
 import type { Ruleset } from '../../../kernel/types.ts';
-import { DEFAULT_RELEASE, releaseOf } from '../config/release.ts';
+import { releaseOf } from '../config/release.ts';
 import type { ProxyMode, Release } from '../config/types.ts';
-import { type Behaviour, behaviourOf } from '../plan/behaviour.ts';
+import {
+  BACKPORTS,
+  type Behaviour,
+  behaviourOf,
+  DEFAULT_RELEASE,
+  NEWEST_MINOR,
+  OLDEST_MINOR,
+} from '../plan/behaviour.ts';
+import { LOOPBACK_MAP } from '../render/nftables/loopback.ts';
 import { chainRules, hasChain, proxyIptables, proxyTable } from './votes.ts';
 
 /** A trait is left undefined where the rules do not show it. */
 type ReleaseClues = Partial<Record<keyof Behaviour, boolean>>;
-
-const OLDEST_MINOR: Record<ProxyMode, number> = { iptables: 22, ipvs: 22, nftables: 29 };
-const NEWEST_MINOR = 37;
-/** Patch releases that changed the rules. */
-const BACKPORTS = [releaseOf(33, 6), DEFAULT_RELEASE];
 
 /** True when some text has the first mark, false when some has the second instead. */
 function either(texts: string[], yes: RegExp, no?: RegExp): boolean | undefined {
@@ -68,8 +71,19 @@ function nftablesClues(ruleset: Ruleset): ReleaseClues {
     inlineEndpoints: table?.sets.has('hairpin-connections'),
     markMatchesPort: either(firstRules, / dport \d+ .*mark-for/, /mark-for/),
     interfaceByName: either(firstRules, /iifname /, /iif /),
-    plainSingleDnat: either(firstRules, /dnat to /),
+    // Only 1.37 and later can reject node ports on loopback.
+    plainSingleDnat: table?.sets.has(LOOPBACK_MAP) || either(firstRules, /dnat to /),
   };
+}
+
+/** The last release that is too old to judge, if the rules have its layout: cluster IPs are marked in the shared chain. */
+export function tooOldByLayout(ruleset: Ruleset): Release | undefined {
+  const rules = proxyIptables(ruleset, 'IPv4');
+  const marks = chainRules(rules, 'nat', 'KUBE-SERVICES').some((rule) =>
+    / cluster IP" .*-j KUBE-MARK-MASQ$/.test(rule),
+  );
+  const isOld = marks && iptablesClues(ruleset, 'iptables').twoConntrackAccepts;
+  return isOld ? releaseOf(OLDEST_MINOR.iptables - 1) : undefined;
 }
 
 /** Those that fit most clues, the nearest to `likeliest` first. */
@@ -81,10 +95,13 @@ export function releasesThatFit(ruleset: Ruleset, mode: ProxyMode, likeliest: Re
   };
   const distance = ({ minor }: Release): number => Math.abs(minor - likeliest.minor + 0.1);
   const minors = Array.from({ length: NEWEST_MINOR - OLDEST_MINOR[mode] + 1 }, (_, step) => OLDEST_MINOR[mode] + step);
-  const others = [...BACKPORTS, ...minors.map((minor) => releaseOf(minor))].sort(
+  const patches = [DEFAULT_RELEASE, ...BACKPORTS].filter(({ minor }) => minor >= OLDEST_MINOR[mode]);
+  const others = [...patches, ...minors.map((minor) => releaseOf(minor))].sort(
     (left, right) => distance(left) - distance(right),
   );
-  const candidates = [likeliest, ...others.filter(({ text }) => text !== likeliest.text)];
+  const candidates = [likeliest, ...others].filter(
+    (release, index, all) => all.findIndex(({ text }) => text === release.text) === index,
+  );
   const fewest = Math.min(...candidates.map(misfits));
   return candidates.filter((release) => misfits(release) === fewest) as [Release, ...Release[]];
 }

@@ -1,5 +1,15 @@
-// Everything that differs between releases of kube-proxy. No other file of the generator looks at a version number.
-import type { Release } from '../config/types.ts';
+// Everything that differs between releases of kube-proxy. No other file names a release.
+import { releaseOf } from '../config/release.ts';
+import type { ProxyMode, Release } from '../config/types.ts';
+
+/** The first minor whose rules the generator knows, in each mode. */
+export const OLDEST_MINOR: Record<ProxyMode, number> = { iptables: 22, ipvs: 22, nftables: 29 };
+/** Later minors are known from their source alone, so they may behave like any from this one on. */
+const NEWEST_COMPARED_MINOR = 36;
+/** Assumed when nothing tells. */
+export const DEFAULT_RELEASE = releaseOf(34, 3);
+/** nftables mode is on offer without a gate from `since`. An older node has to upgrade, and `stable` is the one to try. */
+export const NFTABLES = { since: 31, stable: releaseOf(33, 6) };
 
 const OLDEST = {
   /** One filtered list serves both traffic policies, so an external Local policy turns off hints, and in iptables internal Local. */
@@ -19,6 +29,8 @@ const OLDEST = {
   openRangeCancels: false,
   /** Which of the Node's addresses a dual-stack kube-proxy knows as its own. */
   nodeIps: 'none' as 'none' | 'primary' | 'both',
+  /** Which copy of an address that slices list twice replaces the other. */
+  preferredCopy: 'local' as 'local' | 'not-terminating',
 
   // iptables, and the part of it that IPVS shares
   xlbChains: true,
@@ -59,6 +71,8 @@ const OLDEST = {
   markMatchesPort: true,
   inlineEndpoints: false,
   plainSingleDnat: false,
+  /** Node ports on loopback are served by a proxy in user space, or else rejected. */
+  loopbackNodePorts: false,
 };
 
 export type Behaviour = typeof OLDEST;
@@ -74,9 +88,10 @@ const CHANGES: ReleaseChange[] = [
   { since: 23, unreadyHintsCount: false, balancingComments: false, twoConntrackAccepts: false, sctpMarkFirst: false },
   { since: 24, singleEndpointList: false, zoneHints: true },
   { since: 24, xlbChains: false, localFallsBackToCluster: true },
-  { since: 25, markDrop: false, nodePortsNeedAddress: false },
+  { since: 25, markDrop: false },
   { since: 26, terminatingFallback: true, loopbackExclusions: true, accessFilter: true },
   { since: 27, hintsAnnotation: 'not-disabled', localnetDrop: true, firewallNote: true, hashesSourcePort: true },
+  { since: 27, nodePortsNeedAddress: false },
   {
     since: 28,
     nodeIps: 'primary',
@@ -92,9 +107,19 @@ const CHANGES: ReleaseChange[] = [
   { since: 34, nodeHints: true, openRangeCancels: true, markMatchesPort: false },
   { since: 34, backports: { 33: 6 }, filtersAfterDnat: true },
   { since: 35, backports: { 33: 6, 34: 2 }, interfaceByName: true },
-  { since: 36, inlineEndpoints: true },
+  { since: 36, inlineEndpoints: true, preferredCopy: 'not-terminating' },
   { since: 37, plainSingleDnat: true },
 ];
+
+export const NEWEST_MINOR = Math.max(...CHANGES.map(({ since }) => since));
+
+/** Patch releases whose rules differ from those of their minor's first. */
+export const BACKPORTS = CHANGES.flatMap(({ backports = {} }) =>
+  Object.entries(backports).map(([minor, patch]) => releaseOf(Number(minor), patch)),
+);
+
+export const LOOPBACK_GATE = 'KubeProxyNFTablesLocalhostNodePorts';
+const NOT_YET = Number.POSITIVE_INFINITY;
 
 type Switch = { [Key in keyof Behaviour]: Behaviour[Key] extends boolean ? Key : never }[keyof Behaviour];
 
@@ -107,6 +132,7 @@ export const GATES: { name: string; switches: Switch; from: number; beta: number
   { name: 'ServiceTrafficDistribution', switches: 'hintsWithoutAnnotation', from: 30, beta: 31, to: 32 },
   { name: 'MultiCIDRServiceAllocator', switches: 'serviceCidrs', from: 30, beta: 31, to: 33 },
   { name: 'PreferSameTrafficDistribution', switches: 'nodeHints', from: 33, beta: 34, to: 34 },
+  { name: LOOPBACK_GATE, switches: 'loopbackNodePorts', from: 37, beta: NOT_YET, to: NOT_YET },
 ];
 
 /** A release newer than the table behaves as its newest does. */
@@ -121,6 +147,16 @@ export function behaviourOf({ minor, patch }: Release, featureGates: Record<stri
     behaviour[switches] = featureGates[name] ?? wholesale ?? behaviour[switches];
   }
   return behaviour;
+}
+
+/** The minors that a release may behave like, when it was never compared with real kube-proxy. */
+export function minorsLike({ minor }: Release): number[] {
+  const count = minor > NEWEST_COMPARED_MINOR ? NEWEST_MINOR - NEWEST_COMPARED_MINOR + 1 : 0;
+  return Array.from({ length: count }, (_, step) => NEWEST_COMPARED_MINOR + step);
+}
+
+export function isTooOld({ minor }: Release): boolean {
+  return minor < OLDEST_MINOR.iptables;
 }
 
 /** kube-proxy does not start with a gate that it has not got yet, or with one turned off that it has locked on. */

@@ -93,13 +93,25 @@ function chooseFromOneList(
   return { clusterBackends, localBackends, hasEndpoints: clusterBackends.length + (localBackends?.length ?? 0) > 0 };
 }
 
-/** Of equally usable copies of an address, kube-proxy keeps the one on its own node. */
-function preferLocalCopies(endpoints: Backend[], nodeName: string): Backend[] {
+/**
+ * The copy that kube-proxy should keep of an address that is listed twice. It visits slices in random order, so any
+ * other order of `copies` gives a right answer too. Keeping the less usable of two that it ranks alike is a fault.
+ */
+function keptCopy(copies: Backend[], { behaviour, nodeName }: NodeIdentity): Backend {
+  const mostUsable = (among: Backend[]): Backend[] => {
+    const best = Math.max(...among.map(usability));
+    return among.filter((copy) => usability(copy) === best);
+  };
+  const replacing =
+    behaviour.preferredCopy === 'local'
+      ? mostUsable(copies).filter((copy) => copy.nodeName === nodeName)
+      : mostUsable(copies.filter(({ terminating }) => !terminating));
+  return replacing.at(-1) ?? (mostUsable(copies)[0] as Backend);
+}
+
+function withoutCopies(endpoints: Backend[], identity: NodeIdentity): Backend[] {
   if (!endpoints.some((backend) => backend.copies)) return endpoints;
-  return endpoints.map(
-    (backend) =>
-      backend.copies?.find((copy) => copy.nodeName === nodeName && usability(copy) === usability(backend)) ?? backend,
-  );
+  return endpoints.map((backend) => (backend.copies ? keptCopy(backend.copies, identity) : backend));
 }
 
 function firewallOf(
@@ -127,7 +139,7 @@ export function planOf(port: ProxiedPort, identity: NodeIdentity): ServicePortPl
     externalLocal: port.externalPolicy === 'Local' && hasExternalPolicy,
     external: frontends.length > 1,
   };
-  const endpoints = preferLocalCopies(port.endpoints, identity.nodeName);
+  const endpoints = withoutCopies(port.endpoints, identity);
   const choice = (behaviour.singleEndpointList ? chooseFromOneList : choose)(port, endpoints, policies, identity);
   return {
     port,

@@ -14,6 +14,8 @@ export interface NodeSettings extends NodeIdentity {
   /** On real interfaces, leaving out loopback and link-local ones. */
   hostIps: string[];
   localhostNodePorts: boolean;
+  /** nftables mode serves TCP node ports on loopback from a socket of its own. */
+  loopbackProxy: boolean;
   scheduler: string;
   serviceCidrs: string[];
   /** iptables leaves comments off endpoints' rules in a large cluster. */

@@ -2,6 +2,7 @@ import { rulesetOf } from '../../../../kernel/ruleset.ts';
 import type { NftTable } from '../../../../kernel/types.ts';
 import type { Renderer } from '../types.ts';
 import { fixedChains, fixedSets } from './fixed.ts';
+import { addLoopbackRejects } from './loopback.ts';
 import { addPort } from './port.ts';
 import { spellingOf } from './spelling.ts';
 
@@ -17,5 +18,6 @@ export const renderNftables: Renderer = (plans, settings) => {
     sets: fixedSets(settings, spelling),
   };
   for (const plan of plans) addPort(plan, { table, settings, spelling });
+  if (settings.behaviour.loopbackNodePorts) addLoopbackRejects(table, plans, settings);
   return rulesetOf({ nftables: [table] });
 };
