@@ -7,52 +7,21 @@ import {
   type RawOutput,
   type RawReading,
 } from '../model/evidence.ts';
-import type { DumpKind } from './detect/hint.ts';
+import { hintOfKind } from './detect/hint.ts';
 import { addIptables } from './detect/iptables.ts';
 import { dropIptablesMirrors, missingRuleset } from './detect/nftables.ts';
 import type { DumpSection } from './detect/section.ts';
 import { splitOutput } from './detect/split.ts';
-import { DUMP_MERGERS } from './detect/topics.ts';
-
-const HOW_TO_COLLECT: Record<EvidenceKind, string> = {
-  'iptables-nft': 'iptables-nft-save',
-  'iptables-legacy': 'iptables-legacy-save',
-  'ip6tables-nft': 'ip6tables-nft-save',
-  'ip6tables-legacy': 'ip6tables-legacy-save',
-  nftables: 'nft list ruleset',
-  ipvs: 'ipvsadm -Sn',
-  'ipvs-connections': 'ipvsadm -Lnc',
-  ipset: 'ipset save',
-  conntrack: 'conntrack -L',
-  'conntrack-stats': 'conntrack -S',
-  addresses: 'ip address',
-  sysctls: 'sysctl -a',
-  modules: 'lsmod',
-  listeners: 'ss -ltn',
-  hostname: 'hostname',
-  configz: 'curl 127.0.0.1:10249/configz',
-  metrics: 'curl 127.0.0.1:10249/metrics',
-  healthz: 'kubectl proxy-doctor capture',
-  'health-checks': 'kubectl proxy-doctor capture',
-  'proxy-log': 'kubectl logs KUBE-PROXY-POD',
-  'proxy-log-previous': 'kubectl logs --previous KUBE-PROXY-POD',
-};
-
-/** kube-proxy's own words need no recognising when we fetched them ourselves. */
-const TEXT_FIELDS: Partial<Record<EvidenceKind, 'configz' | 'metrics' | 'proxyLog' | 'previousProxyLog'>> = {
-  configz: 'configz',
-  metrics: 'metrics',
-  'proxy-log': 'proxyLog',
-  'proxy-log-previous': 'previousProxyLog',
-};
+import { KINDS } from './kinds/index.ts';
 
 function notCollected(kind: EvidenceKind): Gap {
-  return { reasonCode: 'not-collected', reason: `The evidence has no output of \`${HOW_TO_COLLECT[kind]}\`.` };
+  return { reasonCode: 'not-collected', reason: `The evidence has no output of \`${KINDS[kind].command}\`.` };
 }
 
-function emptyState({ node, started, finished, via, notes }: RawReading): NodeState {
+export function emptyState({ node, origin, started, finished, via, notes }: Omit<RawReading, 'outputs'>): NodeState {
   return {
     node,
+    origin: origin ?? 'by-hand',
     started,
     finished,
     via,
@@ -71,11 +40,13 @@ function emptyState({ node, started, finished, via, notes }: RawReading): NodeSt
 }
 
 function sectionsOf(output: RawOutput, state: NodeState): DumpSection[] {
-  const field = output.kind && TEXT_FIELDS[output.kind];
-  if (output.kind && field) {
-    state[field] = (state[field] ?? '') + output.text;
-    delete state.gaps[output.kind];
-    return [];
+  const { name: file, kind, text } = output;
+  if (kind && KINDS[kind].verbatim) {
+    const hint = hintOfKind(kind);
+    const dumpKind = hint.dumpKind as DumpSection['dumpKind'];
+    return [
+      { file, offset: 0, lines: text.split('\n'), form: 'verbatim', dumpKind, hint, trusted: true, warnings: [] },
+    ];
   }
   const { sections, strays } = splitOutput(output);
   const [first] = strays;
@@ -90,25 +61,24 @@ function sectionsOf(output: RawOutput, state: NodeState): DumpSection[] {
 /** Never throws for what a file holds: whatever cannot be trusted to be whole gets a gap that says where and why. */
 export function parseReading(raw: RawReading): NodeState {
   const state = emptyState(raw);
-  const byTopic = groupBy(
+  const byKind = groupBy<DumpSection, string>(
     raw.outputs.flatMap((output) => sectionsOf(output, state)),
     (section) => section.dumpKind,
   );
-  const add = (dumpKind: Exclude<DumpKind, 'iptables'>): void => {
-    const sections = byTopic.get(dumpKind);
-    if (!sections) return;
-    const gap = DUMP_MERGERS[dumpKind](state, sections);
-    if (gap) state.gaps[dumpKind] = gap;
-    else delete state.gaps[dumpKind];
+  const merge = (kind: EvidenceKind): void => {
+    const [definition, sections] = [KINDS[kind], byKind.get(kind)];
+    if (!sections || !('merge' in definition)) return;
+    const gap = definition.merge(state, sections);
+    if (gap) state.gaps[kind] = gap;
+    else delete state.gaps[kind];
   };
-  // In this order, each can be held against the one before.
-  add('nftables');
-  addIptables(state, byTopic.get('iptables') ?? []);
-  const lost = missingRuleset(state, byTopic.get('nftables') ?? []);
+  // nft also lists the tables of iptables-nft, so each dump shows whether the other is whole.
+  merge('nftables');
+  addIptables(state, byKind.get('iptables') ?? []);
+  const lost = missingRuleset(state, byKind.get('nftables') ?? []);
   if (lost) state.gaps.nftables = lost;
   dropIptablesMirrors(state);
-  for (const dumpKind of Object.keys(DUMP_MERGERS) as (keyof typeof DUMP_MERGERS)[])
-    if (dumpKind !== 'nftables') add(dumpKind);
+  for (const kind of Object.keys(KINDS) as EvidenceKind[]) if (kind !== 'nftables') merge(kind);
   Object.assign(state.gaps, raw.gaps);
   return state;
 }

@@ -3,6 +3,12 @@ import type { NodeNetwork } from '../kernel/network/types.ts';
 import type { Flow, IpvsConnection, Ruleset } from '../kernel/types.ts';
 import type { ObjectKind, ObjectTypes } from './objects.ts';
 
+/**
+ * Where a piece of evidence came from. A replay must give what its run gave, so checks treat `live` and `capture` alike.
+ * What was saved by hand has no times and may be partial, and stays `by-hand` when it is copied into a capture.
+ */
+export type Origin = 'live' | 'capture' | 'by-hand';
+
 /** Why something was not read. */
 export interface Gap {
   /** Scripts see it in coverage: `forbidden`, `node-not-ready`, `tool-missing`, `truncated`, `not-collected`. */
@@ -40,6 +46,7 @@ export interface OtherPolicyKind {
 
 /** The API's objects as first listed, and every change since. */
 export interface ClusterRecord {
+  origin: Origin;
   listed: ClusterObjects;
   /** When the lists were complete. Hand-saved files have no time. */
   listedAt?: number;
@@ -54,7 +61,7 @@ export interface ClusterRecord {
   serverVersion?: string;
 }
 
-/** What can be read from a node. `capture` names each file after its kind. */
+/** What can be read from a node. Each has a row in evidence/kinds/index.ts. */
 export const EVIDENCE_KINDS = [
   'iptables-nft',
   'iptables-legacy',
@@ -98,6 +105,8 @@ export type ReadingRoute = 'debug-pod' | 'exec';
 /** One visit to a node, as text: what `capture` saves. */
 export interface RawReading {
   node: string;
+  /** `by-hand` unless given. */
+  origin?: Origin;
   started?: number;
   finished?: number;
   via?: ReadingRoute;
@@ -122,6 +131,7 @@ export interface PortProbe {
 /** A reading, parsed. What is missing or not known to be whole has a gap; whatever part of it arrived is still here. */
 export interface NodeState {
   node: string;
+  origin: Origin;
   started?: number;
   finished?: number;
   via?: ReadingRoute;

@@ -25,7 +25,8 @@ export interface ServiceState {
   slices: EndpointSlice[];
 }
 
-export interface ClusterView extends Pick<ClusterRecord, 'gaps' | 'only' | 'otherPolicies' | 'serverVersion'> {
+export interface ClusterView
+  extends Pick<ClusterRecord, 'origin' | 'gaps' | 'only' | 'otherPolicies' | 'serverVersion'> {
   /** The end of the span. Hand-saved files have no time. */
   time: number | undefined;
   /** As they were at the end of the span. An array is the same object for as long as its kind does not change. */
@@ -125,8 +126,9 @@ export function viewOf(record: ClusterRecord, span: { from?: number; to?: number
   const start = applyChanges(record.listed, before);
   const objects = applyChanges(start, during);
   const index = new ClusterIndex(objects);
-  const { gaps, only, otherPolicies, serverVersion } = record;
+  const { origin, gaps, only, otherPolicies, serverVersion } = record;
   return {
+    origin,
     time: span.to,
     objects,
     services: statesOf(objects.Service)(objects.EndpointSlice),
@@ -149,7 +151,7 @@ export function podsWereRead(cluster: ClusterView, namespace: string | undefined
   if (!coversNamespace({ only: cluster.only && { ...cluster.only, clientNamespace: undefined } }, namespace ?? ''))
     return false;
   const { namespaces } = cluster.index.pods;
-  return cluster.time !== undefined || namespaces.size > 1 || namespaces.has(namespace);
+  return cluster.origin !== 'by-hand' || namespaces.size > 1 || namespaces.has(namespace);
 }
 
 /** Whether the record would hold this Service if it existed. */

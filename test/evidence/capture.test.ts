@@ -18,9 +18,18 @@ async function scripted() {
     { time: 1500, kind: 'Service', key: 'shop/cart' },
     { time: 1600, kind: 'Service', key: 'shop/cart', object: listed.Service[1] },
   ];
-  const record = { listed, listedAt: 900, changes, gaps, only: { namespaces: ['shop'] }, serverVersion: 'v1.34.3' };
+  const record = {
+    origin: 'capture',
+    listed,
+    listedAt: 900,
+    changes,
+    gaps,
+    only: { namespaces: ['shop'] },
+    serverVersion: 'v1.34.3',
+  };
   const reading = (started, texts) => ({
     node: 'node-1',
+    origin: 'capture',
     started,
     finished: started + 10,
     via: 'exec',

@@ -5,6 +5,7 @@ import { objectKey, serviceKeyOfSlice } from '../../src/model/objects.ts';
 export function clusterRecord(listed = {}, rest = {}) {
   return {
     listed: { ...Object.fromEntries(OBJECT_KINDS.map((kind) => [kind, []])), ...listed },
+    origin: 'by-hand',
     changes: [],
     gaps: {},
     ...rest,

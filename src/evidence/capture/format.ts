@@ -50,6 +50,7 @@ export const MANIFEST_FIELDS: Shape = {
   context: 'string',
   'notes!': ['string'],
   'cluster!': {
+    origin: 'string',
     listedAt: 'number',
     'gaps!': gapsOf(OBJECT_KINDS),
     only: { namespaces: ['string'], services: ['string'], dns: ['string'], clientNamespace: 'string' },
@@ -61,6 +62,7 @@ export const MANIFEST_FIELDS: Shape = {
   'readings!': [
     {
       'node!': 'string',
+      origin: 'string',
       started: 'number',
       finished: 'number',
       via: 'string',

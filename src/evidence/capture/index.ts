@@ -2,8 +2,9 @@
 
 import { withoutCredentials } from '../../base/credentials.ts';
 import { VERSION } from '../../base/version.ts';
-import type { ClusterRecord, EvidenceKind, Gap, RawOutput, RawReading, Source } from '../../model/evidence.ts';
+import type { ClusterRecord, EvidenceKind, Gap, Origin, RawOutput, RawReading, Source } from '../../model/evidence.ts';
 import { OBJECT_KIND_FACTS, OBJECT_KINDS } from '../../model/object-kinds.ts';
+import { KINDS } from '../kinds/index.ts';
 import { parseReading } from '../reading.ts';
 import { Scratch, type Stored } from '../scratch.ts';
 import { checkDestination, writeCapture } from './destination.ts';
@@ -47,8 +48,7 @@ interface HeldReading extends Omit<RawReading, 'outputs'> {
 
 type Files = Generator<[file: string, text: string]>;
 
-const JSON_KINDS = new Set<EvidenceKind>(['configz', 'healthz', 'health-checks']);
-const FREE_TEXT_KINDS = new Set<EvidenceKind>(['proxy-log', 'proxy-log-previous']);
+const originWhenSaved = (origin: Origin = 'by-hand'): Origin => (origin === 'by-hand' ? origin : 'capture');
 
 /** One item a line: valid JSON that grep and diff can still work on. */
 const jsonLines = (items: unknown[]): string => `[${items.map((item) => `\n${JSON.stringify(item)}`).join(',')}\n]`;
@@ -66,13 +66,19 @@ function* readingFiles(raw: RawReading, manifest: Manifest): Files {
   for (const output of raw.outputs) {
     const kind = output.kind as EvidenceKind;
     const repeats = outputs.filter((earlier) => earlier.kind === kind).length;
-    const name = `${kind}${repeats > 0 ? `-${repeats + 1}` : ''}.${JSON_KINDS.has(kind) ? 'json' : 'txt'}`;
+    const name = `${kind}${repeats > 0 ? `-${repeats + 1}` : ''}.${KINDS[kind].extension}`;
     const file = `${readingFolder(raw.node, ordinal)}/${name}`;
-    const text = FREE_TEXT_KINDS.has(kind) ? withoutCredentials(output.text) : output.text;
+    const text = KINDS[kind].freeText ? withoutCredentials(output.text) : output.text;
     outputs.push({ kind, file, lines: countLines(text) });
     yield [file, text];
   }
-  manifest.readings.push({ ...raw, outputs, gaps: safeGaps(raw.gaps), notes: raw.notes.map(withoutCredentials) });
+  manifest.readings.push({
+    ...raw,
+    origin: originWhenSaved(raw.origin),
+    outputs,
+    gaps: safeGaps(raw.gaps),
+    notes: raw.notes.map(withoutCredentials),
+  });
 }
 
 function* captureFiles(
@@ -92,7 +98,7 @@ function* captureFiles(
     defaultNamespace: defaultNamespace && (redactor?.name(defaultNamespace) ?? defaultNamespace),
     context: redactor ? undefined : context,
     notes: [],
-    cluster: { ...cluster, gaps: safeGaps(cluster.gaps) },
+    cluster: { ...cluster, origin: originWhenSaved(original.origin), gaps: safeGaps(cluster.gaps) },
     objectKinds: [...OBJECT_KINDS],
     looks,
     readings: [],

@@ -10,8 +10,8 @@ export interface DumpSection {
   offset: number;
   /** Warnings and other clutter are blanked. */
   lines: Lines;
-  /** `empty`: the command printed nothing. `failed`: it printed only an error. */
-  form: FormName | 'empty' | 'failed';
+  /** `empty`: the command printed nothing. `failed`: it printed only an error. `verbatim`: see `KindDefinition`. */
+  form: FormName | 'empty' | 'failed' | 'verbatim';
   dumpKind: DumpKind | 'objects';
   hint: Hint;
   command?: string | undefined;

@@ -24,7 +24,7 @@ export interface SavedSource extends Source {
 }
 
 function readingOfFiles(node: string, files: EvidenceFile[], limits: Limits): RawReading {
-  const reading: RawReading = { node, outputs: [], gaps: {}, notes: [] };
+  const reading: RawReading = { node, origin: 'by-hand', outputs: [], gaps: {}, notes: [] };
   for (const file of files) {
     const output = outputOf(file, limits);
     if (output) reading.outputs.push(output);

@@ -206,7 +206,15 @@ export class ObjectCollector {
     const podGap = gaps.Pod ?? missingPods(objects);
     if (podGap) gaps.Pod = podGap;
     const otherPolicies = this.#otherPolicies.size > 0 ? [...this.#otherPolicies.values()] : undefined;
-    return { listed: objects, changes: [], gaps, only, otherPolicies, serverVersion: this.#serverVersion };
+    return {
+      origin: 'by-hand',
+      listed: objects,
+      changes: [],
+      gaps,
+      only,
+      otherPolicies,
+      serverVersion: this.#serverVersion,
+    };
   }
 }
 

@@ -51,7 +51,11 @@ function manifestOf(file: EvidenceFile, json: Record<string, unknown>): Manifest
     const message = `${file.name} has format version ${formatVersion}, and this release reads up to ${FORMAT_VERSION}`;
     throw new DoctorError('bad-input', message, 'Upgrade kubectl proxy-doctor.');
   }
-  return checked(file, () => pickManifest(json) as Manifest);
+  const manifest = checked(file, () => pickManifest(json) as Manifest);
+  // The first captures did not state an origin. In them, only what was read live has a time.
+  manifest.cluster.origin ??= manifest.cluster.listedAt === undefined ? 'by-hand' : 'capture';
+  for (const reading of manifest.readings) reading.origin ??= reading.started === undefined ? 'by-hand' : 'capture';
+  return manifest;
 }
 
 function changeOf(raw: unknown): ObjectChange {

@@ -52,6 +52,7 @@ export async function connect(options: LiveOptions = {}): Promise<LiveSource> {
     if (stale)
       return {
         node,
+        origin: 'live',
         started: reading.started,
         finished: reading.finished,
         outputs: [],

@@ -89,6 +89,7 @@ export function redactGaps<Gaps extends Partial<Record<string, Gap>>>(
 
 export function redactRecord(record: ClusterRecord, names: Names): ClusterRecord {
   return {
+    origin: record.origin,
     listed: redactValue(record.listed, '', names) as ClusterObjects,
     listedAt: record.listedAt,
     changes: redactValue(record.changes, '', names) as ObjectChange[],

@@ -22,7 +22,8 @@ function unreadInUse(dataplane: NodeDataplane): [EvidenceKind, Gap][] {
 
 /** A live dump that was cut held rules, and may hide the ones that matter. */
 export function cutDump(dataplane: NodeDataplane): Gap | undefined {
-  return dataplane.context.state.via && unreadInUse(dataplane).find(([, gap]) => gap.reasonCode === 'truncated')?.[1];
+  if (dataplane.context.state.origin === 'by-hand') return undefined;
+  return unreadInUse(dataplane).find(([, gap]) => gap.reasonCode === 'truncated')?.[1];
 }
 
 /** What else a live reading lacks. Of hand-saved files, only a store that is known to hold rules is worth telling. */

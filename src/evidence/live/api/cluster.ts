@@ -167,6 +167,7 @@ export class LiveCluster {
     const part = only && { ...only, dns, clientNamespace: await clientNamespace };
     this.changes = [];
     return {
+      origin: 'live',
       listed: this.view().objects,
       listedAt: Date.now(),
       changes: this.changes,

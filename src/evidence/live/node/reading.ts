@@ -86,7 +86,15 @@ async function visitNode(session: NodeSession, services: NodeServices): Promise<
   });
   services.signal.throwIfAborted();
   const outputs = evidence.outputs.toSorted((left, right) => compareText(left.name, right.name));
-  return { node, ...reading, finished: Date.now(), outputs, gaps: evidence.gaps, notes: evidence.notes };
+  return {
+    node,
+    origin: 'live',
+    ...reading,
+    finished: Date.now(),
+    outputs,
+    gaps: evidence.gaps,
+    notes: evidence.notes,
+  };
 }
 
 /** As when admission takes the pod's capabilities away, or a security module confines it. */
