@@ -7,7 +7,14 @@ import { apiGap, hasStatus } from '../api/errors.ts';
 import { Feed } from '../api/feed.ts';
 import { NodeFailure } from '../failure.ts';
 import { pause, until, within } from '../time.ts';
-import { refusalFailure, silentKubeletFailure, slowStartFailure, statusFailure } from './failures.ts';
+import { injectedFailure, mutationFailure, type RawPod } from './admission.ts';
+import {
+  ownContainerState,
+  refusalFailure,
+  silentKubeletFailure,
+  slowStartFailure,
+  statusFailure,
+} from './failures.ts';
 import { DEBUG_POD_SELECTOR, type DebugPod, isDebugPod, ownerState } from './ownership.ts';
 import {
   CONTAINER,
@@ -104,7 +111,7 @@ export class DebugPods {
   async willLast({ namespace, pod, deadline = 0 }: ContainerRef, ms: number): Promise<boolean> {
     if (Date.now() + ms > deadline) return false;
     const found = (await this.feed(namespace)).objects.get(`${namespace}/${pod}`);
-    return found?.status?.phase === 'Running' && !found.metadata.deletionTimestamp;
+    return found !== undefined && ownContainerState(found).running !== undefined && !found.metadata.deletionTimestamp;
   }
 
   /** One that cannot be removed now, as during an outage of the API server, is tried again later. */
@@ -178,14 +185,17 @@ export class DebugPods {
     const name = debugPodName(randomBytes(5).toString('hex'));
     const key = objectKey({ metadata: { namespace, name } });
     const ref = { namespace, pod: name, container: CONTAINER, deadline: Date.now() + request.deadlineSeconds * 1000 };
-    const body = debugPodManifest(name, request, variant);
+    const body = debugPodManifest(name, request, variant) as RawPod;
     const creation = write((limit) => this.api.text(podPath(namespace), { method: 'POST', body, signal: limit })).then(
-      (admitted) => {
-        created.needsNotice = hasResources(JSON.parse(admitted));
+      (text) => {
+        const admitted = JSON.parse(text);
+        created.needsNotice = hasResources(admitted);
+        return admitted as RawPod;
       },
       (error) => {
         // The name is ours alone, so a conflict is an earlier attempt whose answer was lost.
         if (!hasStatus(error, 409) || !/already exists/.test(error.message)) throw error;
+        return undefined;
       },
     );
     const mayExist = creation.then(
@@ -195,15 +205,19 @@ export class DebugPods {
     const created: CreatedPod = { namespace, pod: name, mayExist };
     this.created.set(key, created);
     try {
-      await until(
+      const admitted = await until(
         creation.catch((error) => Promise.reject(refusalFailure(error, request))),
         signal,
       );
+      const mutated = mutationFailure(body, admitted ?? (await this.api.json(podPath(namespace, name), { signal })));
+      if (mutated) throw mutated;
       await this.awaitRunning(feed, key, request, silenceMs, signal);
       return ref;
     } catch (error) {
+      const pod = feed.objects.get(key);
       await this.remove(ref);
-      throw error;
+      const timedOut = error instanceof NodeFailure && error.gap.reasonCode === 'timeout';
+      throw (timedOut && pod && injectedFailure(pod, true)) || error;
     }
   }
 
@@ -218,9 +232,9 @@ export class DebugPods {
     for (let waited = 0; ; waited += CHECK_EVERY_MS) {
       await feed.catchUp(POLL_EVERY_MS, signal);
       const pod = feed.objects.get(key);
-      const failure = pod && statusFailure(pod, request);
+      const failure = pod && (injectedFailure(pod) ?? statusFailure(pod, request));
       if (failure) throw failure;
-      if (pod?.status?.containerStatuses?.[0]?.state?.running) return;
+      if (pod && ownContainerState(pod).running) return;
       if (seen && !pod)
         throw new NodeFailure(
           'pod-failed',

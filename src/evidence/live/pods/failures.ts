@@ -2,11 +2,11 @@
 import { messageOf } from '../../../base/errors.ts';
 import { proxyContainerStatus } from '../../../dataplane/kube-proxy/discover/pod.ts';
 import { isVirtualNode } from '../../../model/nodes.ts';
-import type { Node, Pod } from '../../../model/objects.ts';
+import type { ContainerState, Node, Pod } from '../../../model/objects.ts';
 import { apiGap, hasStatus } from '../api/errors.ts';
 import { lastLine, NodeFailure } from '../failure.ts';
 import { seconds } from '../time.ts';
-import type { PodRequest } from './spec.ts';
+import { CONTAINER, type PodRequest } from './spec.ts';
 
 const IMAGE_ERRORS = /^(ErrImage|ImagePull|InvalidImageName|ImageInspectError|RegistryUnavailable|SignatureValidation)/;
 const CONTAINER_ERRORS = /^(CreateContainer|RunContainerError)/;
@@ -83,9 +83,15 @@ export function refusalFailure(error: unknown, { namespace }: PodRequest): NodeF
   return NodeFailure.of(apiGap(error, `create pods in namespace ${namespace}`));
 }
 
+/** Statuses are sorted by name, so an injected container's may come first. */
+export function ownContainerState({ status }: Pod): ContainerState {
+  return status?.containerStatuses?.find(({ name }) => name === CONTAINER)?.state ?? {};
+}
+
 /** Undefined while the pod runs or still may. */
-export function statusFailure({ status }: Pod, { image }: PodRequest): NodeFailure | undefined {
-  const { waiting, terminated } = status?.containerStatuses?.[0]?.state ?? {};
+export function statusFailure(pod: Pod, { image }: PodRequest): NodeFailure | undefined {
+  const { status } = pod;
+  const { waiting, terminated } = ownContainerState(pod);
   if (IMAGE_ERRORS.test(waiting?.reason ?? '')) {
     const detail = lastLine(waiting?.message ?? '');
     return new NodeFailure(
