@@ -6,12 +6,12 @@ import { AREAS, SEVERITIES } from '../src/analysis/types.ts';
 import { ERROR_CODES } from '../src/base/errors.ts';
 import { FAMILIES } from '../src/base/net/address.ts';
 import { PROTOCOLS } from '../src/base/net/socket.ts';
-import type { ModeDiff } from '../src/cli/commands/diff-mode.ts';
 import type { Explanation } from '../src/cli/output/explain.ts';
 import { PROXY_MODES } from '../src/dataplane/kube-proxy/config/types.ts';
 import type { CleanedPod } from '../src/evidence/live/cleanup.ts';
 import { BASELINE_FORMAT } from '../src/run/contract/baseline.ts';
 import type { DiffReport } from '../src/run/contract/diff.ts';
+import type { ModeDiff } from '../src/run/contract/mode-diff.ts';
 import type { ErrorReport, Report, WatchLine } from '../src/run/contract/report.ts';
 import { PART_NAMES, type RulesReport } from '../src/run/contract/rules.ts';
 
@@ -250,6 +250,7 @@ const modeDiff = z.object({
     }),
   ),
   gaps: z.array(z.object({ node: text.optional(), reasonCode: text, reason: text })),
+  notes: texts,
 }) satisfies SchemaFor<ModeDiff>;
 
 const capture = z.object({

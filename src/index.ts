@@ -5,6 +5,7 @@ import type { Source } from './model/evidence.ts';
 import type { Report } from './run/contract/report.ts';
 import type { RulesReport } from './run/contract/rules.ts';
 import { diagnose } from './run/diagnose.ts';
+import { soleNode } from './run/nodes.ts';
 import { openRun } from './run/open.ts';
 import { expectedRulesOf } from './run/rules.ts';
 import type { RunOptions } from './run/types.ts';
@@ -45,7 +46,7 @@ async function withSource<Result>(
   nodes: string[] | undefined,
   use: (source: Source) => Promise<Result>,
 ): Promise<Result> {
-  const options = { node: nodes?.length === 1 ? nodes[0] : undefined };
+  const options = { node: soleNode(nodes) };
   const source =
     'paths' in evidence
       ? await loadEvidence(evidence.paths, options)

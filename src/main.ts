@@ -1,5 +1,6 @@
 import { constants } from 'node:os';
 import { reportError } from './cli/errors.ts';
+import { interruptibleCompute } from './cli/interrupt.ts';
 import { EXIT, type Io } from './cli/io.ts';
 import { runProgram } from './cli/program.ts';
 import { trackWrites } from './cli/streams.ts';
@@ -20,6 +21,7 @@ const io: Io = {
   stderr,
   env,
   signal: stop.signal,
+  compute: interruptibleCompute(stop.signal),
 };
 
 /** Set by whatever ends the run early. The command still gets to remove its pods. */

@@ -25,6 +25,8 @@ export interface Remedy {
    */
   run: 'plugin' | 'kubectl' | 'node';
   args: string[];
+  /** Text for the command's standard input, such as a manifest. */
+  input?: string;
   /** For `plugin`: add `--node` for each of the finding's nodes, or for the first. */
   nodes?: 'each' | 'first';
 }
@@ -112,6 +114,8 @@ export interface NodeSummary {
 export interface FleetContext extends ClusterContext {
   profiles: Map<string, ProxyProfile>;
   nodes: Map<string, NodeSummary>;
+  /** The run follows a client's connections, so the path checks speak too. */
+  hasClient: boolean;
 }
 
 export interface Check<Context, Result extends CheckResult = CheckResult> {

@@ -3,7 +3,7 @@
 import type { SavedSource } from '../evidence/files/index.ts';
 import type { LiveOptions, LiveSource } from '../evidence/live/types.ts';
 import type { Source } from '../model/evidence.ts';
-import { obviousNodes } from '../run/nodes.ts';
+import { obviousNodes, soleNode } from '../run/nodes.ts';
 import { parseTarget } from '../run/target.ts';
 import type { RunOptions } from '../run/types.ts';
 import type { EvidenceFlags } from './flags.ts';
@@ -47,7 +47,7 @@ export function isSaved(flags: EvidenceFlags): boolean {
 export async function openSaved({ from = [], demo, node }: EvidenceFlags): Promise<SavedSource> {
   const { loadEvidence, sourceFromFiles } = await import('../evidence/files/index.ts');
   if (demo) return sourceFromFiles((await import('../evidence/demo/index.ts')).DEMO_FILES);
-  return loadEvidence(from, { node: node?.length === 1 ? node[0] : undefined });
+  return loadEvidence(from, { node: soleNode(node) });
 }
 
 /** An address may belong to any Service or to none, so only names narrow what is listed. */
@@ -99,7 +99,7 @@ export async function withEvidence<Result>(
     const live = isSaved(flags) ? undefined : await openLive(request, progress?.listener);
     source = live ?? (await openSaved(flags));
     const asked = await runOptionsOf(targets, flags, source.context);
-    const options = { ...asked, onProgress: progress?.listener, collectGarbage };
+    const options = { ...asked, onProgress: progress?.listener, collectGarbage, compute: io.compute };
     const context = flags.server || flags.cluster ? undefined : (flags.context ?? source.context);
     // Pods start while the long lists are still arriving.
     if (live && !apiOnly) live.prepare(obviousNodes(await live.nodes(), options));

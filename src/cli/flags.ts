@@ -14,8 +14,7 @@ export interface NodeFlags {
   node?: string[];
   nodeSelector?: string;
   client?: string;
-  /** An address for `diagnose`. `trace` parses its own. */
-  source?: unknown;
+  source?: string;
   allNodes?: boolean;
 }
 

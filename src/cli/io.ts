@@ -1,3 +1,5 @@
+import type { Compute } from '../base/compute.ts';
+
 /** The program's only way to the terminal. */
 export interface Io {
   stdin: NodeJS.ReadStream;
@@ -6,6 +8,8 @@ export interface Io {
   env: NodeJS.ProcessEnv;
   /** Aborted by SIGINT, SIGTERM or SIGHUP. A command then removes what it made, and returns or throws. */
   signal: AbortSignal;
+  /** For long computations, so that Ctrl-C stops them too. */
+  compute?: Compute;
 }
 
 export const EXIT = { healthy: 0, problems: 1, error: 2, incomplete: 3 } as const;

@@ -2,7 +2,7 @@
 import { type Command, Option } from 'commander';
 import { SEVERITIES } from '../analysis/types.ts';
 import type { FailOn, Report } from '../run/contract/report.ts';
-import type { RunOptions } from '../run/types.ts';
+import type { Judging } from '../run/types.ts';
 import { commaList, outputOption } from './flags.ts';
 import { EXIT, type Io } from './io.ts';
 import { REPORT_FORMATS, type ReportFormat, renderReport } from './output/formats.ts';
@@ -31,7 +31,7 @@ export function addReportFlags(command: Command): Command {
     .option('--skip <codes>', 'leave out these finding codes or areas', commaList);
 }
 
-export function judgingOptions({ failOn, only, skip }: ReportFlags): RunOptions {
+export function judgingOptions({ failOn, only, skip }: ReportFlags): Judging {
   return { failOn, only, skip };
 }
 

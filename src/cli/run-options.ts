@@ -1,6 +1,6 @@
 import { readFile } from 'node:fs/promises';
 import { DoctorError, messageOf } from '../base/errors.ts';
-import type { RunOptions } from '../run/types.ts';
+import type { CommandContext, RunOptions } from '../run/types.ts';
 import type { EvidenceFlags } from './flags.ts';
 
 function flagWords(values: Record<string, string | string[] | boolean | undefined>): string[] {
@@ -11,7 +11,7 @@ function flagWords(values: Record<string, string | string[] | boolean | undefine
 }
 
 /** What makes a suggested command reach what this run reached. A token is a credential, and is left out. */
-function commandContext(flags: EvidenceFlags, currentContext: string | undefined): RunOptions['commandContext'] {
+function commandContext(flags: EvidenceFlags, currentContext: string | undefined): CommandContext {
   const overrides = flagWords({
     'proxy-mode': flags.proxyMode,
     'proxy-version': flags.proxyVersion,
@@ -65,7 +65,7 @@ export async function runOptionsOf(
     nodes: flags.node,
     nodeSelector,
     client,
-    source: typeof flags.source === 'string' ? flags.source : undefined,
+    source: flags.source,
     allNodes,
     settleMs: flags.settle,
     overrides: {

@@ -1,116 +1,81 @@
 // A rollout makes every cluster look broken for a moment, so what a check sees counts only if it lasts.
-import { areaOf } from '../analysis/catalogue/index.ts';
-import type { Hop } from '../analysis/path/types.ts';
-import type { Area, Observation } from '../analysis/types.ts';
-import { REQUIRED_AREAS } from './coverage.ts';
-import type { AreaOutcome, CheckPass } from './passes.ts';
 
 /** The first look may predate the watch, and something new may turn up in the second. */
 const MAX_LOOKS = 3;
 
-export interface ConfirmedObservation extends Observation {
-  nodes: string[];
-  confirmed: boolean;
-  path?: Hop[] | undefined;
+/** The result of looking once. */
+export interface Look {
+  /** It needs a second look to tell, although it has nothing to report yet. */
+  wantsAnother?: boolean;
+  /** What it reports may prove harmless in a look this much later. */
+  readAgainAfterMs?: number;
+  /** It came before kube-proxy had to act on the look before, so a repeat proves nothing. */
+  early?: boolean;
 }
 
-export interface ConfirmationResult {
-  observations: ConfirmedObservation[];
-  areas: Map<Area, AreaOutcome>;
+/** How one kind of result is compared from look to look. */
+export interface Comparison<Each extends Look, Item> {
+  itemsOf(look: Each): Item[];
+  /** Whether it is worth another look. */
+  matters(item: Item): boolean;
+  /** A function that gives the part of an item that `others` show too: the item itself when that is all of it. */
+  sharedWith(others: Item[]): (item: Item) => Item | undefined;
+  /** Whether `later` could not have shown an item that `earlier` did. */
+  isBlind(later: Each, earlier: Each, item: Item): boolean;
 }
 
-/** Under a frozen kube-proxy a rollout changes how a Service's rules are wrong, so any wrong rule confirms another. */
-function subjectOf({ code, cause }: Observation, service: string | undefined): string {
-  if (service === undefined) return `${code} ${cause}`;
-  return `${areaOf(code) === 'rules' ? 'rules' : code} ${service}`;
+interface Tracked<Each, Item> {
+  item: Item;
+  /** The latest look that showed it. */
+  seenIn: Each;
+  /** The part of it that was seen before that look too. */
+  repeated: Item | undefined;
 }
 
-function subjectsOf(observations: Observation[]): Set<string> {
-  const subjects = new Set<string>();
-  for (const observation of observations) {
-    if (observation.services.length === 0) subjects.add(subjectOf(observation, undefined));
-    for (const service of observation.services) subjects.add(subjectOf(observation, service));
-  }
-  return subjects;
-}
-
-const sighted = (observation: Observation, confirmed: boolean): ConfirmedObservation => ({
-  nodes: [],
-  ...observation,
-  confirmed,
-});
-
-/** Splits the later look into what the earlier one bears out, and what it does not. */
-function compareLooks(earlier: CheckPass, later: CheckPass): { lasting: ConfirmedObservation[]; fresh: Observation[] } {
-  const noted = subjectsOf(earlier.observations);
-  const alarmed = subjectsOf(earlier.observations.filter(({ severity }) => severity !== 'info'));
-  const lasting: ConfirmedObservation[] = [];
-  const fresh: Observation[] = [];
-  for (const observation of later.observations) {
-    const known = observation.severity === 'info' ? noted : alarmed;
-    const repeats = (service?: string): boolean => observation.settled || known.has(subjectOf(observation, service));
-    const services = observation.services.filter(repeats);
-    if (services.length > 0 || (observation.services.length === 0 && repeats())) {
-      lasting.push(sighted({ ...observation, services }, true));
-    } else {
-      fresh.push(observation);
-    }
-  }
-  return { lasting, fresh };
-}
-
-/** Whether the later look was blinder in this area. Optional ones may lack logs or metrics in any look. */
-function lostSight(earlier: CheckPass, later: CheckPass, area: Area): boolean {
-  const [was, now] = [earlier, later].map(({ areas }) => areas.get(area)?.gap?.reasonCode);
-  if (now === undefined) return false;
-  return was === undefined || later.unreached === true || (REQUIRED_AREAS.includes(area) && was !== now);
-}
-
-function isAmong(subjects: Set<string>, observation: Observation): boolean {
-  return [...subjectsOf([observation])].some((subject) => subjects.has(subject));
+function advance<Each extends Look, Item>(
+  tracked: Tracked<Each, Item>[],
+  next: Each,
+  { itemsOf, sharedWith, isBlind }: Comparison<Each, Item>,
+): Tracked<Each, Item>[] {
+  const seenBefore = sharedWith(tracked.map(({ item }) => item));
+  const seenNow = sharedWith(itemsOf(next));
+  const outOfSight = tracked.filter(({ item, seenIn }) => isBlind(next, seenIn, item) && !seenNow(item));
+  const inSight = itemsOf(next).map((item) => ({ item, seenIn: next, repeated: seenBefore(item) }));
+  return [...outOfSight, ...inSight];
 }
 
 /**
- * Looks again for as long as something that `matters` is in doubt. What could be looked at only once is kept,
- * unconfirmed: being unable to look again is no sign of health.
+ * Looks again for as long as something that matters is in doubt. What could not be looked at again is kept,
+ * unconfirmed: being unable to look is no sign of health.
  */
-export async function confirm(
-  first: CheckPass,
-  lookAgain: (atLeastMs: number) => Promise<CheckPass | undefined>,
-  matters: (observation: Observation) => boolean,
-): Promise<ConfirmationResult> {
-  let look = first;
-  let lasting: ConfirmedObservation[] = [];
-  let fresh = first.observations;
-  let stranded: ConfirmedObservation[] = [];
-  const inDoubt = (): boolean =>
-    fresh.some(matters) || look.readAgainAfterMs > 0 || (look === first && look.wantsAnother);
-  for (let looks = 1; inDoubt(); looks++) {
-    if (looks === MAX_LOOKS) {
-      fresh = fresh.filter((observation) => !matters(observation));
-      break;
-    }
-    const next = await lookAgain(look.readAgainAfterMs);
+export async function confirm<Each extends Look, Item>(
+  first: Each,
+  lookAgain: (atLeastMs: number) => Promise<Each | undefined>,
+  comparison: Comparison<Each, Item>,
+): Promise<{ last: Each; items: { item: Item; confirmed: boolean }[] }> {
+  let last = first;
+  let tracked = comparison
+    .itemsOf(first)
+    .map((item): Tracked<Each, Item> => ({ item, seenIn: first, repeated: undefined }));
+  const isNew = ({ item, seenIn, repeated }: Tracked<Each, Item>): boolean =>
+    seenIn === last && repeated !== item && comparison.matters(item);
+  const isInDoubt = (): boolean =>
+    tracked.some(isNew) || Boolean(last.readAgainAfterMs) || (last === first && Boolean(last.wantsAnother));
+
+  let looks = 1;
+  while (looks < MAX_LOOKS && !last.early && isInDoubt()) {
+    const next = await lookAgain(last.readAgainAfterMs ?? 0);
     if (!next) break;
-    const before = look;
-    const alarms = subjectsOf(next.observations.filter(({ severity }) => severity !== 'info'));
-    const all = subjectsOf(next.observations);
-    const repeated = (seen: Observation): boolean => isAmong(seen.severity === 'info' ? all : alarms, seen);
-    const lost = (seen: Observation): boolean => lostSight(before, next, areaOf(seen.code)) && !repeated(seen);
-    // A look that can see again decides about what the one before could not.
-    const stillLost = (seen: Observation): boolean =>
-      Boolean(next.areas.get(areaOf(seen.code))?.gap) && !repeated(seen);
-    const known = { ...before, observations: [...before.observations, ...stranded] };
-    stranded = [
-      ...stranded.filter(stillLost),
-      ...lasting.filter(lost),
-      ...fresh.filter(lost).map((observation) => sighted(observation, false)),
-    ];
-    look = next;
-    ({ lasting, fresh } = compareLooks(known, look));
+    tracked = advance(tracked, next, comparison);
+    last = next;
+    looks++;
   }
-  return {
-    observations: [...stranded, ...lasting, ...fresh.map((observation) => sighted(observation, false))],
-    areas: look.areas,
-  };
+
+  const items = tracked.flatMap((each) => {
+    const { item, repeated } = each;
+    // What first shows in the last of three looks belongs to a cluster that keeps changing.
+    if (looks === MAX_LOOKS && isNew(each)) return repeated ? [{ item: repeated, confirmed: true }] : [];
+    return [{ item, confirmed: repeated === item && !last.early }];
+  });
+  return { last, items };
 }

@@ -69,6 +69,7 @@ export async function diagnoseRun(opened: Run): Promise<Report> {
   };
   const readsNodes = !options.apiOnly && needsNodes(filter.areas);
   const plan = readsNodes && !options.areas ? planPaths(run) : undefined;
+  const hasClient = plan !== undefined && plan.callers.length > 0;
 
   // Nodes first, so that their pods start while the objects are being checked.
   const [{ examined, path }, api] = await Promise.all([
@@ -77,12 +78,11 @@ export async function diagnoseRun(opened: Run): Promise<Report> {
   ]);
   const departed = readsNodes ? await departedNodes(run) : [];
   const nodes = examined.filter(({ node }) => !departed.includes(node));
-  const across = [...(path ? [path] : []), await examineFleet(run, nodes)];
+  const across = [...(path ? [path] : []), await examineFleet(run, nodes, hasClient)];
 
   const kept = [api, ...nodes, ...across]
     .flatMap(({ observations }) => observations)
     .filter(({ code }) => filter.keeps(code));
-  const hasClient = plan !== undefined && plan.callers.length > 0;
   const drawn = path && hasClient ? drawPaths(path, nodes, kept) : undefined;
   const findings = arrangeByCause(mergeObservations(drawn?.observations ?? kept, options.commandContext));
   const unreadNodes: NodeCoverage[] =

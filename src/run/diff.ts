@@ -6,13 +6,13 @@ import { replacedGap } from '../dataplane/carriers/index.ts';
 import { expectationOf } from '../dataplane/kube-proxy/expect/index.ts';
 import type { Difference } from '../dataplane/kube-proxy/expect/types.ts';
 import type { ServiceScope } from '../model/scope.ts';
+import { type Comparison, confirm, type Look } from './confirm.ts';
 import type { DiffEntry, DiffReport, NodeDiff } from './contract/diff.ts';
 import { eachNode } from './each-node.ts';
 import { departedNodes, leftOutNotes } from './left-out.ts';
-import { asEarlier, type Run, readContext, readContextAgain } from './open.ts';
-
-/** Something new may turn up in the second reading, and then a third decides. */
-const MAX_READINGS = 3;
+import { earlyNote, sampleNotes } from './notes.ts';
+import type { Run } from './open.ts';
+import { readingsOf } from './readings.ts';
 
 /** The node's plumbing concerns every Service. An entry with no owner concerns whoever asks about its address. */
 function concerns({ owners, destinations, plumbing }: Difference, scope: ServiceScope): boolean {
@@ -49,37 +49,54 @@ function subjectsOf({ residue, services, family, table, name }: DiffEntry): stri
   return residue ? [] : services.length > 0 ? services : [`${family} ${table} ${name}`];
 }
 
-async function diffNode(run: Run, node: string): Promise<NodeDiff> {
-  const first = await readContext(run, node);
-  let earlier = asEarlier(first);
-  let diff = diffOf(first);
-  let seen = new Set<string>();
-  const isFresh = (entry: DiffEntry): boolean => !entry.residue && !subjectsOf(entry).some((each) => seen.has(each));
-  for (let readings = 1; diff.differences.some(isFresh); readings++) {
-    if (readings === MAX_READINGS) {
-      return { ...diff, differences: diff.differences.filter((entry) => !isFresh(entry)), confirmed: true };
-    }
-    const context = await readContextAgain(run, earlier);
-    const next = context && diffOf(context);
-    // Being unable to look again is no sign of health.
-    if (!context || !next || (next.state === 'not-checked' && next.reasonCode !== diff.reasonCode)) return diff;
-    seen = new Set(diff.differences.flatMap(subjectsOf));
-    [earlier, diff] = [asEarlier(context), next];
-  }
-  return { ...diff, confirmed: seen.size > 0 };
+interface DiffLook extends Look {
+  diff: NodeDiff;
+}
+
+const DIFFERENCES: Comparison<DiffLook, DiffEntry> = {
+  itemsOf: ({ diff }) => diff.differences,
+  matters: ({ residue }) => !residue,
+  sharedWith(others) {
+    const seen = new Set(others.flatMap(subjectsOf));
+    return (entry) => (subjectsOf(entry).some((subject) => seen.has(subject)) ? entry : undefined);
+  },
+  // A reading that sees less is not used at all.
+  isBlind: () => false,
+};
+
+async function diffNode(run: Run, node: string): Promise<{ diff: NodeDiff; notes: string[] }> {
+  const readings = readingsOf(run, node);
+  const notes: string[] = [];
+  const first = { diff: await readings.first().then((context) => run.compute(() => diffOf(context))) };
+  const lookAgain = async (): Promise<DiffLook | undefined> => {
+    const later = await readings.again(0);
+    if (!later) return undefined;
+    if (later.early) notes.push(`${node}: ${earlyNote(later.context.lagBudgetMs)}`);
+    const diff = await run.compute(() => diffOf(later.context));
+    const seesLess = diff.state === 'not-checked' && diff.reasonCode !== first.diff.reasonCode;
+    return seesLess ? undefined : { diff, early: later.early };
+  };
+  const { last, items } = await confirm<DiffLook, DiffEntry>(first, lookAgain, DIFFERENCES);
+  const confirmed = last !== first && items.every(({ item, confirmed }) => confirmed || item.residue);
+  return { diff: { ...last.diff, differences: items.map(({ item }) => item), confirmed }, notes };
 }
 
 export async function diffNodes(run: Run): Promise<DiffReport> {
   const compared = await eachNode(run, (node) => diffNode(run, node));
   const departed = await departedNodes(run);
-  const nodes = compared.filter(({ node }) => !departed.includes(node));
+  const nodes = compared.map(({ diff }) => diff).filter(({ node }) => !departed.includes(node));
   const differs = nodes.some(({ differences }) => differences.some(({ residue }) => !residue));
   const unread = run.gap !== undefined || nodes.some(({ state }) => state === 'not-checked');
-  const sample = run.sampledFrom ? [`These nodes are a sample of ${run.sampledFrom}; --all-nodes reads all.`] : [];
   return {
     schemaVersion: 1,
     status: differs ? 'problems' : unread ? 'incomplete' : 'healthy',
     nodes,
-    notes: [...run.source.notes, ...sample, ...(run.gap ? [run.gap.reason] : []), ...leftOutNotes(run, departed)],
+    notes: [
+      ...run.source.notes,
+      ...sampleNotes(run),
+      ...compared.flatMap(({ notes }) => notes),
+      ...(run.gap ? [run.gap.reason] : []),
+      ...leftOutNotes(run, departed),
+    ],
   };
 }

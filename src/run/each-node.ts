@@ -8,7 +8,11 @@ const SERVICES_AT_ONCE = 30_000;
 const SERVICES_PER_COLLECTION = 4000;
 
 /** Visits the run's nodes in parallel. Results are in the order of `run.nodes`. */
-export function eachNode<Result>(run: Run, visit: (node: string) => Promise<Result>): Promise<Result[]> {
+export function eachNode<Result>(
+  run: Run,
+  visit: (node: string) => Promise<Result>,
+  { keepPods = false } = {},
+): Promise<Result[]> {
   const { source, options, nodes, cluster } = run;
   const fitting = Math.floor(SERVICES_AT_ONCE / Math.max(1, cluster.objects.Service.length));
   // Saved readings cost processor time only, which overlapping cannot save.
@@ -27,7 +31,7 @@ export function eachNode<Result>(run: Run, visit: (node: string) => Promise<Resu
       throw error;
     } finally {
       uncollected += cluster.objects.Service.length;
-      await source.release(node);
+      if (!keepPods) await source.release(node);
       options.onProgress?.(node, 'done');
     }
   });

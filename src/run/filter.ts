@@ -2,7 +2,7 @@ import { areaOf, FINDING_CODES, type FindingCode } from '../analysis/catalogue/i
 import { AREAS, type Area } from '../analysis/types.ts';
 import { DoctorError } from '../base/errors.ts';
 import { didYouMean, nearest } from '../base/suggest.ts';
-import type { RunOptions } from './types.ts';
+import type { Judging } from './types.ts';
 
 export interface CodeFilter {
   /** Those with at least one code left. */
@@ -11,23 +11,20 @@ export interface CodeFilter {
 }
 
 /** An area may be written as its prefix: `rules`, `rules-` or `rules-*`. */
-function codesNamed(names: string[]): Set<FindingCode> {
+export function codesNamed(names: string[]): Set<FindingCode> {
   return new Set(
-    names.flatMap((name) => {
+    names.flatMap((typed) => {
+      const name = typed.toLowerCase();
       const codes = FINDING_CODES.filter((code) => code === name || areaOf(code) === name.replace(/-\*?$/, ''));
       if (codes.length > 0) return codes;
       const hint =
         didYouMean(nearest(name, [...AREAS, ...FINDING_CODES])) ?? 'kubectl proxy-doctor explain lists them.';
-      throw new DoctorError('usage', `"${name}" is neither a finding code nor an area`, hint);
+      throw new DoctorError('usage', `"${typed}" is neither a finding code nor an area`, hint);
     }),
   );
 }
 
-export function codeFilter({
-  areas = AREAS,
-  only = [],
-  skip = [],
-}: Pick<RunOptions, 'areas' | 'only' | 'skip'>): CodeFilter {
+export function codeFilter({ areas = AREAS, only = [], skip = [] }: Judging): CodeFilter {
   const [wanted, unwanted] = [codesNamed(only), codesNamed(skip)];
   const kept = new Set(
     FINDING_CODES.filter(

@@ -3,10 +3,10 @@ import { createHash } from 'node:crypto';
 import { CATALOGUE, isAboutNodes } from '../analysis/catalogue/index.ts';
 import type { PortRef } from '../analysis/types.ts';
 import { compareText, counted, groupBy, listed, sortedUnique, unique } from '../base/util.ts';
-import type { ConfirmedObservation } from './confirm.ts';
 import type { Finding } from './contract/report.ts';
 import { nextCommands } from './next.ts';
-import type { RunOptions } from './types.ts';
+import type { ConfirmedObservation } from './observations.ts';
+import type { CommandContext } from './types.ts';
 
 const MAX_EVIDENCE_LINES = 24;
 
@@ -60,7 +60,7 @@ function shortHash(parts: unknown[]): string {
   return createHash('sha256').update(JSON.stringify(parts)).digest('hex').slice(0, 8);
 }
 
-function findingOf(group: Group, context: RunOptions['commandContext']): Finding {
+function findingOf(group: Group, context: CommandContext | undefined): Finding {
   group.sort((left, right) => compareText(left.services[0] ?? '', right.services[0] ?? ''));
   const [{ code, severity, cause }] = group;
   const services = sortedUnique(group.flatMap((observed) => observed.services));
@@ -85,7 +85,7 @@ function findingOf(group: Group, context: RunOptions['commandContext']): Finding
 
 export function mergeObservations(
   observations: ConfirmedObservation[],
-  context: RunOptions['commandContext'],
+  context: CommandContext | undefined,
 ): Finding[] {
   const byCause = groupBy(observations, ({ code, severity, cause }) => `${code} ${severity} ${cause}`);
   return [...byCause.values()].flatMap(splitByNodes).map((group) => findingOf(group, context));

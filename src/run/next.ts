@@ -1,8 +1,8 @@
 import { quote } from 'shlex';
 import type { Remedy } from '../analysis/types.ts';
-import type { ConfirmedObservation } from './confirm.ts';
 import type { NextCommand } from './contract/report.ts';
-import type { RunOptions } from './types.ts';
+import type { ConfirmedObservation } from './observations.ts';
+import type { CommandContext } from './types.ts';
 
 /** A fix is needed on every node, but past this many the pattern is plain. One example of a look is enough. */
 const MAX_FIXES_ALIKE = 10;
@@ -20,7 +20,7 @@ export function shellCommand(words: string[]): string {
   return words.map(quoteWord).join(' ');
 }
 
-function wordsOf(step: Remedy, nodes: string[], context: RunOptions['commandContext']): string[] {
+function wordsOf(step: Remedy, nodes: string[], context: CommandContext | undefined): string[] {
   if (step.run === 'node') return step.args;
   if (step.run === 'kubectl') return ['kubectl', ...(context?.kubectl ?? []), ...step.args];
   const chosen = step.nodes ? nodes.slice(0, step.nodes === 'first' ? 1 : undefined) : [];
@@ -35,7 +35,7 @@ function wordsOf(step: Remedy, nodes: string[], context: RunOptions['commandCont
 export function nextCommands(
   observations: ConfirmedObservation[],
   nodes: string[],
-  context: RunOptions['commandContext'],
+  context: CommandContext | undefined,
 ): NextCommand[] {
   const byPurpose = new Map<string, Map<string, NextCommand>>();
   for (const observed of observations) {
@@ -46,7 +46,8 @@ export function nextCommands(
       const alike = byPurpose.get(why) ?? new Map<string, NextCommand>();
       byPurpose.set(why, alike);
       if (alike.size >= (changes ? MAX_FIXES_ALIKE : 1)) continue;
-      const command = shellCommand(wordsOf(step, nodes, context));
+      const input = step.input === undefined ? '' : `${shellCommand(['printf', '%s', step.input])} | `;
+      const command = input + shellCommand(wordsOf(step, nodes, context));
       for (const node of step.run === 'node' && observed.nodes.length > 0 ? observed.nodes : [undefined]) {
         alike.set(`${node} ${command}`, { why, changes, command, ...(node && { node }) });
       }

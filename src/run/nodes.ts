@@ -22,6 +22,16 @@ export interface NodeChoice {
   gap?: Gap;
 }
 
+/** `--node` also takes what `kubectl get -o name` prints. */
+export function nodeName(text: string): string {
+  return text.replace(/^(nodes?|no)\//, '');
+}
+
+/** The node that saved dumps belong to when no folder names one. */
+export function soleNode(named: string[] | undefined): string | undefined {
+  return named?.length === 1 ? nodeName(named[0] as string) : undefined;
+}
+
 function isLinux(node: Node): boolean {
   return (node.metadata.labels?.['kubernetes.io/os'] || node.status?.nodeInfo?.operatingSystem || 'linux') === 'linux';
 }
@@ -98,7 +108,8 @@ function sample(cluster: ClusterView, scope: ServiceScope, names: string[]): str
 export function obviousNodes(nodes: Node[], { nodes: named, nodeSelector, client, allNodes }: Selection): string[] {
   const matches = parseSelector(nodeSelector ?? '');
   const wanted = ({ metadata }: Node): boolean =>
-    named?.includes(metadata.name) || ((nodeSelector !== undefined || !(named ?? client)) && matches(metadata.labels));
+    named?.some((name) => nodeName(name) === metadata.name) ||
+    ((nodeSelector !== undefined || !(named ?? client)) && matches(metadata.labels));
   const names = nodes.filter((node) => isHost(node) && wanted(node)).map((node) => node.metadata.name);
   return names.length > MAX_NODES && !allNodes ? [] : names.sort();
 }
@@ -110,7 +121,7 @@ export function chooseNodes(
   { savedNodes, defaultNamespace }: Pick<Source, 'savedNodes' | 'defaultNamespace'>,
 ): NodeChoice {
   const { nodeSelector, client } = selection;
-  const named = (selection.nodes ?? []).map((name) => name.replace(/^(nodes?|no)\//, ''));
+  const named = (selection.nodes ?? []).map(nodeName);
   if (client) named.push(findClient(cluster, client, selection.namespace ?? defaultNamespace).node);
   for (const name of named) requireKnown(cluster, name, savedNodes);
   if (named.length > 0 && !nodeSelector) return { nodes: sortedUnique(named) };

@@ -1,6 +1,6 @@
 // What a report says of how its evidence was got.
 import { groupBy, listed, unique } from '../base/util.ts';
-import type { Run } from './open.ts';
+import { MAX_WAIT_MS, type Run } from './open.ts';
 import { MAX_BACKEND_NODES, type PathPlan } from './path-plan.ts';
 
 export function notesOf({ source, scope, cluster }: Run, nodes: { node: string; notes: string[] }[]): string[] {
@@ -23,4 +23,16 @@ export function pathNotes({ leftOut }: PathPlan): string[] {
   return [
     `At most ${MAX_BACKEND_NODES} of the backends' nodes are read, suspects first. Not read: ${listed(leftOut)}.`,
   ];
+}
+
+export function earlyNote(lagBudgetMs: number): string {
+  const seconds = Math.ceil(lagBudgetMs / 1000);
+  return (
+    `kube-proxy may take ${seconds} s to apply a change, by its minSyncPeriod and sync times. ` +
+    `A run waits ${MAX_WAIT_MS / 1000} s at most, so the findings there are unconfirmed. To wait it out, add --settle ${seconds}s.`
+  );
+}
+
+export function sampleNotes({ sampledFrom }: Run): string[] {
+  return sampledFrom ? [`These nodes are a sample of ${sampledFrom}; --all-nodes reads all.`] : [];
 }

@@ -1,4 +1,6 @@
+// Opens a run, and reads its nodes.
 import type { NodeContext } from '../analysis/types.ts';
+import { type Compute, computePlainly } from '../base/compute.ts';
 import { resolveProfile } from '../dataplane/kube-proxy/discover/profile.ts';
 import { lagBudgetMs } from '../dataplane/kube-proxy/discover/timing.ts';
 import { parseReading } from '../evidence/reading.ts';
@@ -9,6 +11,9 @@ import { chooseNodes, type NodeChoice } from './nodes.ts';
 import { resolveScope } from './scope.ts';
 import type { RunOptions } from './types.ts';
 
+/** The longest wait for a second reading, unless `--settle` asks for more. */
+export const MAX_WAIT_MS = 35_000;
+
 /** A source, and what the user asked of it. */
 export interface Run extends NodeChoice {
   source: Source;
@@ -16,6 +21,7 @@ export interface Run extends NodeChoice {
   /** The objects as the run began. */
   cluster: ClusterView;
   scope: ServiceScope;
+  compute: Compute;
 }
 
 /** When a node was last read, and so when it may be read again. */
@@ -25,50 +31,58 @@ export interface LastReading extends Pick<NodeState, 'node' | 'finished' | 'via'
   state?: Omit<NodeState, 'rules'>;
 }
 
+export interface LaterReading {
+  context: NodeContext;
+  /** The wait was cut short at `MAX_WAIT_MS`, so kube-proxy may still be within its right to lag. */
+  early: boolean;
+}
+
 export async function openRun(source: Source, options: RunOptions): Promise<Run> {
   const record = await source.cluster();
   const cluster = viewOf(record, { to: await source.nextLook() });
   const scope = resolveScope(cluster, options, source.defaultNamespace);
-  return { source, options, cluster, scope, ...chooseNodes(cluster, scope, options, source) };
+  const { compute = computePlainly } = options;
+  return { source, options, cluster, scope, compute, ...chooseNodes(cluster, scope, options, source) };
 }
 
 export function lastReadingOf({ state: { node, finished, via }, lagBudgetMs }: NodeContext): LastReading {
   return { node, finished, via, lagBudgetMs };
 }
 
-export function asEarlier(context: NodeContext): LastReading {
-  const { rules: _rules, ...state } = context.state;
-  return { ...lastReadingOf(context), state };
-}
-
-async function contextOf(run: Run, raw: RawReading, earlier: LastReading | undefined): Promise<NodeContext> {
-  const state = parseReading(raw);
-  const { overrides, settleMs } = run.options;
+export async function contextOf(run: Run, raw: RawReading, previous?: LastReading['state']): Promise<NodeContext> {
+  const { overrides, settleMs, onReading } = run.options;
   const record = await run.source.cluster();
-  const to = state.finished === undefined ? undefined : state.finished + WATCH_GRACE_MS;
-  const profile = resolveProfile({ cluster: viewOf(record, { to }), state, nodeName: raw.node, overrides });
-  const budget = settleMs ?? lagBudgetMs(profile, state);
-  const from = state.started === undefined ? undefined : state.started - budget;
-  const cluster = viewOf(record, { from, to });
-  return { cluster, scope: run.scope, state, previous: earlier?.state, profile, lagBudgetMs: budget, seen: [] };
+  const context = await run.compute((): NodeContext => {
+    const state = parseReading(raw);
+    const to = state.finished === undefined ? undefined : state.finished + WATCH_GRACE_MS;
+    const profile = resolveProfile({ cluster: viewOf(record, { to }), state, nodeName: raw.node, overrides });
+    const budget = settleMs ?? lagBudgetMs(profile, state);
+    const from = state.started === undefined ? undefined : state.started - budget;
+    const cluster = viewOf(record, { from, to });
+    return { cluster, scope: run.scope, state, previous, profile, lagBudgetMs: budget, seen: [] };
+  });
+  onReading?.(context, raw);
+  return context;
 }
 
-/** Reads a node. When saved evidence holds nothing of it, every kind of evidence has a gap. */
+/** A reading of which every kind of evidence has a gap. */
+export const emptyReading = (node: string): RawReading => ({ node, outputs: [], gaps: {}, notes: [] });
+
 export async function readContext(run: Run, node: string): Promise<NodeContext> {
-  const raw = await run.source.nextReading(node);
-  return contextOf(run, raw ?? { node, outputs: [], gaps: {}, notes: [] }, undefined);
+  return contextOf(run, (await run.source.nextReading(node)) ?? emptyReading(node));
 }
 
 /** Reads a node again once its lag budget has passed. Undefined when there is no other reading to be had. */
-export async function readContextAgain(
-  run: Run,
-  earlier: LastReading,
-  atLeastMs = 0,
-): Promise<NodeContext | undefined> {
-  const { node, finished, via } = earlier;
+export async function readAgain(run: Run, last: LastReading, atLeastMs = 0): Promise<LaterReading | undefined> {
+  const { node, finished, via, lagBudgetMs } = last;
+  const { onProgress, settleMs, singleReading } = run.options;
   // A node that could not be reached has cost its timeout already.
-  if (via === undefined || finished === undefined) return undefined;
-  run.options.onProgress?.(node, 'confirming');
-  const raw = await run.source.nextReading(node, finished + Math.max(earlier.lagBudgetMs, atLeastMs));
-  return raw && contextOf(run, raw, earlier);
+  if (via === undefined || finished === undefined || singleReading) return undefined;
+  onProgress?.(node, 'confirming');
+  const isCapped = settleMs === undefined && lagBudgetMs > MAX_WAIT_MS;
+  const raw = await run.source.nextReading(node, finished + Math.max(isCapped ? MAX_WAIT_MS : lagBudgetMs, atLeastMs));
+  if (!raw) return undefined;
+  // A capture may have been made with a longer wait.
+  const early = isCapped && (raw.started ?? 0) < finished + lagBudgetMs;
+  return { context: await contextOf(run, raw, early ? undefined : last.state), early };
 }

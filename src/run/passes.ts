@@ -1,15 +1,14 @@
 // Runs checks once, on one reading.
 import type { Area, Check, CheckResult, Observation } from '../analysis/types.ts';
 import { messageOf } from '../base/errors.ts';
+import type { Look } from './confirm.ts';
 
 export type AreaOutcome = Pick<CheckResult, 'gap' | 'gapNodes' | 'notApplicable'>;
 
 /** What the checks made of one reading of a node, or of the API's objects at one time. */
-export interface CheckPass {
+export interface CheckPass extends Look {
   observations: Observation[];
   areas: Map<Area, AreaOutcome>;
-  wantsAnother: boolean;
-  readAgainAfterMs: number;
   /** The node was not reached. */
   unreached?: boolean;
 }

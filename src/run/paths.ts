@@ -7,8 +7,8 @@ import type { Observation } from '../analysis/types.ts';
 import { formatSocket } from '../base/net/socket.ts';
 import { groupBy } from '../base/util.ts';
 import { objectKey } from '../model/objects.ts';
-import type { ConfirmedObservation } from './confirm.ts';
 import type { ReportedPath } from './contract/report.ts';
+import type { ConfirmedObservation } from './observations.ts';
 import type { NodeResult } from './stages/node.ts';
 import type { PathResult } from './stages/path.ts';
 

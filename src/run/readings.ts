@@ -1,25 +1,29 @@
 import type { NodeContext } from '../analysis/types.ts';
-import { asEarlier, type LastReading, type Run, readContext, readContextAgain } from './open.ts';
+import { type LastReading, type LaterReading, lastReadingOf, type Run, readAgain, readContext } from './open.ts';
 
 /** One stage's readings of one node, in turn. `again` gives undefined when no later one can be had. */
 export interface Readings {
   first(): Promise<NodeContext>;
-  again(atLeastMs: number): Promise<NodeContext | undefined>;
+  again(atLeastMs: number): Promise<LaterReading | undefined>;
 }
 
 /** Keeps only what the next reading needs, so that a node's rules can be collected as soon as they are judged. */
 export function readingsOf(run: Run, node: string): Readings {
-  let earlier: LastReading;
+  let last: LastReading;
+  const remember = (context: NodeContext): void => {
+    const { rules: _rules, ...state } = context.state;
+    last = { ...lastReadingOf(context), state };
+  };
   return {
     async first() {
       const context = await readContext(run, node);
-      earlier = asEarlier(context);
+      remember(context);
       return context;
     },
     async again(atLeastMs) {
-      const context = await readContextAgain(run, earlier, atLeastMs);
-      if (context) earlier = asEarlier(context);
-      return context;
+      const later = await readAgain(run, last, atLeastMs);
+      if (later) remember(later.context);
+      return later;
     },
   };
 }
@@ -28,7 +32,7 @@ export function readingsOf(run: Run, node: string): Readings {
 export function sharedReadingsOf(run: Run, node: string): () => Readings {
   const readings = readingsOf(run, node);
   let first: Promise<NodeContext> | undefined;
-  const later: Promise<NodeContext | undefined>[] = [];
+  const later: Promise<LaterReading | undefined>[] = [];
   return () => {
     let turn = 0;
     return {

@@ -38,5 +38,5 @@ export async function expectedRulesOf(
   part?: PartName,
 ): Promise<{ context: NodeContext; report: RulesReport }> {
   const context = await readContext(run, onlyNode(run));
-  return { context, report: reportOf(context, part) };
+  return { context, report: await run.compute(() => reportOf(context, part)) };
 }

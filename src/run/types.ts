@@ -1,5 +1,7 @@
 import type { Area, NodeContext } from '../analysis/types.ts';
+import type { Compute } from '../base/compute.ts';
 import type { ProxyOverrides } from '../dataplane/kube-proxy/config/types.ts';
+import type { RawReading } from '../model/evidence.ts';
 import type { FailOn } from './contract/report.ts';
 
 /** What the user asked about. */
@@ -10,34 +12,56 @@ export interface Selection {
   selector?: string;
   nodes?: string[];
   nodeSelector?: string;
-  /** `pod/NAME` or `NAMESPACE/NAME`. */
+  /** A Pod or a workload: `pod/NAME`, `NAMESPACE/NAME` or `deploy/NAME`. */
   client?: string;
   /** The address of a client outside the cluster, which enters at the one node in `nodes`. */
   source?: string;
   allNodes?: boolean;
 }
 
-export type NodePhase = 'waiting' | 'starting' | 'reading' | 'confirming' | 'done';
-
-export type ProgressListener = (node: string, phase: NodePhase) => void;
-
-export interface RunOptions extends Selection {
+/** What the user knows of kube-proxy, in place of what would be discovered. */
+export interface ProxyAssumptions {
   overrides?: ProxyOverrides;
-  /** Replaces the lag budget. */
+  /** Replaces the lag budget, and is waited out however long it is. */
   settleMs?: number;
-  /** The areas to check; all by default. */
+}
+
+/** What is checked, and what counts as a failure. */
+export interface Judging {
+  /** The areas to check; all by default. Paths are followed only when it is left out. */
   areas?: readonly Area[];
   /** Read no node: only the areas' checks of the API's objects run. */
   apiOnly?: boolean;
+  /** Read no node a second time, so that findings stay unconfirmed. */
+  singleReading?: boolean;
   /** Codes and areas to keep, and to leave out. */
   only?: string[];
   skip?: string[];
   failOn?: FailOn;
-  /** The flags that let a suggested command reach the same place: kubectl's, ours, and ours where files will not do. */
-  commandContext?: { kubectl: string[]; plugin: string[]; live: string[]; saved: boolean };
+}
+
+/** The flags that let a suggested command reach the same place as this run. */
+export interface CommandContext {
+  kubectl: string[];
+  plugin: string[];
+  /** The plugin's, for a command that saved files will not do for. */
+  live: string[];
+  saved: boolean;
+}
+
+export type NodePhase = 'waiting' | 'starting' | 'reading' | 'confirming' | 'done';
+
+export type ProgressListener = (node: string, phase: NodePhase) => void;
+
+/** What the program around a run lends it. None of it changes a finding. */
+export interface RunHost {
+  commandContext?: CommandContext;
   onProgress?: ProgressListener;
-  /** Sees each reading after the checks have. The run itself keeps a node's findings, not its dump. */
-  onReading?(context: NodeContext): void;
+  /** Sees each reading. The run itself keeps a node's findings, not its dump. */
+  onReading?(context: NodeContext, raw: RawReading): void;
   /** Called between nodes of a large cluster. */
   collectGarbage?: () => void;
+  compute?: Compute;
 }
+
+export interface RunOptions extends Selection, ProxyAssumptions, Judging, RunHost {}

@@ -12,7 +12,10 @@ describe('conntrack --delete', () => {
     [['shop/dns', '--delete', '--quiet'], /needs --yes/],
   ])('refuses %j', async (args, message) => {
     const { exitCode, report } = await runJson(['conntrack', ...args]);
-    expect({ exitCode, error: report.error }).toMatchObject({ exitCode: 2, error: { code: 'usage', message } });
+    expect({ exitCode, error: report.error }).toMatchObject({
+      exitCode: 2,
+      error: { code: 'usage', message: expect.stringMatching(message) },
+    });
   });
 });
 

@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { confirm } from '../../src/run/confirm.ts';
+import { confirmObservations as confirm } from '../../src/run/observations.ts';
 
 const seen = (service, severity = 'error') => ({
   code: 'conntrack-stale-udp',

@@ -1,8 +1,5 @@
 import { Command } from 'commander';
-import { endpointRows } from '../../analysis/endpoint-rows.ts';
-import { viewOf } from '../../model/view.ts';
-import { diagnoseRun } from '../../run/diagnose.ts';
-import { openRun } from '../../run/open.ts';
+import { diagnoseEndpoints } from '../../run/endpoints.ts';
 import { withEvidence } from '../evidence.ts';
 import { addConnectionFlags, addSavedFlags, addServiceFlags, type EvidenceFlags, TARGETS } from '../flags.ts';
 import { addReportFlags, judgingOptions, printReport, type ReportFlags } from '../report.ts';
@@ -20,18 +17,9 @@ export const endpointsCommand: Subcommand<EvidenceFlags & ReportFlags> = {
     ['endpoints shop/web -o wide', "List one Service's endpoints"],
   ],
   async run(targets, flags, io) {
-    const report = await withEvidence({ targets, flags, io, apiOnly: true }, async ({ source, options }) => {
-      const run = await openRun(source, {
-        ...options,
-        ...judgingOptions(flags),
-        areas: ['endpoints', 'service'],
-        apiOnly: true,
-      });
-      const findings = await diagnoseRun(run);
-      // As they are after the last look, so that the table agrees with the findings.
-      const cluster = { ...viewOf(await source.cluster()), time: run.cluster.time };
-      return { ...findings, endpoints: endpointRows({ cluster, scope: run.scope }) };
-    });
+    const report = await withEvidence({ targets, flags, io, apiOnly: true }, ({ source, options }) =>
+      diagnoseEndpoints(source, { ...options, ...judgingOptions(flags) }),
+    );
     return printReport(report, flags, io);
   },
 };

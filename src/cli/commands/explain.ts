@@ -1,9 +1,7 @@
 import { Command } from 'commander';
-import { areaOf, FINDING_CODES } from '../../analysis/catalogue/index.ts';
-import { AREAS } from '../../analysis/types.ts';
-import { DoctorError } from '../../base/errors.ts';
+import { FINDING_CODES } from '../../analysis/catalogue/index.ts';
 import { isDataFormat, renderData } from '../../base/serialize.ts';
-import { didYouMean, nearest } from '../../base/suggest.ts';
+import { codesNamed } from '../../run/filter.ts';
 import { outputOption } from '../flags.ts';
 import { EXIT } from '../io.ts';
 import { explanationOf, renderCodeList, renderExplanation, renderExplanationMarkdown } from '../output/explain.ts';
@@ -24,14 +22,7 @@ export const explainCommand: Subcommand<{ output: (typeof FORMATS)[number] }> = 
   ],
   async run([typed], { output }, io) {
     const name = typed?.toLowerCase();
-    const codes = FINDING_CODES.filter(
-      (code) => name === undefined || code === name || areaOf(code) === name.replace(/-\*?$/, ''),
-    );
-    if (codes.length === 0) {
-      const hint =
-        didYouMean(nearest(name ?? '', [...AREAS, ...FINDING_CODES])) ?? 'kubectl proxy-doctor explain lists them.';
-      throw new DoctorError('usage', `"${typed}" is neither a finding code nor an area`, hint);
-    }
+    const codes = typed === undefined ? FINDING_CODES : [...codesNamed([typed])];
     const explanations = codes.map(explanationOf);
     const terminal = terminalOf(io.stdout, io.env);
     if (isDataFormat(output)) io.stdout.write(renderData({ schemaVersion: 1, codes: explanations }, output));

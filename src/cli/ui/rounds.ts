@@ -1,10 +1,10 @@
 // The diagnoses behind the full-screen view, and the readings behind its open cell.
 import type { NodeContext } from '../../analysis/types.ts';
-import type { RawReading, Source } from '../../model/evidence.ts';
+import type { RawReading } from '../../model/evidence.ts';
 import { objectKey } from '../../model/objects.ts';
 import { applyBaseline, type Baseline } from '../../run/baseline.ts';
 import { diagnoseRun } from '../../run/diagnose.ts';
-import { openRun, readContext } from '../../run/open.ts';
+import { contextOf, emptyReading, openRun, readContext } from '../../run/open.ts';
 import type { ProgressListener } from '../../run/types.ts';
 import type { OpenedEvidence } from '../evidence.ts';
 import { type Grid, gridOf } from './grid.ts';
@@ -23,29 +23,14 @@ export async function diagnoseRound(
 ): Promise<Round> {
   // Saved evidence gives each reading only once.
   const lastReadings = new Map<string, RawReading>();
-  const readingWith = (nextReading: Source['nextReading']): Source => ({
-    defaultNamespace: source.defaultNamespace,
-    savedNodes: source.savedNodes,
-    notes: source.notes,
-    cluster: () => source.cluster(),
-    nextLook: (notBefore) => source.nextLook(notBefore),
-    release: (node) => source.release(node),
-    close: () => source.close(),
-    nextReading,
-  });
-  const remembering = readingWith(async (node, notBefore) => {
-    const reading = await source.nextReading(node, notBefore);
-    if (reading) lastReadings.set(node, reading);
-    return reading;
-  });
-
-  const run = await openRun(live ?? remembering, { ...options, onProgress });
+  const onReading = (_context: NodeContext, raw: RawReading): void => void lastReadings.set(raw.node, raw);
+  const run = await openRun(source, { ...options, onProgress, ...(!live && { onReading }) });
   const report = await diagnoseRun(run);
   const services = run.cluster.objects.Service.map(objectKey).filter((key) => run.scope.includes(key));
-  const again = { ...run, options, source: live ?? readingWith(async (node) => lastReadings.get(node)) };
+  const again = { ...run, options };
   return {
     grid: gridOf(baseline ? applyBaseline(report, baseline, Date.now()) : report, services),
     time: new Date(),
-    read: (node) => readContext(again, node),
+    read: (node) => (live ? readContext(again, node) : contextOf(again, lastReadings.get(node) ?? emptyReading(node))),
   };
 }

@@ -1,14 +1,14 @@
 // The checks of the API's objects.
 import { CLUSTER_CHECKS } from '../../analysis/checks/index.ts';
 import { viewOf } from '../../model/view.ts';
-import { type ConfirmationResult, confirm } from '../confirm.ts';
+import { confirmObservations, type StageResult } from '../observations.ts';
 import { type CheckPass, runChecks } from '../passes.ts';
 import { checksOf, type Diagnosis } from './stage.ts';
 
 /** How long the controllers get to bring slices in line with Pods. */
 const CONTROLLER_LAG_MS = 2000;
 
-export function examineCluster(run: Diagnosis): Promise<ConfirmationResult> {
+export async function examineCluster(run: Diagnosis): Promise<StageResult> {
   const { source, options, scope, cluster } = run;
   const checks = checksOf(CLUSTER_CHECKS, run);
   let { time } = cluster;
@@ -16,7 +16,8 @@ export function examineCluster(run: Diagnosis): Promise<ConfirmationResult> {
     const from = time;
     if (from !== undefined) time = await source.nextLook(from + (options.settleMs ?? CONTROLLER_LAG_MS));
     if (time === undefined) return undefined;
-    return runChecks(checks, { cluster: viewOf(await source.cluster(), { from, to: time }), scope });
+    const record = await source.cluster();
+    return run.compute(() => runChecks(checks, { cluster: viewOf(record, { from, to: time }), scope }));
   };
-  return confirm(runChecks(checks, { cluster, scope }), lookAgain, run.matters);
+  return confirmObservations(await run.compute(() => runChecks(checks, { cluster, scope })), lookAgain, run.matters);
 }

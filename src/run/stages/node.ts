@@ -3,7 +3,8 @@ import { NODE_CHECKS, NODE_EXPLAINERS } from '../../analysis/checks/index.ts';
 import { summaryOf } from '../../analysis/summary.ts';
 import type { NodeContext, NodeSummary } from '../../analysis/types.ts';
 import { proxyTimings } from '../../dataplane/kube-proxy/discover/timing.ts';
-import { type ConfirmationResult, confirm } from '../confirm.ts';
+import { earlyNote } from '../notes.ts';
+import { confirmObservations, type StageResult } from '../observations.ts';
 import { type LastReading, lastReadingOf } from '../open.ts';
 import { type CheckPass, passOf, runCheck } from '../passes.ts';
 import type { NodeProxy } from '../proxies.ts';
@@ -11,7 +12,7 @@ import type { Readings } from '../readings.ts';
 import { checksOf, type Diagnosis } from './stage.ts';
 
 /** All that is kept of a node. */
-export interface NodeResult extends ConfirmationResult, NodeProxy {
+export interface NodeResult extends StageResult, NodeProxy {
   summary: NodeSummary;
   last: LastReading;
   notes: string[];
@@ -25,7 +26,7 @@ function checkNode(run: Diagnosis, context: NodeContext): CheckPass {
   return { ...passOf(results), unreached: context.state.via === undefined };
 }
 
-type Kept = Omit<NodeResult, keyof ConfirmationResult>;
+type Kept = Omit<NodeResult, keyof StageResult>;
 
 /** A reading that failed takes nothing away from the one before. */
 function keep(context: NodeContext, before: Kept | undefined): Kept {
@@ -43,16 +44,20 @@ function keep(context: NodeContext, before: Kept | undefined): Kept {
 
 export async function examineNode(run: Diagnosis, node: string, readings: Readings): Promise<NodeResult> {
   let kept: Kept | undefined;
-  const examine = (context: NodeContext): CheckPass => {
-    const pass = checkNode(run, context);
-    run.options.onReading?.(context);
-    kept = keep(context, kept);
-    return pass;
-  };
+  const examine = (context: NodeContext): Promise<CheckPass> =>
+    run.compute(() => {
+      kept = keep(context, kept);
+      return checkNode(run, context);
+    });
   const lookAgain = async (atLeastMs: number): Promise<CheckPass | undefined> => {
-    const context = await readings.again(atLeastMs);
-    return context && examine(context);
+    const later = await readings.again(atLeastMs);
+    if (later?.early) kept?.notes.push(earlyNote(later.context.lagBudgetMs));
+    return later && { ...(await examine(later.context)), early: later.early };
   };
-  const { observations, areas } = await confirm(examine(await readings.first()), lookAgain, run.matters);
+  const { observations, areas } = await confirmObservations(
+    await readings.first().then(examine),
+    lookAgain,
+    run.matters,
+  );
   return { ...(kept as Kept), areas, observations: observations.map((observed) => ({ ...observed, nodes: [node] })) };
 }

@@ -5,13 +5,13 @@ import { hopBrokenBy } from '../../analysis/path/findings.ts';
 import type { Connection, HopResult, PathContext } from '../../analysis/path/types.ts';
 import type { NodeContext } from '../../analysis/types.ts';
 import { unique } from '../../base/util.ts';
-import { type ConfirmationResult, confirm } from '../confirm.ts';
+import { confirmObservations, type StageResult } from '../observations.ts';
 import { type AreaResult, type CheckPass, passOf, runCheck } from '../passes.ts';
 import type { PathPlan } from '../path-plan.ts';
 import type { Readings } from '../readings.ts';
 import { checksOf, type Diagnosis } from './stage.ts';
 
-export interface PathResult extends ConfirmationResult {
+export interface PathResult extends StageResult {
   /** As of the latest reading. */
   context: PathContext;
   /** Of the latest reading, after the failures of earlier ones. */
@@ -54,21 +54,22 @@ export async function examinePaths(run: Diagnosis, plan: PathPlan, readings: Rea
   let latest = await Promise.all(readings.map((node) => node.first()));
   let context = contextOf(run, plan, latest);
   let hops: HopResult[] = [];
-  const examine = (): CheckPass => {
-    const result = checkPaths(run, context);
+  const examine = async (): Promise<CheckPass> => {
+    const result = await run.compute(() => checkPaths(run, context));
     hops = [...result.hops, ...hops.filter(({ state }) => state === 'failed')];
     return result.pass;
   };
   const lookAgain = async (atLeastMs: number): Promise<CheckPass | undefined> => {
-    const next = await Promise.all(readings.map((node) => node.again(atLeastMs)));
+    const later = await Promise.all(readings.map((node) => node.again(atLeastMs)));
+    const next = later.map((reading) => reading?.context);
     // Half of an old path and half of a new one prove nothing. A node that was never reached is no loss.
     const isLost = (was: NodeContext, index: number): boolean =>
       was.state.via !== undefined && next[index]?.state.via === undefined;
     if (next.every((each) => !each) || latest.some(isLost)) return undefined;
     latest = latest.map((was, index) => next[index] ?? was);
     context = contextOf(run, plan, latest);
-    return examine();
+    return { ...(await examine()), early: later.some((reading) => reading?.early) };
   };
-  const confirmed = await confirm(examine(), lookAgain, run.matters);
+  const confirmed = await confirmObservations(await examine(), lookAgain, run.matters);
   return { ...confirmed, context, hops };
 }

@@ -1,0 +1,53 @@
+// `capture` and `diagnose --save`: a diagnosis whose evidence is kept.
+import { sortedUnique } from '../base/util.ts';
+import { type CaptureOptions, startCapture } from '../evidence/capture/index.ts';
+import { loadEvidence } from '../evidence/files/index.ts';
+import type { Source } from '../model/evidence.ts';
+import type { Report } from './contract/report.ts';
+import { diagnose } from './diagnose.ts';
+import type { RunOptions } from './types.ts';
+
+export interface SaveRequest extends CaptureOptions {
+  path: string;
+  /** Once it is aborted, nothing is written. */
+  signal: AbortSignal;
+  /** Gets the report when the capture cannot be written, before that error is thrown. */
+  onUnsaved(report: Report): void;
+}
+
+export async function diagnoseAndCapture(
+  source: Source,
+  options: RunOptions,
+  { path, signal, onUnsaved, ...how }: SaveRequest,
+): Promise<Report> {
+  const capture = await startCapture(source, path, how);
+  try {
+    const report = await diagnose(capture.source, options);
+    signal.throwIfAborted();
+    await capture.commit().catch((error: unknown) => {
+      onUnsaved(report);
+      throw error;
+    });
+    return report;
+  } finally {
+    await capture.discard();
+  }
+}
+
+const codesOf = (findings: Report['findings']): string[] => sortedUnique(findings.map(({ code }) => code));
+
+/** The finding codes in which a redacted capture departs from the run that made it. */
+export async function changedByRedaction(path: string, report: Report, options: RunOptions): Promise<string[]> {
+  const { overrides, settleMs, failOn, only, skip, compute, targets = [], namespace, selector } = options;
+  const source = await loadEvidence([path]);
+  try {
+    const replay = await diagnose(source, { overrides, settleMs, failOn, only, skip, compute });
+    // The replay cannot be given the old names. So it follows no path, and may see more than a narrowed run did.
+    const before = codesOf(report.findings.filter((finding) => !finding.path));
+    const after = codesOf(replay.findings);
+    const gained = targets.length > 0 || namespace || selector ? [] : after.filter((code) => !before.includes(code));
+    return [...before.filter((code) => !after.includes(code)), ...gained];
+  } finally {
+    await source.close();
+  }
+}

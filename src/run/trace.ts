@@ -1,0 +1,63 @@
+// `trace`: one packet through one node's rules.
+import { traceTarget } from '../analysis/trace/index.ts';
+import type { TraceSource } from '../analysis/trace/packet.ts';
+import type { Trace } from '../analysis/trace/types.ts';
+import { DoctorError } from '../base/errors.ts';
+import { canonicalIp } from '../base/net/address.ts';
+import { parseSocket } from '../base/net/socket.ts';
+import { listed } from '../base/util.ts';
+import type { Source } from '../model/evidence.ts';
+import { objectKey } from '../model/objects.ts';
+import { podAddressesOf } from '../model/pods.ts';
+import type { Target } from '../model/scope.ts';
+import { findClient } from './nodes.ts';
+import { openRun, type Run, readContext } from './open.ts';
+import { parseTarget } from './target.ts';
+import type { RunOptions, Selection } from './types.ts';
+
+/** `IP` or `IP:PORT`. */
+export function parseSource(text: string): TraceSource | undefined {
+  const ip = canonicalIp(text.replace(/^\[(.*)\]$/, '$1'));
+  if (ip) return { ips: [ip] };
+  const socket = parseSocket(text);
+  return socket?.port ? { ips: [socket.ip], port: socket.port } : undefined;
+}
+
+/** Undefined for the node itself. */
+function senderOf(run: Run, { client, source, namespace }: Selection, node: string): TraceSource | undefined {
+  if (source !== undefined) return parseSource(source);
+  if (!client) return undefined;
+  const { pod, node: home } = findClient(run.cluster, client, namespace ?? run.source.defaultNamespace);
+  if (pod.spec.hostNetwork && home === node) return undefined;
+  const ips = podAddressesOf(pod);
+  if (ips.length === 0) throw new DoctorError('unknown-pod', `Pod ${objectKey(pod)} has no address yet`);
+  return { ips, isPod: home === node };
+}
+
+function nodeOf({ nodes, gap }: Run): string {
+  if (nodes.length === 1) return nodes[0] as string;
+  throw new DoctorError(
+    'usage',
+    'trace follows a packet on one node',
+    gap?.reason ?? `Choose with --node or --client from ${listed(nodes, 5)}.`,
+  );
+}
+
+/** A health check node port resolves to its Service alone, but the packet is for that port. */
+function targetsOf({ scope, options }: Run): Target[] {
+  const [text = ''] = options.targets ?? [];
+  const syntax = parseTarget(text);
+  const namesPort = scope.targets.some(({ portName }) => portName !== undefined);
+  if (syntax.form === 'name' || syntax.port === undefined || namesPort) return scope.targets;
+  const { port, protocol } = syntax;
+  return [syntax.form === 'address' ? { text, ip: syntax.ip, port, protocol } : { text, nodePort: port, protocol }];
+}
+
+export async function followPacket(source: Source, options: RunOptions): Promise<Trace> {
+  // With both, --client is the sender and --node is where its packet arrives.
+  const run = await openRun(source, options.nodes ? { ...options, client: undefined } : options);
+  const node = nodeOf(run);
+  const sender = senderOf(run, options, node);
+  const context = await readContext(run, node);
+  return run.compute(() => traceTarget(context, targetsOf(run), sender));
+}
