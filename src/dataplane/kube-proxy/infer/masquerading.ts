@@ -83,7 +83,10 @@ function inferBit(ruleset: Ruleset, mode: ProxyMode): number | undefined {
     const marking = ['KUBE-MARK-MASQ', 'KUBE-POSTROUTING'].flatMap((name) => chainRules(iptables, 'nat', name));
     return [...marking, ...chainRules(iptables, 'filter', 'KUBE-FORWARD')];
   });
-  return majority(rules.map((rule) => Math.log2(Number(/0x[\da-f]+/.exec(rule)?.[0]))).filter(Number.isInteger));
+  // nft prints a test of the highest bit as a prefix of zero.
+  return majority(
+    rules.map((rule) => Math.log2(Number(/0x0*[1-9a-f][\da-f]*/.exec(rule)?.[0]))).filter(Number.isInteger),
+  );
 }
 
 function detectorSettings(detectors: string[], podRanges: string[]): Settings {
