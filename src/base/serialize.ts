@@ -11,19 +11,12 @@ function escapeUnsafe(text: string): string {
   return text.replace(UNSAFE, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`);
 }
 
-/** jq and other readers refuse half of a surrogate pair, which JSON can spell and so a file or an object can hold. */
-function toJson(value: unknown, indent?: number): string {
-  return JSON.stringify(value, null, indent).replace(/\\(?:\\|ud[89a-f]..)/g, (found) =>
-    found === '\\\\' ? found : '\ufffd',
-  );
-}
-
 export function isDataFormat(format: string): format is DataFormat {
   return format === 'json' || format === 'yaml';
 }
 
 export function renderData(value: unknown, format: DataFormat): string {
-  if (format === 'json') return `${escapeUnsafe(toJson(value, 2))}\n`;
+  if (format === 'json') return `${escapeUnsafe(JSON.stringify(value, null, 2))}\n`;
   // Many readers follow YAML 1.1, where a bare `no` or `10:53` is no string.
   const document = new Document(value, { aliasDuplicateObjects: false, compat: 'yaml-1.1' });
   visit(document, {
@@ -36,5 +29,5 @@ export function renderData(value: unknown, format: DataFormat): string {
 
 /** One value on one line, for streams. */
 export function renderJsonLine(value: unknown): string {
-  return `${escapeUnsafe(toJson(value))}\n`;
+  return `${escapeUnsafe(JSON.stringify(value))}\n`;
 }

@@ -1,5 +1,4 @@
 import { expect, it } from 'vitest';
-import { renderData } from '../../src/base/serialize.ts';
 import { shortened } from '../../src/base/util.ts';
 import { fixture } from '../support/cli.ts';
 import { runInProcess } from '../support/command-line.ts';
@@ -8,15 +7,6 @@ it.each(['😀', 'é', '👩‍👩‍👧', '🇸🇪'])('never cuts inside %s'
   for (let length = 1; length < 20; length++) {
     expect(shortened(`a${character.repeat(30)}`, length).replaceAll(character, '')).toBe('a...');
   }
-});
-
-it('writes no half of a surrogate pair in JSON, and keeps text that only looks like one', () => {
-  expect(JSON.parse(renderData(['\ud83d', '\\ud83d', '\\\ude00', '😀'], 'json'))).toEqual([
-    '�',
-    '\\ud83d',
-    '\\�',
-    '😀',
-  ]);
 });
 
 it('cuts a long message between characters', async () => {
