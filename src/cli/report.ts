@@ -3,10 +3,11 @@ import { type Command, Option } from 'commander';
 import { SEVERITIES } from '../analysis/types.ts';
 import type { FailOn, Report } from '../run/contract/report.ts';
 import type { Judging } from '../run/types.ts';
-import { commaList, outputOption } from './flags.ts';
+import { commaList, type EvidenceFlags, outputOption } from './flags.ts';
 import { EXIT, type Io } from './io.ts';
 import { REPORT_FORMATS, type ReportFormat, renderReport } from './output/formats.ts';
 import { terminalOf } from './output/terminal.ts';
+import { untestedOf } from './untested.ts';
 
 export interface ReportFlags {
   output: ReportFormat;
@@ -40,7 +41,8 @@ export function exitCodeOf({ status }: Report, flags: ReportFlags): number {
 }
 
 /** Prints the report, and gives the exit code. */
-export function printReport(report: Report, flags: ReportFlags, io: Io): number {
-  if (!flags.quiet) io.stdout.write(renderReport(report, flags.output, { ...flags, ...terminalOf(io.stdout, io.env) }));
+export function printReport(report: Report, flags: ReportFlags & EvidenceFlags, io: Io): number {
+  const options = { ...flags, ...terminalOf(io.stdout, io.env), untested: untestedOf(report, flags) };
+  if (!flags.quiet) io.stdout.write(renderReport(report, flags.output, options));
   return exitCodeOf(report, flags);
 }

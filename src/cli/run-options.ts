@@ -3,7 +3,7 @@ import { DoctorError, messageOf } from '../base/errors.ts';
 import type { CommandContext, RunOptions } from '../run/types.ts';
 import type { EvidenceFlags } from './flags.ts';
 
-function flagWords(values: Record<string, string | string[] | boolean | undefined>): string[] {
+export function flagWords(values: Record<string, string | string[] | boolean | undefined>): string[] {
   return Object.entries(values).flatMap(([name, value]) => {
     if (typeof value === 'boolean') return value ? [`--${name}`] : [];
     return [value ?? []].flat().flatMap((each) => [`--${name}`, each]);
@@ -11,7 +11,7 @@ function flagWords(values: Record<string, string | string[] | boolean | undefine
 }
 
 /** What makes a suggested command reach what this run reached. A token is a credential, and is left out. */
-function commandContext(flags: EvidenceFlags, currentContext: string | undefined): CommandContext {
+export function commandContext(flags: EvidenceFlags, currentContext: string | undefined): CommandContext {
   const overrides = flagWords({
     'proxy-mode': flags.proxyMode,
     'proxy-version': flags.proxyVersion,

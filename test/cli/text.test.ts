@@ -132,6 +132,7 @@ test('no text from a cluster reaches the terminal as a control, or starts a line
         nodes: [bad],
         summary: bad,
         evidence: [bad],
+        path: ['failed', 'passed', 'not-checked'].map((state) => ({ hop: 'route', state, node: bad, detail: bad })),
         ports: [{ name: bad, protocol: 'TCP', family: 'IPv4' }],
         next: [{ why: bad, command: bad, node: bad, changes: true }],
       });
@@ -143,7 +144,11 @@ test('no text from a cluster reaches the terminal as a control, or starts a line
         proxies: [{ nodes: [bad], mode: 'ipvs', version: bad }],
         notes: [bad],
       });
-      const output = text(made, { wide });
+      const backends = [{ ip: '10.244.1.9', port: 80, node: bad }];
+      const destination = { ip: '10.96.0.80', port: 80, protocol: 'TCP' };
+      const path = { purpose: 'target', client: { node: bad, pod: bad }, service: bad, destination, backendCount: 1 };
+      made.paths = [one.path, one.path.slice(1)].map((hops) => ({ ...path, backends, hops }));
+      const output = renderText(made, { colour: false, width: 80, wide }, [{ what: bad, next: one.next[0] }]);
       expect(output.replaceAll('\n', '')).not.toMatch(/[\p{Cc}\p{Cf}\p{Zl}]/u);
       expect(output).not.toMatch(/^HEALTHY/m);
     }),

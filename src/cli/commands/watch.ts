@@ -13,6 +13,7 @@ import { terminalOf } from '../output/terminal.ts';
 import { renderText } from '../output/text.ts';
 import { clockTime, renderWatchEvents } from '../output/text-watch.ts';
 import { judgingOptions, type ReportFlags } from '../report.ts';
+import { untestedOf } from '../untested.ts';
 
 export interface WatchFlags {
   watch?: boolean;
@@ -67,7 +68,7 @@ export async function watchFindings(
     }
     const options = { ...terminalOf(io.stdout, io.env), wide: output === 'wide' };
     if (!first) return renderWatchEvents(events, time, options);
-    return `${renderText(first, options)}\n${clockTime(time)} Watching for changes. Ctrl-C stops.\n`;
+    return `${renderText(first, options, untestedOf(first, flags))}\n${clockTime(time)} Watching for changes. Ctrl-C stops.\n`;
   };
 
   return withEvidence({ ...request, longLived: true }, async ({ source, options }) => {

@@ -44,7 +44,7 @@ function sectionsOf(explanation: Explanation, nameOf: (code: string) => string):
     ['Severity', severity],
     ['Usual causes', causes],
     ['What to do', fixes],
-    ['What does not raise it', quiet],
+    ['Not reported for', quiet],
     ['Findings that it can cause', effects.map(nameOf).join(', ')],
   ];
   return sections.filter(([, body]) => body.length > 0);

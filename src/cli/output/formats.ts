@@ -5,6 +5,7 @@ import { type AuditOptions, renderJunit } from './junit.ts';
 import { renderMarkdown } from './markdown.ts';
 import { renderPrometheus } from './prometheus.ts';
 import { renderText } from './text.ts';
+import type { Untested } from './text-coverage.ts';
 
 export const REPORT_FORMATS = ['text', 'wide', 'json', 'yaml', 'junit', 'markdown', 'prometheus'] as const;
 export type ReportFormat = (typeof REPORT_FORMATS)[number];
@@ -12,6 +13,7 @@ export type ReportFormat = (typeof REPORT_FORMATS)[number];
 export interface RenderOptions extends AuditOptions {
   colour: boolean;
   width: number;
+  untested?: Untested[];
 }
 
 /** The whole output, with its final newline. */
@@ -21,7 +23,7 @@ export function renderReport(report: Report, format: ReportFormat, options: Rend
     case 'wide': {
       const wide = format === 'wide';
       const table = renderEndpointTable(report.endpoints ?? [], options, wide);
-      return `${table && `${table}\n`}${renderText(report, { colour: options.colour, width: options.width, wide })}`;
+      return `${table && `${table}\n`}${renderText(report, { colour: options.colour, width: options.width, wide }, options.untested)}`;
     }
     case 'json':
     case 'yaml':
@@ -29,7 +31,7 @@ export function renderReport(report: Report, format: ReportFormat, options: Rend
     case 'junit':
       return renderJunit(report, options);
     case 'markdown':
-      return renderMarkdown(report);
+      return renderMarkdown(report, options.untested);
     case 'prometheus':
       return renderPrometheus(report);
   }

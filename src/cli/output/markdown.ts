@@ -1,13 +1,17 @@
 // GitHub-flavoured Markdown, for a ticket or a job summary.
 import { counted, listed } from '../../base/util.ts';
 import type { Finding, NextCommand, Report } from '../../run/contract/report.ts';
+import { HOP_NAMES, HOP_STATE_WORDS, pathGroups } from './hops.ts';
+import { mermaidLines } from './mermaid.ts';
 import { plainText } from './terminal.ts';
+import type { Untested } from './text-coverage.ts';
 
 /** More names than this would push a job summary past its size limit. JSON has them all. */
 const MAX_NAMES = 50;
+const MAX_PATHS = 10;
 
 const HEADLINES: Record<Report['status'], string> = {
-  healthy: 'healthy',
+  healthy: 'healthy as far as checked',
   problems: 'problems found',
   incomplete: 'incomplete',
 };
@@ -55,11 +59,25 @@ function findingBlocks(finding: Finding): string[] {
   ];
 }
 
+function pathBlocks({ paths = [] }: Report): string[] {
+  return pathGroups(paths, true)
+    .slice(0, MAX_PATHS)
+    .flatMap(({ title, hops }) => [
+      prose(title),
+      fenced(mermaidLines(hops), 'mermaid'),
+      table(
+        ['Hop', 'State', 'Node', 'Detail'],
+        hops.map(({ hop, state, node = '', detail }) => [HOP_NAMES[hop], HOP_STATE_WORDS[state], node, detail]),
+      ),
+    ]);
+}
+
 function section(title: string, blocks: string[]): string[] {
   return blocks.length > 0 ? [`## ${title}`, ...blocks] : [];
 }
 
-export function renderMarkdown({ status, scope, findings, coverage, proxies, notes }: Report): string {
+export function renderMarkdown(report: Report, untested: Untested[] = []): string {
+  const { status, scope, findings, coverage, proxies, notes } = report;
   const sample = scope.sampled ? `, a sample of ${scope.totalNodes}` : '';
   const nodes = scope.nodes.length > 0 ? ` on ${counted(scope.nodes.length, 'node')}${sample}` : '';
   const targets = scope.targets.length > 0 ? ` Targets: ${prose(scope.targets.join(', '))}.` : '';
@@ -78,9 +96,14 @@ export function renderMarkdown({ status, scope, findings, coverage, proxies, not
   const blocks = [
     `# proxy-doctor: ${HEADLINES[status]}`,
     `${counted(findings.length, 'finding')} for ${counted(scope.serviceCount, 'Service')}${nodes}.${targets}`,
+    ...section('Paths', pathBlocks(report)),
     ...section('Findings', findings.filter(({ accepted }) => !accepted).flatMap(findingBlocks)),
     ...section('Accepted findings', findings.filter(({ accepted }) => accepted).flatMap(findingBlocks)),
     ...section('Coverage', [table(['Check', 'State', 'Nodes', 'Reason'], coverageRows)]),
+    ...section(
+      'Not ruled out',
+      untested.flatMap(({ what, next }) => [`This run cannot see ${prose(what)}.`, ...stepBlocks(next)]),
+    ),
     ...section(
       'kube-proxy',
       proxies.length > 0 ? [table(['Nodes', 'Mode', 'Release', 'Settings from'], proxyRows)] : [],

@@ -1,9 +1,9 @@
 // What a run verified, and what it could not.
 import type { Area } from '../../analysis/types.ts';
 import { counted, groupBy, listed, unique } from '../../base/util.ts';
-import type { Coverage, ProxySummary, Report } from '../../run/contract/report.ts';
+import type { Coverage, NextCommand, ProxySummary, Report } from '../../run/contract/report.ts';
 import { paint } from './terminal.ts';
-import { names, prose, type TextOptions } from './text-finding.ts';
+import { names, prose, stepLines, type TextOptions } from './text-finding.ts';
 
 const MAX_GAPS = 4;
 const MAX_PROXIES = 3;
@@ -109,7 +109,22 @@ export function gapLines({ coverage }: Pick<Report, 'coverage'>, options: TextOp
     explained.length > 0 ? [paint(options, ['bold', 'yellow'], 'NOT CHECKED'), ...reasonLines(explained, options)] : [];
   if (optional.length === 0) return lines;
   const why = listed(unique(optional.map((entry) => (entry.reasonCode ?? 'unknown').replaceAll('-', ' '))));
-  return [...lines, ...prose(`Optional, not checked: ${coveredBy(optional, options)} (${why}).`, options, '', '  ')];
+  return [...lines, ...prose(`Not checked: ${coveredBy(optional, options)} (${why}).`, options, '', '  ')];
+}
+
+/** Something that a run of this kind cannot see, and the command that tests it. */
+export interface Untested {
+  what: string;
+  next: NextCommand;
+}
+
+/** With no fault found, the reader needs to know where else to look. */
+export function untestedLines(untested: Untested[], options: TextOptions): string[] {
+  if (untested.length === 0) return [];
+  return [
+    paint(options, 'bold', 'If a client still fails, this run cannot rule out:'),
+    ...untested.flatMap(({ what, next }) => [...prose(what, options, '- ', '  '), ...stepLines(next, options)]),
+  ];
 }
 
 /** That a required check does not apply changes what "healthy" means, so it is said even in the short report. */

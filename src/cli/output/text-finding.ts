@@ -3,12 +3,15 @@ import type { Severity } from '../../analysis/types.ts';
 import { counted, listed, unique } from '../../base/util.ts';
 import type { Finding, NextCommand } from '../../run/contract/report.ts';
 import { clip, paint, plainText, type Style, type Terminal, widthOf, wrapText } from './terminal.ts';
+import { hopLines } from './text-path.ts';
 
 export interface TextOptions extends Terminal {
   /** Leaves nothing out. */
   wide: boolean;
   /** How many rows a finding's proof may take. With Infinity, all of its commands are shown too. */
   proofRows?: number;
+  /** The finding whose path is drawn, and the line above its hops. By default each finding draws its own. */
+  drawn?: { id: string | undefined; title: string };
 }
 
 export const SEVERITY_WORDS: Record<Severity, string> = { error: 'error', warning: 'warning', info: 'note' };
@@ -76,8 +79,23 @@ function proof(finding: Finding, options: TextOptions): string[] {
   return widthOf(last) <= width ? rows.with(-1, last) : [...rows, gutter + more];
 }
 
+/** The proof stands at the hop where the connection fails. */
+function proofOnPath(finding: Finding, options: TextOptions): string[] {
+  const { path, id, summary } = finding;
+  const failed = path?.filter(({ state }) => state === 'failed') ?? [];
+  const at = failed.find(({ detail }) => detail === summary) ?? failed[0];
+  if (!path || !at || (options.drawn && options.drawn.id !== id)) return proof(finding, options);
+  const lines = proof(finding, { ...options, width: options.width - 2 }).map((line) => `  ${line}`);
+  return [...pathHeading(options.drawn?.title ?? '', options, '  '), ...hopLines(path, options, '    ', { at, lines })];
+}
+
+export function pathHeading(title: string, options: TextOptions, indent = ''): string[] {
+  const [first = '', ...rest] = prose(`Path: ${title}`.trim(), options, indent, `${indent}      `);
+  return [first.replace('Path:', paint(options, 'bold', 'Path:')), ...rest];
+}
+
 /** The command stands alone on its line and is never wrapped or cut, so that it can be pasted. */
-function step(next: NextCommand, options: TextOptions): string[] {
+export function stepLines(next: NextCommand, options: TextOptions): string[] {
   const where = next.node === undefined ? '' : `, as root on ${next.node}`;
   const why = `${next.why.replace(/[.:]$/, '')}${where}:`;
   const label = next.changes ? 'Next (makes a change):' : 'Next:';
@@ -112,10 +130,10 @@ export function findingInFull(finding: Finding, options: TextOptions, effects: s
     heading(finding, options),
     prose(finding.summary, options, '  '),
     options.wide ? particulars(finding, options) : [],
-    proof(finding, options),
+    proofOnPath(finding, options),
     effects,
     (options.wide || options.proofRows === Infinity ? finding.next : chosenSteps(finding.next)).flatMap((next) =>
-      step(next, options),
+      stepLines(next, options),
     ),
   ].flat();
 }

@@ -2,6 +2,7 @@
 import { SEVERITIES } from '../../analysis/types.ts';
 import { counted, groupBy, listed, unique } from '../../base/util.ts';
 import type { Finding, Report } from '../../run/contract/report.ts';
+import { hasFailed, pathGroups } from './hops.ts';
 import { paint, plainText, type Style, wrapText } from './terminal.ts';
 import {
   gapLines,
@@ -9,17 +10,21 @@ import {
   notApplicableLines,
   proxyLines,
   sampleLines,
+  type Untested,
+  untestedLines,
   verifiedLines,
 } from './text-coverage.ts';
 import {
   effectInBrief,
   findingInALine,
   findingInFull,
+  pathHeading,
   placeOf,
   prose,
   SEVERITY_WORDS,
   type TextOptions,
 } from './text-finding.ts';
+import { hopLines } from './text-path.ts';
 
 export type { TextOptions };
 
@@ -27,6 +32,7 @@ const MAX_IN_FULL = 3;
 const MAX_IN_A_LINE = 8;
 const MAX_EFFECTS = 4;
 const MAX_ASIDES = 3;
+const MAX_PATHS = 2;
 
 /** A finding that no other explains, with all that follows from it. */
 export interface Cause {
@@ -74,7 +80,12 @@ function codeCounts(findings: Finding[]): string {
   );
 }
 
-function verdictOf(report: Report): { word: string; style: Style; detail: string } {
+function isPartial({ coverage, paths = [] }: Report, untested: Untested[]): boolean {
+  const parts = [...coverage, ...paths.flatMap(({ hops }) => hops)];
+  return untested.length > 0 || parts.some(({ state }) => state === 'not-checked');
+}
+
+function verdictOf(report: Report, untested: Untested[]): { word: string; style: Style; detail: string } {
   const causes = causesOf(report.findings.filter((finding) => !finding.accepted));
   const all = causes.flatMap(({ finding, effects }) => [finding, ...effects]);
   const serious = all.filter((finding) => finding.severity !== 'info');
@@ -94,14 +105,18 @@ function verdictOf(report: Report): { word: string; style: Style; detail: string
   if (found) return { word: 'NO ERRORS', style: 'yellow', detail: found };
   const accepted = report.findings.some((finding) => finding.accepted);
   return {
-    word: 'HEALTHY',
+    word: isPartial(report, untested) ? 'HEALTHY as far as checked' : 'HEALTHY',
     style: 'green',
     detail: accepted ? 'no problem beyond those accepted' : 'no problem found',
   };
 }
 
-export function verdictLine(report: Report, options: Pick<TextOptions, 'colour'> & { wide?: boolean }): string {
-  const { word, style, detail } = verdictOf(report);
+export function verdictLine(
+  report: Report,
+  options: Pick<TextOptions, 'colour'> & { wide?: boolean },
+  untested: Untested[] = [],
+): string {
+  const { word, style, detail } = verdictOf(report, untested);
   const { targets, serviceCount, nodes } = report.scope;
   const services = targets.length > 0 ? listed(targets, options.wide ? Infinity : 3) : counted(serviceCount, 'Service');
   const scope = nodes.length > 0 ? `${services} on ${counted(nodes.length, 'node')}` : services;
@@ -201,7 +216,23 @@ function hintLines(report: Report, causes: Cause[], options: TextOptions): strin
   return hints.flatMap((hint) => prose(hint, options)).map((line) => paint(options, 'dim', line));
 }
 
-export function renderText(report: Report, options: TextOptions): string {
+/** A failing path is drawn once: inside the first cause if that has it, and otherwise on its own. */
+function pathLayout(report: Report, first: Finding | undefined, options: TextOptions): [TextOptions, string[][]] {
+  const groups = pathGroups(report.paths ?? [], options.wide);
+  const own = JSON.stringify(first?.path);
+  const inside = groups.find(
+    ({ hops, members }) => hasFailed(hops) && members.some((each) => JSON.stringify(each) === own),
+  );
+  const others = groups.filter((group) => group !== inside);
+  const shown = options.wide ? others : others.slice(0, inside ? 0 : MAX_PATHS);
+  const sections = shown.map(({ title, hops }) => [...pathHeading(title, options), ...hopLines(hops, options, '  ')]);
+  if (!inside && shown.length < others.length) {
+    sections.at(-1)?.push(`… and ${counted(others.length - shown.length, 'more path')}, which -o wide shows.`);
+  }
+  return [{ ...options, drawn: { id: inside && first?.id, title: inside?.title ?? '' } }, sections];
+}
+
+export function renderText(report: Report, options: TextOptions, untested: Untested[] = []): string {
   const causes = causesOf(report.findings.filter((finding) => !finding.accepted));
   const serious = causes.filter(({ rank }) => SEVERITIES[rank] !== 'info');
   // Notes are the answer when they fail the run, or when the question was only about endpoints or flows.
@@ -212,7 +243,7 @@ export function renderText(report: Report, options: TextOptions): string {
   const accepted = report.findings.filter((finding) => finding.accepted);
 
   const opening = [
-    wrapText(verdictLine(report, options), options.width, '', '  '),
+    wrapText(verdictLine(report, options, untested), options.width, '', '  '),
     sampleLines(report, options),
     options.wide || serious.length === 0 ? [...proxyLines(report, options), ...verifiedLines(report, options)] : [],
   ].flat();
@@ -224,9 +255,14 @@ export function renderText(report: Report, options: TextOptions): string {
     remarkLines(report, options),
     hintLines(report, shown, options),
   ].flat();
-  const sections = [opening, ...causeSections(shown, options), closing].filter((lines) => lines.length > 0);
+  const [withPath, paths] = pathLayout(report, shown[0]?.finding, options);
+  const hasError = serious.some(({ rank }) => SEVERITIES[rank] === 'error');
+  const elsewhere = options.wide || !hasError ? untestedLines(untested, options) : [];
+  const sections = [opening, ...paths, ...causeSections(shown, withPath), closing, elsewhere].filter(
+    (lines) => lines.length > 0,
+  );
   const text = `${sections.map((lines) => lines.join('\n')).join('\n\n')}\n`;
   // The verdict must not be the part that has scrolled away.
   const scrolls = options.height !== undefined && text.split('\n').length >= options.height;
-  return scrolls ? `${text}${verdictLine(report, options)}\n` : text;
+  return scrolls ? `${text}${verdictLine(report, options, untested)}\n` : text;
 }

@@ -1,0 +1,40 @@
+// A connection's hops, one to a line.
+import type { Hop } from '../../analysis/path/types.ts';
+import { HOP_NAMES, HOP_STATE_WORDS } from './hops.ts';
+import { clip, paint, plainText, type Style, type Terminal, wrapText } from './terminal.ts';
+
+const STYLES: Record<Hop['state'], Style[]> = { passed: ['green'], failed: ['bold', 'red'], 'not-checked': ['yellow'] };
+const STATE_WIDTH = 12;
+const NAME_WIDTH = 15;
+
+interface PathOptions extends Terminal {
+  wide: boolean;
+}
+
+/** What stands under a failed hop, in place of its detail. */
+export interface HopProof {
+  at: Hop;
+  lines: string[];
+}
+
+export function hopLines(hops: Hop[], options: PathOptions, indent: string, proof?: HopProof): string[] {
+  const hanging = ' '.repeat(indent.length + STATE_WIDTH + NAME_WIDTH);
+  return hops.flatMap((each) => {
+    const { hop, state, node, detail } = each;
+    const word = HOP_STATE_WORDS[state];
+    const head = `${indent}${paint(options, STYLES[state], word)}${' '.repeat(STATE_WIDTH - word.length)}`;
+    const start = head + HOP_NAMES[hop].padEnd(NAME_WIDTH);
+    if (each === proof?.at) return [(start + plainText(node ? `on ${node}` : '')).trimEnd(), ...proof.lines];
+    const text = plainText(node && !detail.includes(node) && state !== 'not-checked' ? `${node}: ${detail}` : detail);
+    const room = options.width - hanging.length;
+    // On a narrow terminal the detail gets lines of its own.
+    if (room < 30) {
+      const shown = options.wide || state !== 'passed';
+      return [start.trimEnd(), ...(shown ? wrapText(text, options.width, `${indent}  `) : [])];
+    }
+    if (options.wide) return wrapText(text, options.width, start, hanging);
+    return state === 'passed'
+      ? [start + clip(text, room)]
+      : wrapText(clip(text, room * 4), options.width, start, hanging);
+  });
+}
