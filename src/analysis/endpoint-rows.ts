@@ -1,5 +1,6 @@
 // What the `endpoints` subcommand shows: one row for each port of each Service.
-import { compareText } from '../base/util.ts';
+import { compareText, listed } from '../base/util.ts';
+import type { ServiceHealth } from './checks/endpoints/health.ts';
 import { healthInScope, type Outage, type PortHealth } from './checks/endpoints/health.ts';
 import { allMembers, tallyReasons } from './checks/endpoints/members.ts';
 import { formatReason } from './checks/endpoints/reasons.ts';
@@ -25,10 +26,12 @@ export interface EndpointRow extends PortRef {
   }[];
 }
 
-const OUTAGE_TEXTS: Record<Exclude<Outage, 'unready'>, (port: PortHealth) => string> = {
+const OUTAGE_TEXTS: Record<Exclude<Outage, 'unready'>, (port: PortHealth, health: ServiceHealth) => string> = {
   'port-unresolved': ({ declared }) => `no Pod declares port "${declared.targetPort}"`,
   'port-mismatch': () => 'no slice has this port',
   'family-missing': ({ family }) => `no ${family} endpoint`,
+  stopped: (_, { workloads }) => listed(workloads.map(({ text }) => text)),
+  'pods-missing': (_, { workloads }) => listed(workloads.flatMap(({ stopped, text }) => (stopped ? [] : text))),
   'no-pods': () => 'the selector matches no Pod',
   'no-endpoints': () => 'no endpoints',
 };
@@ -49,7 +52,7 @@ export function endpointRows(context: ClusterContext): EndpointRow[] {
         usable: outage === undefined,
         ready: members.filter(({ state }) => state === 'ready').length,
         total: members.length,
-        reasons: outage && outage !== 'unready' ? [OUTAGE_TEXTS[outage](port)] : tallyReasons(members),
+        reasons: outage && outage !== 'unready' ? [OUTAGE_TEXTS[outage](port, health)] : tallyReasons(members),
         endpoints: members.map(({ state, address, podName, node, reason }) => ({
           state,
           address,

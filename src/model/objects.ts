@@ -269,6 +269,9 @@ export const WEBHOOK_KINDS = ['ValidatingWebhookConfiguration', 'MutatingWebhook
 
 export type WorkloadKind = (typeof WORKLOAD_KINDS)[number];
 
+/** On a slice: when the change that it records happened to the Pod or the Service. */
+export const TRIGGER_TIME_ANNOTATION = 'endpoints.kubernetes.io/last-change-trigger-time';
+
 export const SERVICE_NAME_LABEL = 'kubernetes.io/service-name';
 
 /** `namespace/name`, or the name of a cluster-wide object. */

@@ -67,7 +67,10 @@ function contextOf({ gaps = {}, changes = [], targets, byHand, ...objects }) {
     Node: [node(1), node(2)],
     ...objects,
   };
-  const cluster = viewOf(clusterRecord(listed, { gaps, changes }), byHand ? {} : { from: 0, to: 10 });
+  const cluster = viewOf(
+    clusterRecord(listed, { gaps, changes, origin: byHand ? 'by-hand' : 'live' }),
+    byHand ? {} : { from: 0, to: 10 },
+  );
   return { cluster, scope: resolveScope(cluster, { targets }) };
 }
 

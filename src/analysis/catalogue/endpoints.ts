@@ -28,15 +28,39 @@ export const ENDPOINTS_CODES = {
   'endpoints-none': {
     title: 'No endpoints',
     meaning:
-      'No EndpointSlice lists an address for the Service, so kube-proxy rejects every connection. Either the Service ' +
-      'has no selector, or its Pods were not read.',
-    severity: 'An error when the Service is a TARGET. Otherwise a warning, or a note when it has no selector.',
+      'No EndpointSlice lists an address for the Service, so kube-proxy rejects every connection. Its workload has ' +
+      'no Pods, or the Service has no selector, or its Pods were not read.',
+    severity:
+      'An error when the Service is a TARGET, or an admission webhook or APIService depends on it. Otherwise a warning, or a note when it has no selector.',
     causes: [
-      'The workload is scaled to zero, or the selector matches no Pod.',
+      'The workload was deleted, or a quota or an admission policy refuses its Pods.',
       'A hand-written slice lacks the `kubernetes.io/service-name` label, or is in another namespace.',
       'An Endpoints object was not mirrored into a slice. kube-proxy reads only slices.',
     ],
     fixes: ['Start the workload, or write an EndpointSlice with the label.'],
+  },
+  'endpoints-workload-stopped': {
+    title: 'The workload is scaled to zero or has completed',
+    meaning:
+      'The selector fits a workload that runs no Pod on purpose, so kube-proxy rejects every connection. The finding names the workload.',
+    severity:
+      'A note. An error when the Service is a TARGET, or an admission webhook or APIService depends on it. A warning when that webhook has `failurePolicy: Ignore`.',
+    causes: [
+      'A Deployment or StatefulSet is scaled to zero, by hand or by an autoscaler.',
+      'A Job has completed or is suspended.',
+      'A DaemonSet selects no node.',
+    ],
+    fixes: ['If the Service should work, scale the workload up. Otherwise leave it, or delete the Service.'],
+    notRaisedFor: 'A Service that also selects a workload which should be running.',
+  },
+  'endpoints-called-service-missing': {
+    title: 'The API server calls a Service that does not exist',
+    meaning:
+      'An admission webhook or an APIService names a Service that is not there. The API server refuses the requests that the webhook covers, or cannot serve that API.',
+    severity: 'An error. A warning when only webhooks with `failurePolicy: Ignore` call it.',
+    causes: ['An add-on was removed, and its cluster-wide objects stayed.', 'The Service was renamed or moved.'],
+    fixes: ['Install the add-on again, or delete the webhook configuration or APIService.'],
+    notRaisedFor: 'Webhooks that are called by URL, and APIs that the API server serves itself.',
   },
   'endpoints-not-mirrored': {
     title: 'An Endpoints object with no slice',

@@ -5,18 +5,20 @@ export const SERVICE_CODES = {
     title: 'The selector matches no Pod',
     meaning:
       'No running or pending Pod in the namespace has all the labels of the selector, so kube-proxy rejects every ' +
-      'connection. The evidence shows the nearest Pods and the label that differs.',
-    severity: 'A warning, or an error when the Service is a TARGET.',
-    causes: ['A label is misspelt or was renamed.', 'The workload is scaled to zero, or is in another namespace.'],
+      'connection. The evidence shows any similar Pods and the label that differs.',
+    severity: 'A warning. An error when the Service is a TARGET, or an admission webhook or APIService depends on it.',
+    causes: ['A label is misspelt or was renamed.', 'The workload was deleted, or is in another namespace.'],
     fixes: ['Correct the selector or the labels of the Pod template, or start the workload.'],
-    notRaisedFor: 'Services with no selector, and Services that hand-written slices give usable endpoints.',
+    notRaisedFor:
+      'Services with no selector, a selector that fits a workload with no Pods, and Services that hand-written slices give usable endpoints.',
   },
   'service-target-port-unresolved': {
     title: 'A named targetPort is not declared by the Pods',
     meaning:
       'The `targetPort` is a name, and Pods of the Service declare no container port with that name and protocol. ' +
       'They are ready, but get no traffic on this port.',
-    severity: 'An error when the port has no usable endpoint. A warning when only some Pods lack the name.',
+    severity:
+      'An error when the port has no usable endpoint. A warning when only some Pods lack the name, and in an audit when another port of the Service works.',
     causes: [
       'The container port was renamed, has no name, or has another protocol.',
       'The selector also matches another workload.',

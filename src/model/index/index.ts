@@ -1,8 +1,11 @@
 // Look-ups in the API's objects. Each is built when it is first used.
 import type { ClusterObjects } from '../evidence.ts';
+import type { ApiCaller } from './api-callers.ts';
+import { apiCallersByService } from './api-callers.ts';
 import { EventIndex } from './events.ts';
 import { NodeIndex } from './nodes.ts';
 import { PodIndex } from './pods.ts';
+import { WorkloadIndex } from './workloads.ts';
 
 /**
  * Each node is judged against the objects of its own moment, so a run has many views. They share a part of the index
@@ -17,6 +20,8 @@ function sharedPart<List extends object, Part>(list: List, Index: new (list: Lis
 
 export class ClusterIndex {
   readonly #objects: ClusterObjects;
+  #workloads?: WorkloadIndex;
+  #apiCallers?: Map<string, ApiCaller[]>;
 
   constructor(objects: ClusterObjects) {
     this.#objects = objects;
@@ -24,6 +29,17 @@ export class ClusterIndex {
 
   get pods(): PodIndex {
     return sharedPart(this.#objects.Pod, PodIndex);
+  }
+
+  get workloads(): WorkloadIndex {
+    this.#workloads ??= new WorkloadIndex(this.#objects);
+    return this.#workloads;
+  }
+
+  /** By the `namespace/name` of the Service that is called. */
+  get apiCallers(): Map<string, ApiCaller[]> {
+    this.#apiCallers ??= apiCallersByService(this.#objects);
+    return this.#apiCallers;
   }
 
   get events(): EventIndex {

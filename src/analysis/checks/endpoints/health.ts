@@ -16,8 +16,20 @@ import { formatLabels, selectorOf } from '../../../model/selector.ts';
 import type { ServiceState } from '../../../model/view.ts';
 import { podsWereRead } from '../../../model/view.ts';
 import type { ClusterContext, PortRef, Remedy } from '../../types.ts';
+import type { WorkloadState } from './workloads.ts';
+import { workloadsWithoutPods } from './workloads.ts';
 
-export type Outage = 'unready' | 'port-unresolved' | 'port-mismatch' | 'family-missing' | 'no-pods' | 'no-endpoints';
+export type Outage =
+  | 'unready'
+  | 'port-unresolved'
+  | 'port-mismatch'
+  | 'family-missing'
+  /** The workload runs no Pod on purpose. */
+  | 'stopped'
+  /** The selector fits a workload, which has made no Pod. */
+  | 'pods-missing'
+  | 'no-pods'
+  | 'no-endpoints';
 
 export interface PortHealth extends PortRef {
   declared: ServicePort;
@@ -30,6 +42,8 @@ export interface ServiceHealth extends ServiceState {
   service: Service;
   /** All that the selector matches. Undefined with no selector, or when the Pods were not read. */
   pods: Pod[] | undefined;
+  /** When none of its Pods runs: the workloads that would make them. */
+  workloads: WorkloadState[];
   ports: PortHealth[];
   /** kube-proxy has rules for it. */
   proxied: boolean;
@@ -50,9 +64,12 @@ export function isUsable({ ready, serving, terminating }: Backend): boolean {
 function outageOf(
   { slices }: ServiceState,
   pods: Pod[] | undefined,
+  workloads: WorkloadState[],
   port: Omit<PortHealth, 'outage'>,
 ): Outage | undefined {
   if (port.endpoints.some(isUsable)) return undefined;
+  // A slice may go on listing a Pod that has finished, as not ready.
+  if (workloads.length > 0 && workloads.every(({ stopped }) => stopped)) return 'stopped';
   if (port.endpoints.length > 0) return 'unready';
   const live = (pods ?? []).filter((pod) => !hasFinished(pod));
   if (live.length > 0 && !live.some((pod) => resolvesPort(pod, port.declared))) return 'port-unresolved';
@@ -64,7 +81,8 @@ function outageOf(
   }
   if (filled.length > 0) return 'family-missing';
   if (!pods) return 'no-endpoints';
-  return pods.some((pod) => pod.status?.phase !== 'Succeeded') ? 'unready' : 'no-pods';
+  if (pods.some((pod) => pod.status?.phase !== 'Succeeded')) return 'unready';
+  return workloads.length > 0 ? 'pods-missing' : 'no-pods';
 }
 
 /** For a Service that kube-proxy leaves alone, the ports that DNS or another proxy would use. */
@@ -94,6 +112,8 @@ function serviceHealth({ cluster, scope }: ClusterContext, state: ServiceState, 
       ? cluster.index.pods.inNamespace(namespace).matching(selector)
       : undefined;
   const proxied = servicePortsOf(state);
+  const serves = proxied.length > 0 && proxied.every(({ endpoints }) => endpoints.some(isUsable));
+  const workloads = serves ? [] : workloadsWithoutPods(cluster, service, pods);
   const ports = (proxied.length > 0 ? proxied : unproxiedPorts(service, state.slices))
     .filter((port) => scope.includes(state.key, port))
     .map(({ name, protocol, family, endpoints }): PortHealth => {
@@ -101,9 +121,17 @@ function serviceHealth({ cluster, scope }: ClusterContext, state: ServiceState, 
         (each) => (each.name ?? '') === name && (each.protocol ?? 'TCP') === protocol,
       ) as ServicePort;
       const port = { name, protocol, family, declared, endpoints };
-      return { ...port, outage: cluster.gaps.EndpointSlice ? undefined : outageOf(state, pods, port) };
+      return { ...port, outage: cluster.gaps.EndpointSlice ? undefined : outageOf(state, pods, workloads, port) };
     });
-  return { ...state, service, pods, ports, proxied: proxied.length > 0, isTarget: scope.isTarget(state.key) };
+  return {
+    ...state,
+    service,
+    pods,
+    workloads,
+    ports,
+    proxied: proxied.length > 0,
+    isTarget: scope.isTarget(state.key),
+  };
 }
 
 export const healthInScope = memoize((context: ClusterContext): ServiceHealth[] =>

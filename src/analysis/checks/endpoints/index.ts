@@ -1,4 +1,5 @@
 import type { Check, ClusterContext } from '../../types.ts';
+import { apiCallersCheck } from './api-callers.ts';
 import { duplicatesCheck } from './duplicates.ts';
 import { hintsCheck } from './hints.ts';
 import { readinessCheck } from './readiness.ts';
@@ -11,4 +12,5 @@ export const ENDPOINTS_CHECKS: Check<ClusterContext>[] = [
   stuckReadyCheck,
   duplicatesCheck,
   hintsCheck,
+  apiCallersCheck,
 ];

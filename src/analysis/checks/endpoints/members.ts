@@ -21,8 +21,13 @@ export interface Member {
 
 function reasonWithoutPod(cluster: ClusterView, { targetRef }: Backend, namespace: string | undefined): Reason {
   if (targetRef?.kind !== 'Pod') return { label: 'marked unready', detail: 'the slice names no Pod' };
-  if (podsWereRead(cluster, targetRef.namespace ?? namespace)) return { label: 'Pod not found' };
-  return { label: 'marked unready', detail: 'its Pod was not read' };
+  if (!podsWereRead(cluster, targetRef.namespace ?? namespace))
+    return { label: 'marked unready', detail: 'its Pod was not read' };
+  // A capture from before Jobs were read holds no finished Pods either.
+  const lacksFinished = cluster.origin === 'capture' && cluster.gaps.Job?.reasonCode === 'not-collected';
+  return lacksFinished
+    ? { label: 'not running', detail: 'finished Pods are not in this capture' }
+    : { label: 'Pod not found' };
 }
 
 function memberOf(cluster: ClusterView, backend: Backend, namespace: string | undefined): Member {

@@ -2,9 +2,11 @@
 import { familyOf } from '../../../base/net/address.ts';
 import { counted, groupBy, listed, unique } from '../../../base/util.ts';
 import { SERVICE_NAME_LABEL } from '../../../model/objects.ts';
+import { hasFinished } from '../../../model/pods.ts';
 import { formatLabels, selectorOf } from '../../../model/selector.ts';
 import type { ClusterView } from '../../../model/view.ts';
 import type { Check, ClusterContext, Observation, Remedy } from '../../types.ts';
+import { withApiCallers } from './api-callers.ts';
 import {
   checkedServices,
   firstLines,
@@ -18,6 +20,7 @@ import {
   workloadOf,
 } from './health.ts';
 import { ailingMembers, type Member, tallyReasons } from './members.ts';
+import { podsMissing, workloadStopped } from './no-pods.ts';
 import { formatReason } from './reasons.ts';
 
 type ReadinessProblem = Omit<Observation, 'services' | 'ports'>;
@@ -61,7 +64,9 @@ function noneUsable(cluster: ClusterView, health: ServiceHealth, ports: PortHeal
 
 function someUnready(cluster: ClusterView, health: ServiceHealth, ports: PortHealth[]): ReadinessProblem | undefined {
   if (health.service.spec.publishNotReadyAddresses) return undefined;
-  const members = membersOf(cluster, health, ports).filter(({ state }) => state === 'unready');
+  const members = membersOf(cluster, health, ports).filter(
+    ({ state, pod }) => state === 'unready' && !(pod && hasFinished(pod)),
+  );
   if (members.length === 0) return undefined;
   const ready = Math.min(...ports.map(({ endpoints }) => endpoints.filter((backend) => backend.ready).length));
   return {
@@ -173,6 +178,10 @@ function observe(context: ClusterContext, health: ServiceHealth, ports: PortHeal
       return someUnready(context.cluster, health, ports);
     case 'unready':
       return noneUsable(context.cluster, health, ports);
+    case 'stopped':
+      return workloadStopped(health);
+    case 'pods-missing':
+      return podsMissing(health);
     case 'no-endpoints':
       return notMirrored(health) ?? noEndpoints(health);
     case 'port-mismatch':
@@ -193,7 +202,15 @@ export const readinessCheck: Check<ClusterContext> = {
     const observations = checkedServices(context).flatMap((health) =>
       [...groupBy(health.ports, ({ outage }) => outage).values()].flatMap((ports) => {
         const seen = observe(context, health, ports);
-        return seen ? [{ ...seen, services: [health.key], ports: portRefs(ports) }] : [];
+        return seen
+          ? [
+              withApiCallers(context.cluster, health, ports, {
+                ...seen,
+                services: [health.key],
+                ports: portRefs(ports),
+              }),
+            ]
+          : [];
       }),
     );
     return { observations };

@@ -2,10 +2,12 @@
 import { distance } from 'fastest-levenshtein';
 import { compareText, counted, groupBy, listed, unique } from '../../../base/util.ts';
 import type { EndpointSlice, Labels, Pod } from '../../../model/objects.ts';
+import { TRIGGER_TIME_ANNOTATION } from '../../../model/objects.ts';
 import { isActive } from '../../../model/pods.ts';
 import { formatLabels, selectorOf } from '../../../model/selector.ts';
 import type { ClusterView } from '../../../model/view.ts';
 import type { Check, ClusterContext, Observation, Remedy } from '../../types.ts';
+import { withApiCallers } from '../endpoints/api-callers.ts';
 import {
   checkedServices,
   kubectlStep,
@@ -14,6 +16,10 @@ import {
   type ServiceHealth,
   workloadOf,
 } from '../endpoints/health.ts';
+import { podsMissing } from '../endpoints/no-pods.ts';
+
+/** A label that differs by no more than this may be a slip of the pen, or a renaming. */
+const MAX_REMOTENESS = 0.4;
 
 /** Each search looks at every Pod of a namespace. Once this many were looked at, only TARGETs get one. */
 const SEARCH_BUDGET = 50_000;
@@ -35,7 +41,7 @@ interface NearMiss {
 
 function remotenessOf(left: string, right: string): number {
   const share = distance(left, right) / Math.max(left.length, right.length, 1);
-  return left.includes(right) || right.includes(left) ? Math.min(share, 0.4) : share;
+  return left.includes(right) || right.includes(left) ? Math.min(share, MAX_REMOTENESS) : share;
 }
 
 function differencesFrom(selector: Labels, labels: Labels): LabelDifference[] {
@@ -48,6 +54,7 @@ function differencesFrom(selector: Labels, labels: Labels): LabelDifference[] {
   });
 }
 
+/** The namespace's Pods in groups with the same differences from the selector, nearest first. */
 function nearMisses(pods: Pod[], selector: Labels): NearMiss[] {
   const keys = Object.keys(selector);
   const wanted = new Set(Object.values(selector));
@@ -69,17 +76,25 @@ function namesOf({ pods }: NearMiss): string {
   return listed(pods.map(({ metadata }) => metadata.name).sort(), 2);
 }
 
-function missLine(miss: NearMiss): string {
+/** It has some of the selector's labels, or nearly the right value. Any Pod has some `app` label. */
+function isRelated({ differences }: NearMiss, selector: Labels): boolean {
+  return (
+    differences.length < Object.keys(selector).length ||
+    differences.some(({ remoteness }) => remoteness <= MAX_REMOTENESS)
+  );
+}
+
+function missLine(miss: NearMiss, label: string): string {
   const texts = miss.differences.map(({ key, wanted, found }) =>
     found ? `${found.join('=')} instead of ${key}=${wanted}` : `no label ${key}`,
   );
-  return `nearest: ${miss.pods.length > 1 ? `Pods ${namesOf(miss)} have` : `Pod ${namesOf(miss)} has`} ${listed(texts)}`;
+  return `${label}: ${miss.pods.length > 1 ? `Pods ${namesOf(miss)} have` : `Pod ${namesOf(miss)} has`} ${listed(texts)}`;
 }
 
 /** Only a likely slip gets a ready-made fix. Pointing a Service at a merely similar workload would do harm. */
 function fixFor(context: ClusterContext, health: ServiceHealth, [best, second]: NearMiss[]): Remedy[] {
   const [difference, another] = best?.differences ?? [];
-  if (!best || !difference?.found || another || difference.remoteness > 0.4) return [];
+  if (!best || !difference?.found || another || difference.remoteness > MAX_REMOTENESS) return [];
   if (second && second.remoteness === best.remoteness) return [];
   const taken = checkedServices(context).some(({ pods }) => pods?.includes(best.pods[0] as Pod));
   if (taken) return [];
@@ -100,21 +115,33 @@ function elsewhere(cluster: ClusterView, selector: Labels): string[] {
     : [];
 }
 
-function observe(context: ClusterContext, health: ServiceHealth, search: boolean): Observation {
+/** The controller dates a slice by the Service's creation, until one of its Pods changes. */
+function hadPods({ service, slices }: ServiceHealth): boolean {
+  const created = Date.parse(service.metadata.creationTimestamp ?? '');
+  return slices.some(({ metadata }) => Date.parse(metadata.annotations?.[TRIGGER_TIME_ANNOTATION] ?? '') > created);
+}
+
+function observe(
+  context: ClusterContext,
+  health: ServiceHealth,
+  search: boolean,
+): Omit<Observation, 'services' | 'ports'> {
   const selector = selectorOf(health.service) ?? {};
   const { namespace } = health.service.metadata;
   const pods = context.cluster.index.pods.inNamespace(namespace).all;
   const finished = health.pods?.length ?? 0;
-  const misses = search && finished === 0 ? nearMisses(pods, selector) : [];
+  const groups = search && finished === 0 ? nearMisses(pods, selector) : [];
+  const misses = groups.filter((miss) => isRelated(miss, selector));
+  if (search && misses.length + finished === 0 && hadPods(health)) return podsMissing(health);
+  const [onlyGroup] = misses.length === 0 && groups.length === 1 ? groups : [];
   return {
     code: 'service-selector-no-match',
     severity: health.isTarget ? 'error' : 'warning',
     cause: workloadOf(health),
-    services: [health.key],
-    ports: portRefs(health.ports),
     summary: `The selector of ${health.key}, ${formatLabels(selector)}, matches no ${finished > 0 ? 'running ' : ''}Pod`,
     evidence: [
-      ...misses.slice(0, 3).map(missLine),
+      ...misses.slice(0, 3).map((miss) => missLine(miss, 'nearest')),
+      ...(onlyGroup ? [missLine(onlyGroup, 'nothing is similar')] : []),
       ...(finished > 0 ? [`it matches ${counted(finished, 'Pod')} that ran to completion`] : []),
       ...(misses.length + finished === 0 ? [`namespace ${namespace} has ${counted(pods.length, 'Pod')}`] : []),
       ...(search ? elsewhere(context.cluster, selector) : []),
@@ -139,7 +166,8 @@ export const selectorCheck: Check<ClusterContext> = {
       .map((health) => {
         const search = health.isTarget || searched < SEARCH_BUDGET;
         searched += context.cluster.index.pods.inNamespace(health.service.metadata.namespace).all.length;
-        return observe(context, health, search);
+        const seen = { ...observe(context, health, search), services: [health.key], ports: portRefs(health.ports) };
+        return withApiCallers(context.cluster, health, health.ports, seen);
       });
     const needsPods = checkedServices(context).some(
       ({ service, slices }) => selectorOf(service) || slices.some(namesPods),

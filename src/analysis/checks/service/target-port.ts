@@ -1,7 +1,9 @@
 import { groupBy, listed, unique } from '../../../base/util.ts';
 import type { Pod, ServicePort } from '../../../model/objects.ts';
 import { declaredPorts, isActive, isReady, resolvesPort } from '../../../model/pods.ts';
+import { formatLabels, selectorOf } from '../../../model/selector.ts';
 import type { Check, ClusterContext, Observation, Remedy } from '../../types.ts';
+import { withApiCallers } from '../endpoints/api-callers.ts';
 import {
   checkedServices,
   firstLines,
@@ -54,24 +56,31 @@ function observe(
       slicesAreChanging(context, health) || health.pods?.some(({ metadata }) => metadata.deletionTimestamp);
     if (lacking.length === 0 || rollingOut) return [];
   }
+  // Charts often publish a metrics port that the Pods have turned off.
+  const isSparePort = !health.isTarget && health.ports.some(({ outage }) => outage === undefined);
   const { name, namespace } = health.service.metadata;
+  const fix = isDown ? fixFor(health, declared, pods) : [];
+  const selector = formatLabels(selectorOf(health.service) ?? {});
   const who = isDown
     ? 'no Pod declares'
     : `${lacking.length} of its ${pods.length} Pods ${lacking.length > 1 ? 'lack' : 'lacks'}`;
   return [
     {
       code: 'service-target-port-unresolved',
-      severity: isDown ? 'error' : 'warning',
+      severity: isDown && !isSparePort ? 'error' : 'warning',
       cause: `${health.key} ${declared.targetPort}`,
       services: [health.key],
       ports: portRefs(ports),
       summary: `Port ${portText(declared)} of ${health.key} targets the name "${declared.targetPort}", which ${who}`,
       evidence: lacking.length > 0 ? firstLines(lacking, podLine) : ['its slices list addresses, but not this port'],
       next: [
-        ...(isDown ? fixFor(health, declared, pods) : []),
-        lacking[0]
-          ? kubectlStep("Read the Pod's ports", false, namespace, 'describe', 'pod', lacking[0].metadata.name)
-          : kubectlStep("Read the Service's ports", false, namespace, 'describe', 'service', name),
+        ...fix,
+        ...(lacking[0] && !isDown
+          ? [kubectlStep('See which Pods the selector matches', false, namespace, 'get', 'pods', '-l', selector)]
+          : []),
+        ...(fix.length > 0
+          ? []
+          : [kubectlStep('Set targetPort to a port that the Pods serve', true, namespace, 'edit', 'service', name)]),
       ],
     },
   ];
@@ -83,7 +92,7 @@ export const targetPortCheck: Check<ClusterContext> = {
     observations: checkedServices(context).flatMap((health) => {
       const named = health.ports.filter(({ declared }) => typeof declared.targetPort === 'string');
       return [...groupBy(named, ({ declared }) => declared)].flatMap(([declared, ports]) =>
-        observe(context, health, declared, ports),
+        observe(context, health, declared, ports).map((seen) => withApiCallers(context.cluster, health, ports, seen)),
       );
     }),
   }),

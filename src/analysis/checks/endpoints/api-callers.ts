@@ -1,0 +1,72 @@
+// A Service that the API server calls is never just somebody's leftover: without it, API requests fail.
+import { listed, unique } from '../../../base/util.ts';
+import type { ApiCaller } from '../../../model/index/api-callers.ts';
+import type { ClusterView } from '../../../model/view.ts';
+import type { Check, ClusterContext, Observation, Remedy } from '../../types.ts';
+import { firstLines, kubectlStep, type PortHealth, type ServiceHealth } from './health.ts';
+
+function effectOf({ kind, name, required }: ApiCaller): string {
+  if (kind === 'APIService')
+    return `APIService ${name} depends on it: that API is down, and namespaces cannot finish deleting`;
+  return required
+    ? `${kind} ${name} depends on it: the API server refuses the requests that this admission webhook covers`
+    : `${kind} ${name} calls it: the API server skips this admission webhook (failurePolicy: Ignore)`;
+}
+
+const effectLines = (callers: ApiCaller[]): string[] => firstLines(unique(callers.map(effectOf)), String);
+
+function removalStep({ kind, name }: ApiCaller): Remedy {
+  return kubectlStep(
+    'If that add-on was removed, remove what still calls it',
+    true,
+    undefined,
+    'delete',
+    kind.toLowerCase(),
+    name,
+  );
+}
+
+type Problem = Pick<Observation, 'severity' | 'summary' | 'evidence'>;
+
+/** Raises a finding about ports that cannot serve, when the API server calls one of them. */
+export function withApiCallers<Seen extends Problem>(
+  cluster: ClusterView,
+  { key }: ServiceHealth,
+  ports: PortHealth[],
+  seen: Seen,
+): Seen {
+  const callers = (cluster.index.apiCallers.get(key) ?? []).filter(({ port }) =>
+    ports.some(({ declared, protocol, outage }) => outage && protocol === 'TCP' && declared.port === port),
+  );
+  if (callers.length === 0) return seen;
+  const required = callers.find((caller) => caller.required);
+  const evidence = [...effectLines(callers), ...seen.evidence];
+  if (!required) return { ...seen, evidence, severity: seen.severity === 'error' ? 'error' : 'warning' };
+  const who = required.kind === 'APIService' ? 'an APIService' : 'an admission webhook';
+  return { ...seen, evidence, severity: 'error', summary: `${seen.summary}, and ${who} depends on it` };
+}
+
+function serviceMissing(key: string, callers: ApiCaller[]): Observation {
+  const names = unique(callers.map(({ kind, name }) => `${kind} ${name}`));
+  return {
+    code: 'endpoints-called-service-missing',
+    severity: callers.some(({ required }) => required) ? 'error' : 'warning',
+    cause: key,
+    services: [key],
+    summary: `The API server calls ${key} for ${listed(names, 2)}, but that Service does not exist`,
+    evidence: effectLines(callers),
+    next: callers.map(removalStep),
+  };
+}
+
+export const apiCallersCheck: Check<ClusterContext> = {
+  area: 'endpoints',
+  run({ cluster, scope }) {
+    if (cluster.gaps.Service) return { observations: [] };
+    return {
+      observations: [...cluster.index.apiCallers]
+        .filter(([key]) => !cluster.services.get(key)?.service && scope.includes(key))
+        .map(([key, callers]) => serviceMissing(key, callers)),
+    };
+  },
+};
