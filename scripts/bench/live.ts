@@ -1,16 +1,26 @@
 // Measures runs against a real cluster, and saves its large node for the offline measurements.
-import { BIN, endpointSlice, IMAGES, type Lab, namespace, service, startLab } from '../../test/support/lab/index.ts';
+import {
+  BIN,
+  endpointSlice,
+  IMAGES,
+  type Lab,
+  namespace,
+  pod,
+  service,
+  startLab,
+} from '../../test/support/lab/index.ts';
 import { forEach, type Job, type Programs, type Row, sideBySide } from './measure.ts';
 
 const ENDPOINTS_EACH = 10;
+const PODS = 50_000;
 
 function onControlHost(lab: Lab, argv: string[]): Job {
   const env = { KUBECONFIG: lab.kubeconfig, PATH: `${BIN}:${process.env.PATH}` };
   return { argv: ['nsenter', `--net=/run/netns/${lab.netns('cp')}`, ...argv], env, startsPods: true };
 }
 
-export async function withLab<Result>(use: (lab: Lab) => Promise<Result>): Promise<Result> {
-  const lab = await startLab();
+export async function withLab<Result>(use: (lab: Lab) => Promise<Result>, options = {}): Promise<Result> {
+  const lab = await startLab(options);
   try {
     return await use(lab);
   } finally {
@@ -27,8 +37,8 @@ export async function addServices(lab: Lab, from: number, to: number): Promise<v
   const path = (index: number): string => `team-${index % 20}/service-${index}`;
   const addresses = (index: number): string[] =>
     Array.from({ length: ENDPOINTS_EACH }, (_, replica) => {
-      const pod = index * ENDPOINTS_EACH + replica;
-      return `10.244.${1 + (pod % 250)}.${2 + (Math.floor(pod / 250) % 250)}`;
+      const n = index * ENDPOINTS_EACH + replica;
+      return `10.244.${1 + (n % 250)}.${2 + (Math.floor(n / 250) % 250)}`;
     });
   // Every tenth is UDP, so that flows have something to be checked against.
   const ports = (index: number) => [
@@ -52,8 +62,35 @@ export function largeCluster(sizes: number[], visit: (lab: Lab, size: number) =>
   });
 }
 
+const fetchByHand = (kinds: string): string =>
+  `kubectl get ${kinds} -A -o json && kubectl -n kube-system exec ds/kube-proxy -- iptables-legacy-save`;
+
+/** No scheduler takes these Pods, so they cost the API server and its clients, and no node. */
+export async function manyPodsRows(lab: Lab, programs: Programs, rounds: number): Promise<Row[]> {
+  const env = Array.from({ length: 40 }, (_, index) => ({ name: `SETTING_${index}`, value: 'x'.repeat(64) }));
+  const options = { container: { env }, spec: { schedulerName: 'none' } };
+  for (let from = 0; from < PODS; from += 5000) {
+    const indexes = Array.from({ length: 5000 }, (_, offset) => from + offset);
+    await lab.create(indexes.map((index) => pod(`team-${index % 20}/pod-${index}`, options)));
+  }
+  const all = sideBySide(
+    {
+      'by hand': onControlHost(lab, ['sh', '-c', fetchByHand('services,endpointslices,pods')]),
+      ...forEach(programs, 'pods', (program) => onControlHost(lab, [program, 'diagnose'])),
+    },
+    rounds,
+  );
+  const work = 'Live, 10,000 Services and 50,000 Pods';
+  const seconds = (build) => [all[`pods ${build}`].seconds, all['by hand'].seconds];
+  const memory = (build) => [all[`pods ${build}`].mebibytes, 1024];
+  return [
+    { work, against: 'fetching those by hand', most: 0.3, unit: 's', figures: seconds },
+    { work: `${work}: memory`, against: '1 GiB', most: 1, unit: 'MiB', figures: memory },
+  ];
+}
+
 export function measureLarge(lab: Lab, programs: Programs, rounds: number) {
-  const byHand = `kubectl get services,endpointslices -A -o json && kubectl -n kube-system exec ds/kube-proxy -- iptables-legacy-save`;
+  const byHand = fetchByHand('services,endpointslices');
   return sideBySide(
     {
       'by hand': onControlHost(lab, ['sh', '-c', byHand]),
@@ -70,7 +107,7 @@ export function largeRows(small, large): Row[] {
     {
       work: 'Live, 10,000 Services',
       against: 'fetching by hand',
-      most: 0.7,
+      most: 0.35,
       unit: 's',
       figures: (build) => pair(large[`all ${build}`], large['by hand']),
     },
@@ -83,10 +120,10 @@ export function largeRows(small, large): Row[] {
     },
     {
       work: 'Live, one of 10,000 Services',
-      against: 'the full run',
-      most: 0.5,
+      against: 'fetching by hand',
+      most: 0.25,
       unit: 's',
-      figures: (build) => pair(large[`one ${build}`], large[`all ${build}`]),
+      figures: (build) => pair(large[`one ${build}`], large['by hand']),
     },
     {
       work: 'Live, 10,000 Services',
@@ -106,23 +143,42 @@ export function largeRows(small, large): Row[] {
 }
 
 export function smallClusterRows(programs: Programs, rounds: number): Promise<Row[]> {
-  return withLab(async (lab) => {
-    await Promise.all([1, 2, 3].map((n) => lab.addNode(n)));
-    await lab.startProxyDaemonSet();
-    // With no grace period: by default the delete alone waits half a minute for `sleep`.
-    const byHand = `
+  return withLab(
+    async (lab) => {
+      await Promise.all([1, 2, 3].map((n) => lab.addNode(n)));
+      await lab.startProxyDaemonSet();
+      await lab.startClusterDns({ node: 3 });
+      const backends = [2, 3].map((node) => pod(`web-${node}`, { node, labels: { app: 'web' } }));
+      await lab.apply([service('web', { selector: { app: 'web' } }), pod('client', { node: 1 }), ...backends]);
+      await Promise.all([lab.waitForPod('client'), lab.waitForEndpoints('web', 2)]);
+      await lab.waitForSync();
+      const path = ['diagnose', 'web', '--client', 'client'];
+      const probing = [...path, '--probe', '--probe-image', IMAGES.tools.tag];
+      // With no grace period: by default the delete alone waits half a minute for `sleep`.
+      const byHand = `
       pod=$(kubectl debug node/node-1 --image ${IMAGES.tools.tag} --profile netadmin -- sleep 60 | grep -o 'node-debugger-[^ ]*') &&
       kubectl wait --for condition=Ready pod/$pod && kubectl exec $pod -- iptables-save &&
       kubectl delete pod $pod --grace-period 0 --force`;
-    const measured = sideBySide(
-      {
-        'by hand': onControlHost(lab, ['sh', '-c', byHand]),
-        ...forEach(programs, 'three nodes', (program) => onControlHost(lab, [program, 'diagnose'])),
-      },
-      // Most of these runs is the wait for a kubelet, which varies by a second.
-      3 * rounds,
-    );
-    const figures = (build) => [measured[`three nodes ${build}`].seconds, measured['by hand'].seconds];
-    return [{ work: 'Live, three small nodes', against: 'one `kubectl debug node`', most: 2, unit: 's', figures }];
-  });
+      const measured = sideBySide(
+        {
+          'by hand': onControlHost(lab, ['sh', '-c', byHand]),
+          ...forEach(programs, 'three nodes', (program) => onControlHost(lab, [program, 'diagnose'])),
+          ...forEach(programs, 'path', (program) => onControlHost(lab, [program, ...path])),
+          ...forEach(programs, 'probe', (program) => onControlHost(lab, [program, ...probing])),
+        },
+        // Most of these runs is the wait for a kubelet, which varies by a second.
+        3 * rounds,
+      );
+      const row = (name: string, work: string, most: number): Row => {
+        const figures = (build) => [measured[`${name} ${build}`].seconds, measured['by hand'].seconds];
+        return { work, against: 'one `kubectl debug node`', most, unit: 's', figures };
+      };
+      return [
+        row('three nodes', 'Live, three small nodes', 2),
+        row('path', 'Live, one path over three small nodes', 2),
+        row('probe', 'The same with `--probe`', 4),
+      ];
+    },
+    { clusterDns: true },
+  );
 }

@@ -1,69 +1,9 @@
 // Measures `--from` on a real large node, and on variants of it.
-import { execFileSync } from 'node:child_process';
-import { cpSync, existsSync, linkSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
-import { PROGRAM } from '../../test/support/cli.ts';
+import { linkSync, mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import { forEach, type Job, type Programs, type Row, sideBySide } from './measure.ts';
+import { objectsOf, read, rendered, variant } from './variants.ts';
 
 const FLOWS = 100_000;
-const NO_CONNECTIONS =
-  'IPVS connection entries\npro expire state       source             virtual            destination\n';
-const LIFETIMES = 'valid_lft forever preferred_lft forever';
-const DUMP = 'iptables-legacy-save.txt';
-
-const read = (path: string): string => readFileSync(path, 'utf8');
-const objectsOf = (folder: string): string => `${folder}/cluster/objects.json`;
-
-/** A copy of the evidence with changes, made once. */
-function variant(from: string, name: string, change: (folder: string) => void): string {
-  const folder = `${from}-${name}`;
-  if (!existsSync(folder)) {
-    cpSync(from, folder, { recursive: true });
-    change(folder);
-  }
-  return folder;
-}
-
-/** No real kube-proxy can be run in these modes at this size, so the generator stands in for it. */
-function rendered(from: string, mode: string): string {
-  return variant(from, mode, (folder) => {
-    const node = `${folder}/nodes/node-1`;
-    const configz = JSON.parse(read(`${node}/configz.json`));
-    configz['kubeproxy.config.k8s.io'].Mode = mode;
-    writeFileSync(`${node}/configz.json`, JSON.stringify(configz));
-    for (const name of readdirSync(node)) if (/tables|^nft/.test(name)) writeFileSync(`${node}/${name}`, '');
-    const args = ['rules', '--from', folder, '--node', 'node-1', '-o', 'json'];
-    const { parts } = JSON.parse(execFileSync(PROGRAM, args, { encoding: 'utf8', maxBuffer: 2 ** 30 }));
-    const files = {
-      iptables: DUMP,
-      ip6tables: 'ip6tables-legacy-save.txt',
-      ipvs: 'ipvsadm-save.txt',
-      ipset: 'ipset-save.txt',
-    };
-    const texts = new Map<string, string>(mode === 'ipvs' ? [['ipvsadm-connections.txt', NO_CONNECTIONS]] : []);
-    for (const { name, lines } of parts) {
-      const file = name === 'addresses' ? 'ip-address.txt' : (files[name] ?? 'nft-list-ruleset.txt');
-      const text = name === 'addresses' ? asListedAddresses(lines) : withBuiltInChains(lines);
-      texts.set(file, `${texts.get(file) ?? (name === 'addresses' ? read(`${node}/${file}`) : '')}${text}\n`);
-    }
-    for (const [file, text] of texts) writeFileSync(`${node}/${file}`, text);
-  });
-}
-
-/** What is printed for loading leaves the built-in iptables chains undeclared, where a dump declares them. */
-function withBuiltInChains(lines: string[]): string {
-  const declared = (...chains: string[]): string => chains.map((chain) => `\n:${chain} ACCEPT [0:0]`).join('');
-  return lines
-    .join('\n')
-    .replace(/^\*filter$/m, `$&${declared('INPUT', 'FORWARD', 'OUTPUT')}`)
-    .replace(/^\*nat$/m, `$&${declared('PREROUTING', 'INPUT', 'OUTPUT', 'POSTROUTING')}`);
-}
-
-function asListedAddresses(commands: string[]): string {
-  const addresses = commands.flatMap((command) => /\S+\/\d+/.exec(command) ?? []);
-  return addresses
-    .map((cidr) => `99: kube-ipvs0    ${cidr.includes(':') ? 'inet6' : 'inet'} ${cidr} scope global ${LIFETIMES}`)
-    .join('\n');
-}
 
 function withEveryServiceWrong(from: string): string {
   return variant(from, 'wrong', (folder) => {
@@ -100,7 +40,9 @@ function withNodes(from: string, count: number): string {
     const list = JSON.parse(read(objectsOf(folder)));
     const first = list.items.find(({ kind }) => kind === 'Node');
     for (let n = 2; n <= count; n++) {
-      list.items.push({ ...first, metadata: { ...first.metadata, name: `node-${n}`, uid: `node-${n}` } });
+      // Each needs a range of its own, or the checks across nodes would rightly object.
+      const spec = { podCIDR: `10.244.${n}.0/24`, podCIDRs: [`10.244.${n}.0/24`, `fd00:244:${n}::/64`] };
+      list.items.push({ ...first, spec, metadata: { ...first.metadata, name: `node-${n}`, uid: `node-${n}` } });
       mkdirSync(`${folder}/nodes/node-${n}`);
       for (const name of readdirSync(`${folder}/nodes/node-1`)) {
         const [source, copy] = [1, n].map((each) => `${folder}/nodes/node-${each}/${name}`);
