@@ -1,5 +1,6 @@
 // Next steps that the findings about rules share with those about kube-proxy.
 
+import { distributionAt } from '../dataplane/kube-proxy/discover/declared.ts';
 import { proxyContainerStatus } from '../dataplane/kube-proxy/discover/pod.ts';
 import type { ExpectationContext } from '../dataplane/kube-proxy/expect/types.ts';
 import type { Remedy } from './types.ts';
@@ -12,22 +13,25 @@ export const DIFF_STEP: Remedy = {
   nodes: 'each',
 };
 
-const K3S_UNITS = { server: 'k3s', agent: 'k3s-agent' };
-
-/** Empty when it is not known how this node's kube-proxy is run. */
+/** Empty when it is not known how this node's kube-proxy is run, or when nobody can log in to do it. */
 export function restartSteps(
   { profile: { pod }, cluster, state }: ExpectationContext,
   why = "Restart this node's kube-proxy",
 ): Remedy[] {
-  if (pod?.metadata.ownerReferences?.some(({ kind }) => kind === 'DaemonSet')) {
-    const args = ['-n', pod.metadata.namespace ?? '', 'delete', 'pod', pod.metadata.name];
-    return [{ why, changes: true, run: 'kubectl', args }];
+  const daemonSet = pod?.metadata.ownerReferences?.find(({ kind }) => kind === 'DaemonSet');
+  if (pod && daemonSet) {
+    const inNamespace = ['-n', pod.metadata.namespace ?? ''];
+    const forSeveralNodes = {
+      why: why.replace("this node's kube-proxy", 'kube-proxy'),
+      args: [...inNamespace, 'rollout', 'restart', `daemonset/${daemonSet.name}`],
+    };
+    const args = [...inNamespace, 'delete', 'pod', pod.metadata.name];
+    return [{ why, changes: true, run: 'kubectl', args, forSeveralNodes }];
   }
+  const { crictl = ['crictl'], unit, locked } = distributionAt(cluster, state.node);
+  if (locked) return [];
   // Deleting a static pod's mirror restarts nothing.
   const containerId = (pod && proxyContainerStatus(pod))?.containerID?.replace(/^\w+:\/\//, '');
-  if (containerId) return [{ why, changes: true, run: 'node', args: ['crictl', 'stop', containerId] }];
-  const nodeArgs = cluster.nodes.get(state.node)?.metadata.annotations?.['k3s.io/node-args'];
-  if (pod || nodeArgs === undefined) return [];
-  const unit = K3S_UNITS[nodeArgs.startsWith('["server"') ? 'server' : 'agent'];
-  return [{ why, changes: true, run: 'node', args: ['systemctl', 'restart', unit] }];
+  if (containerId) return [{ why, changes: true, run: 'node', args: [...crictl, 'stop', containerId] }];
+  return unit ? [{ why, changes: true, run: 'node', args: ['systemctl', 'restart', unit] }] : [];
 }

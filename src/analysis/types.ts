@@ -29,6 +29,8 @@ export interface Remedy {
   input?: string;
   /** For `plugin`: add `--node` for each of the finding's nodes, or for the first. */
   nodes?: 'each' | 'first';
+  /** One command that does for several nodes what this does for one. */
+  forSeveralNodes?: Pick<Remedy, 'why' | 'args'>;
 }
 
 /**

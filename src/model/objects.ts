@@ -100,7 +100,13 @@ export interface Node {
   status?: {
     addresses?: { type: string; address: string }[];
     conditions?: Condition[];
-    nodeInfo?: { operatingSystem?: string; kubeletVersion?: string; kubeProxyVersion?: string; kernelVersion?: string };
+    nodeInfo?: {
+      operatingSystem?: string;
+      kubeletVersion?: string;
+      kubeProxyVersion?: string;
+      kernelVersion?: string;
+      osImage?: string;
+    };
   };
 }
 

@@ -1,5 +1,6 @@
 import { quote } from 'shlex';
 import type { Remedy } from '../analysis/types.ts';
+import { groupBy, unique } from '../base/util.ts';
 import type { NextCommand } from './contract/report.ts';
 import type { ConfirmedObservation } from './observations.ts';
 import type { CommandContext } from './types.ts';
@@ -32,14 +33,25 @@ function wordsOf(step: Remedy, nodes: string[], context: CommandContext | undefi
   return ['kubectl', 'proxy-doctor', ...step.args.slice(0, split), ...reach, ...nodeFlags, ...step.args.slice(split)];
 }
 
+/** Where one command serves several of a finding's nodes, it stands in for the command of each. */
+function sharedSteps(observations: ConfirmedObservation[]): (step: Remedy) => Remedy {
+  const steps = observations.flatMap(({ next }) => next.filter(({ forSeveralNodes }) => forSeveralNodes));
+  const byShared = groupBy(steps, ({ forSeveralNodes }) => forSeveralNodes?.args.join(' '));
+  const shared = new Set(
+    [...byShared.values()].filter((alike) => unique(alike.map(({ args }) => args.join(' '))).length > 1).flat(),
+  );
+  return (step) => (shared.has(step) ? { ...step, ...step.forSeveralNodes } : step);
+}
+
 export function nextCommands(
   observations: ConfirmedObservation[],
   nodes: string[],
   context: CommandContext | undefined,
 ): NextCommand[] {
   const byPurpose = new Map<string, Map<string, NextCommand>>();
+  const shared = sharedSteps(observations);
   for (const observed of observations) {
-    for (const step of observed.next) {
+    for (const step of observed.next.map(shared)) {
       // What came from files has been kept already.
       if (context?.saved && step.run === 'plugin' && step.args[0] === 'capture') continue;
       const { why, changes } = step;

@@ -73,7 +73,7 @@ export const AGENTS: Agent[] = [
   {
     name: 'Antrea',
     daemonSets: ['antrea-agent'],
-    devices: ['antrea-gw0'],
+
     chains: ['ANTREA-POSTROUTING'],
     configMap: 'antrea-config',
     takeover(data) {

@@ -155,6 +155,7 @@ export const KEPT_FIELDS: { [Kind in Api.ObjectKind]: ShapeOf<Api.ObjectTypes[Ki
         kubeletVersion: 'string',
         kubeProxyVersion: 'string',
         kernelVersion: 'string',
+        osImage: 'string',
       },
     },
   },

@@ -1,5 +1,6 @@
 // Every object passes through here before anything keeps it, so what this drops can never be printed or saved.
 import { argumentsWithoutCredentials, withoutCredentials } from '../../base/credentials.ts';
+import { AMBIENT_ANNOTATION } from '../../dataplane/carriers/mesh.ts';
 import { OBJECT_KINDS } from '../../model/object-kinds.ts';
 import type {
   ConfigMap,
@@ -23,6 +24,7 @@ const KEPT_ANNOTATIONS = new Set([
   'endpoints.kubernetes.io/last-change-trigger-time',
   'endpoints.kubernetes.io/over-capacity',
   'kubernetes.io/config.source',
+  AMBIENT_ANNOTATION,
   'metallb.io/ip-allocated-from-pool',
   'metallb.universe.tf/ip-allocated-from-pool',
 ]);

@@ -27,6 +27,11 @@ export const configMapApplied: Check<NodeContext> = {
   area: 'proxy',
   run(context) {
     const { cluster, state, profile } = context;
+    const refused = cluster.gaps.ConfigMap;
+    if (refused && refused.reasonCode !== 'not-collected' && !profile.replacement) {
+      const reason = `The ConfigMap of kube-proxy or of the network agent was not read. ${refused.reason}`;
+      return { observations: [], gap: { ...refused, reason } };
+    }
     const declared = declaredSettings(cluster, state.node);
     if (!declared?.configMap || !profile.pod || profile.configSource === 'override') return { observations: [] };
     const edited = editedSinceStart(declared.configMap, profile.pod);

@@ -116,11 +116,29 @@ function guessWithoutLog(context: NodeContext): Culprit | undefined {
   return culprit.services.length > 0 ? culprit : undefined;
 }
 
+/** Listing its own table, an old nft reads every table's sets. The one that crashed our nft too is the likely cause. */
+function crashCulprit({ state }: NodeContext): Culprit {
+  const tables = state.notes.flatMap(
+    (note) => /nft list table (\w+ [\w./-]+) (?:crashed|failed: exit code 13[49])/.exec(note)?.[1] ?? [],
+  );
+  const where = tables.length > 0 ? ` in table ${listed(tables)}` : '';
+  const why =
+    "See the sets with the node's own nft; then remove the newer set, or upgrade kube-proxy's image to one with nft 1.0.6.1 or later";
+  const args = ['nft', '--terse', 'list', ...(tables[0] ? ['table', ...tables[0].split(' ')] : ['sets'])];
+  return {
+    cause: 'nft crashes',
+    text: `its nft crashes, as an old nft does on a set that a newer one wrote${where}`,
+    services: [],
+    next: [{ why, changes: false, run: 'node', args }],
+  };
+}
+
 export function findCulprit(entry: LogEntry | undefined, context: NodeContext): Culprit | undefined {
   if (!entry) return guessWithoutLog(context);
   const module = missingModule(entry, context);
   if (module) return moduleCulprit(module, context, true);
   const text = entry.lines.join('\n');
+  if (/nft.*signal: (segmentation fault|aborted)/.test(text)) return crashCulprit(context);
   if (/xtables(\.| )lock/.test(text)) {
     const next: Remedy[] = [{ why: 'See who holds the lock', changes: false, run: 'node', args: ['lslocks'] }];
     return { cause: 'lock', text: 'another program holds the xtables lock', services: [], next };

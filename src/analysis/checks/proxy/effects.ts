@@ -1,8 +1,9 @@
 // What the other checks saw that a faulty kube-proxy would explain.
 
 import { sortedUnique } from '../../../base/util.ts';
-import { METRICS_PORT } from '../../../dataplane/kube-proxy/config/config.ts';
-import { portOfBindAddress } from '../../../dataplane/kube-proxy/discover/ports.ts';
+import { distributionAt } from '../../../dataplane/kube-proxy/discover/declared.ts';
+import { logFileOf, proxyContainer } from '../../../dataplane/kube-proxy/discover/pod.ts';
+import { proxyPorts } from '../../../dataplane/kube-proxy/discover/ports.ts';
 import { objectKey } from '../../../model/objects.ts';
 import { STALE_RULE_CODES } from '../../catalogue/proxy.ts';
 import { DIFF_STEP, restartSteps } from '../../remedies.ts';
@@ -25,10 +26,27 @@ export function secondsText(ms: number): string {
   return ms < 120_000 ? `${Number((ms / 1000).toFixed(1))} s` : `${Math.round(ms / 60_000)} minutes`;
 }
 
-export function logSteps({ profile: { pod } }: NodeContext, ...flags: string[]): Remedy[] {
-  if (!pod) return [];
-  const args = ['-n', pod.metadata.namespace ?? '', 'logs', pod.metadata.name, '--tail=100', ...flags];
-  return [{ why: "Read kube-proxy's log", changes: false, run: 'kubectl', args }];
+export function logSteps({ profile: { pod }, cluster, state }: NodeContext, ...flags: string[]): Remedy[] {
+  const step = (run: Remedy['run'], ...args: string[]): Remedy[] => [
+    { why: "Read kube-proxy's log", changes: false, run, args },
+  ];
+  const file = pod && logFileOf(pod);
+  if (file) return step('node', 'tail', '-n', '100', file);
+  if (pod) {
+    const container = pod.spec.containers.length > 1 ? ['-c', proxyContainer(pod)?.name ?? ''] : [];
+    return step(
+      'kubectl',
+      '-n',
+      pod.metadata.namespace ?? '',
+      'logs',
+      pod.metadata.name,
+      ...container,
+      '--tail=100',
+      ...flags,
+    );
+  }
+  const { unit, locked } = distributionAt(cluster, state.node);
+  return unit && !locked ? step('node', 'journalctl', '-u', unit, '-n', '500', '--no-pager') : [];
 }
 
 const CAPTURE_STEP: Remedy = {
@@ -42,26 +60,52 @@ const CAPTURE_STEP: Remedy = {
 /** Where it is not known how to restart kube-proxy, the user is told to, and shown what that would repair. */
 export function unstickSteps(context: NodeContext): Remedy[] {
   const restart = restartSteps(context);
-  const byHand = { ...DIFF_STEP, why: 'See which rules are behind, then restart kube-proxy on the node' };
+  const cure = distributionAt(context.cluster, context.state.node).locked
+    ? 'replace the node'
+    : 'restart kube-proxy on the node';
+  const byHand = { ...DIFF_STEP, why: `See which rules are behind, then ${cure}` };
   return [CAPTURE_STEP, ...(restart.length > 0 ? restart : [byHand])];
 }
 
-/** Opens whatever holds kube-proxy's settings, when that is in the API. */
-export function editSteps({ profile: { pod, configMap } }: NodeContext, why: string, where?: 'pod'): Remedy[] {
+/** Opens whatever holds kube-proxy's settings, when that is in the API and an edit of it would last. */
+export function editSteps(
+  { profile: { pod, configMap }, cluster, state }: NodeContext,
+  why: string,
+  where?: 'pod',
+): Remedy[] {
+  const { settings, settingsObject } = distributionAt(cluster, state.node);
+  if (settingsObject)
+    return [{ why: `${why}, ${settings}`, changes: true, run: 'kubectl', args: ['edit', ...settingsObject] }];
   const owner = pod?.metadata.ownerReferences?.find(({ kind }) => kind === 'DaemonSet');
   const object = configMap && !where ? ['configmap', configMap.metadata.name] : owner && ['daemonset', owner.name];
-  if (!pod || !object) return [];
+  if (!pod || !object || settings) return [];
   return [{ why, changes: true, run: 'kubectl', args: ['-n', pod.metadata.namespace ?? '', 'edit', ...object] }];
 }
 
-/** For a setting: change it, then restart. Where neither can be named, show what is in force. */
+function showSettings({ profile: { pod, configMap }, cluster, state }: NodeContext): Pick<Remedy, 'run' | 'args'> {
+  const { metadata } = configMap ?? pod ?? {};
+  if (!metadata)
+    return { run: 'node', args: ['curl', '-s', `http://127.0.0.1:${proxyPorts(cluster, state.node).metrics}/configz`] };
+  return {
+    run: 'kubectl',
+    args: ['-n', metadata.namespace ?? '', 'get', configMap ? 'configmap' : 'pod', metadata.name, '-o', 'yaml'],
+  };
+}
+
+/** For a setting: change it, then restart. Where no command changes it, say where it is and show what is in force. */
 export function reconfigureSteps(context: NodeContext, why: string): Remedy[] {
+  const { settings, runsAs } = distributionAt(context.cluster, context.state.node);
   const edit = editSteps(context, why);
-  if (edit.length > 0) return [...edit, ...restartSteps(context, "Then restart this node's kube-proxy")];
-  const port = portOfBindAddress(context.profile.config.metricsBindAddress, METRICS_PORT);
-  const args = ['curl', '-s', `http://127.0.0.1:${port}/configz`];
+  const show: Remedy = {
+    why: `${why}${settings ? `, ${settings}` : ' where kube-proxy is started'}; this shows what is in force`,
+    changes: false,
+    ...showSettings(context),
+  };
+  // A distribution that writes kube-proxy's pod also replaces it.
+  const restarts = settings ? runsAs === 'process' : edit.length > 0;
   return [
-    { why: `${why} where kube-proxy is started; this shows what is in force`, changes: false, run: 'node', args },
+    ...(edit.length > 0 ? edit : [show]),
+    ...(restarts ? restartSteps(context, "Then restart this node's kube-proxy") : []),
   ];
 }
 

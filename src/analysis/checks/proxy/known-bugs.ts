@@ -1,24 +1,25 @@
 // Upstream bugs, named only when both the release and what was seen on the node fit.
 
 import { groupBy, memoize, sortedUnique } from '../../../base/util.ts';
-import { compareReleases, releaseOf } from '../../../dataplane/kube-proxy/config/release.ts';
+import { compareReleases } from '../../../dataplane/kube-proxy/config/release.ts';
 import type { ProxyMode, Release } from '../../../dataplane/kube-proxy/config/types.ts';
 import { servesMetrics } from '../../../dataplane/kube-proxy/discover/signs.ts';
 import { expectationOf } from '../../../dataplane/kube-proxy/expect/index.ts';
+import {
+  type BugReleases,
+  hasBug,
+  mayHaveBackport,
+  UPSTREAM_BUGS,
+} from '../../../dataplane/kube-proxy/plan/behaviour.ts';
 import { servicePortsOf } from '../../../dataplane/kube-proxy/plan/ports.ts';
 import type { ProxiedPort, ServicePortPlan } from '../../../dataplane/kube-proxy/plan/types.ts';
 import { STALE_RULE_CODES, WORKLESS_CODES } from '../../catalogue/proxy.ts';
 import type { Check, NodeContext, Observation, Remedy } from '../../types.ts';
 import { wrongRules } from './effects.ts';
 
-interface UpstreamBug {
-  /** In kubernetes/kubernetes. */
-  issue: number;
+interface UpstreamBug extends BugReleases {
   /** Completes "kube-proxy 1.34.3 ". */
   flaw: string;
-  since: Release;
-  /** The first release of each minor that has the fix, oldest first. Empty when there is none yet. */
-  fixes: Release[];
 }
 
 interface KnownBug extends UpstreamBug {
@@ -57,52 +58,38 @@ function wrongRulesOf(test: (port: ProxiedPort) => boolean): KnownBug['explains'
 
 const KNOWN_BUGS: KnownBug[] = [
   {
-    issue: 105657,
+    ...UPSTREAM_BUGS.earlyFlush,
     flaw: 'clears UDP flows before the first endpoint is ready, and not again after',
-    since: releaseOf(22),
-    fixes: [releaseOf(23)],
     explains: staleFlows(/^never-translated/),
   },
   {
-    issue: 125467,
+    ...UPSTREAM_BUGS.stoppedServing,
     flaw: 'keeps the UDP flows of an endpoint that stopped serving before it was removed',
-    since: releaseOf(29),
-    fixes: [releaseOf(29, 10), releaseOf(30, 6), releaseOf(31, 2)],
     explains: staleFlows(/^(dead-target|no-endpoints)/),
   },
   {
-    issue: 130542,
+    ...UPSTREAM_BUGS.portChanged,
     flaw: "keeps UDP flows when only the endpoint's port changes",
-    since: releaseOf(32),
-    fixes: [releaseOf(34)],
     explains: staleFlows(/^port-changed/),
   },
   {
-    issue: 139628,
+    ...UPSTREAM_BUGS.noEndpoints,
     flaw: 'keeps the UDP flows of a Service that has no serving endpoint left',
-    since: releaseOf(32),
-    fixes: [releaseOf(37)],
     explains: staleFlows(/^no-endpoints address/),
   },
   {
-    issue: 139628,
+    ...UPSTREAM_BUGS.noEndpointsNodePort,
     flaw: 'keeps UDP flows through the node port of a Service that has no serving endpoint left',
-    since: releaseOf(32),
-    fixes: [],
     explains: staleFlows(/^no-endpoints node-port/),
   },
   {
-    issue: 141371,
+    ...UPSTREAM_BUGS.serviceDeleted,
     flaw: 'keeps the UDP flows of a deleted Service or port',
-    since: releaseOf(32),
-    fixes: [releaseOf(38)],
     explains: staleFlows(/^(service-deleted|port-removed)/),
   },
   {
-    issue: 121362,
+    ...UPSTREAM_BUGS.lostUpdate,
     flaw: 'can lose an update in a partial sync',
-    since: releaseOf(27),
-    fixes: [releaseOf(27, 11), releaseOf(28, 7), releaseOf(29, 2)],
     explains: ({ code, services }, { profile, state }) =>
       profile.mode === 'iptables' &&
       servesMetrics(state) &&
@@ -110,10 +97,8 @@ const KNOWN_BUGS: KnownBug[] = [
       ['rules-wrong-backend', 'rules-missing-backend'].includes(code),
   },
   {
-    issue: 135266,
+    ...UPSTREAM_BUGS.sharedAddress,
     flaw: 'can drop an address that a terminating and a ready Pod share',
-    since: releaseOf(22),
-    fixes: [releaseOf(36)],
     explains: wrongRulesOf(({ endpoints }) =>
       endpoints.some(({ ready, copies }) => ready && copies?.some(({ terminating }) => terminating)),
     ),
@@ -128,10 +113,8 @@ interface BugInRules extends UpstreamBug {
 
 const FLAWS_IN_RULES: BugInRules[] = [
   {
-    issue: 131765,
+    ...UPSTREAM_BUGS.localPolicyDrop,
     flaw: "drops pods' and the node's own traffic to an external address under a Local policy, where it has no endpoint",
-    since: releaseOf(30),
-    fixes: [releaseOf(33, 6)],
     mode: 'nftables',
     harms: ({ externalLocal, hasEndpoints, localBackends, frontends }) =>
       externalLocal &&
@@ -140,10 +123,8 @@ const FLAWS_IN_RULES: BugInRules[] = [
       frontends.some(({ kind }) => kind === 'load-balancer' || kind === 'external-ip'),
   },
   {
-    issue: 132722,
+    ...UPSTREAM_BUGS.openRange,
     flaw: "ignores a source range of /0 in IPVS mode, and so drops traffic to the load balancer's address",
-    since: releaseOf(22),
-    fixes: [releaseOf(34)],
     mode: 'ipvs',
     harms: ({ sourceRanges = [], loadBalancerIps }) =>
       loadBalancerIps.length > 0 && sourceRanges.some((range) => range.endsWith('/0')),
@@ -163,11 +144,6 @@ function flawsInRules(context: NodeContext): Observation[] {
   });
 }
 
-function hasBug({ since, fixes }: UpstreamBug, release: Release): boolean {
-  const fix = fixes.find(({ minor }) => minor === release.minor) ?? fixes.at(-1);
-  return compareReleases(release, since) >= 0 && (!fix || compareReleases(release, fix) < 0);
-}
-
 function observe(bug: UpstreamBug, release: Release, services: string[], step: Remedy): Observation {
   const fix = bug.fixes.find((each) => compareReleases(each, release) > 0);
   const remedy = fix ? `fixed in ${fix.patch === 0 ? `1.${fix.minor}` : fix.text}` : 'no release is known to fix it';
@@ -176,7 +152,9 @@ function observe(bug: UpstreamBug, release: Release, services: string[], step: R
     severity: 'warning',
     cause: `${release.text} ${bug.flaw}`,
     services: sortedUnique(services),
-    summary: `kube-proxy ${release.text} ${bug.flaw}; ${remedy}`,
+    summary: mayHaveBackport(bug, release)
+      ? `kube-proxy ${release.text} may have a bug that ${bug.flaw}; ${remedy}, and perhaps in a patch of 1.${release.minor}`
+      : `kube-proxy ${release.text} ${bug.flaw}; ${remedy}`,
     evidence: [`upstream: https://github.com/kubernetes/kubernetes/issues/${bug.issue}`],
     next: [{ ...step, args: [...step.args, ...services.slice(0, 1)] }],
   };

@@ -1,10 +1,12 @@
 // Is there a kube-proxy on this node at all?
 
 import { counted, shortened } from '../../../base/util.ts';
+import { distributionAt } from '../../../dataplane/kube-proxy/discover/declared.ts';
 import { lastWords, logOf, parseLog, quoted } from '../../../dataplane/kube-proxy/discover/log.ts';
 import { hasProxyPods, proxyContainerStatus } from '../../../dataplane/kube-proxy/discover/pod.ts';
 import { answers, rulesWereRead } from '../../../dataplane/kube-proxy/discover/signs.ts';
-import { type ContainerState, type Node, objectKey, type Pod } from '../../../model/objects.ts';
+import { isVirtualNode } from '../../../model/nodes.ts';
+import { type ContainerState, objectKey, type Pod } from '../../../model/objects.ts';
 import type { NodeContext, Observation, Remedy } from '../../types.ts';
 import { harmOf, logSteps, wrongRules } from './effects.ts';
 import { syncFailing } from './failing.ts';
@@ -85,28 +87,43 @@ function podCannotStart(context: NodeContext, pod: Pod): Observation | undefined
   };
 }
 
-/** Serverless nodes get their Services some other way. */
-function needsNoProxy(node: Node | undefined): boolean {
-  const labels = node?.metadata.labels ?? {};
-  return (
-    ['fargate', 'auto'].includes(labels['eks.amazonaws.com/compute-type'] ?? '') || labels.type === 'virtual-kubelet'
-  );
+function lookSteps({ cluster, state }: NodeContext, lacksPod: boolean): Remedy[] {
+  const { namespace = 'kube-system', unit, locked } = distributionAt(cluster, state.node);
+  if (lacksPod) {
+    const args = ['get', 'daemonsets,pods', '-n', namespace, '-o', 'wide'];
+    return [{ why: "Compare the DaemonSet's node selector with this node", changes: false, run: 'kubectl', args }];
+  }
+  if (locked) {
+    return [
+      {
+        why: "See the node's conditions, then replace the node",
+        changes: false,
+        run: 'kubectl',
+        args: ['describe', 'node', state.node],
+      },
+    ];
+  }
+  if (unit)
+    return [{ why: 'See whether its service runs', changes: false, run: 'node', args: ['systemctl', 'status', unit] }];
+  return [
+    { why: 'Look for the process, or for k3s', changes: false, run: 'node', args: ['pgrep', '-a', 'kube-proxy|k3s'] },
+  ];
 }
 
 export function absent(context: NodeContext): Observation | undefined {
   const { cluster, state, profile } = context;
-  if (answers(state) || needsNoProxy(cluster.nodes.get(state.node))) return undefined;
+  const node = cluster.nodes.get(state.node);
+  if (answers(state) || (node && isVirtualNode(node))) return undefined;
   if (profile.pod) return podCannotStart(context, profile.pod);
   const refuses = state.gaps.metrics?.reasonCode === 'port-refused';
   // Files saved by hand may hold some of the pods only.
   const podsAreListed = state.started !== undefined || wrongRules(context).length > 0 || isBare(context);
-  const lacksPod = hasProxyPods(cluster) && podsAreListed;
+  const lacksPod = hasProxyPods(cluster) && podsAreListed && distributionAt(cluster, state.node).runsAs !== 'process';
   const healthRefuses = state.healthz.some(({ result }) => result === 'refused');
   const isShown = lacksPod || (refuses && healthRefuses);
   // One that cannot write, or cannot reach the API, leaves a node just as bare.
   if (!isShown && (!isBare(context) || syncFailing(context) || cutOffFromApi(context))) return undefined;
   const harm = harmOf(context);
-  const args = ['get', 'daemonsets,pods', '-n', 'kube-system', '-o', 'wide'];
   return {
     code: 'proxy-absent',
     ...harm,
@@ -118,18 +135,10 @@ export function absent(context: NodeContext): Observation | undefined {
     evidence: [
       ...(isBare(context) ? ["iptables, IPVS and nftables hold none of kube-proxy's rules"] : []),
       ...(lacksPod ? ['other nodes have a kube-proxy pod, and this one has none'] : []),
+      ...(profile.carrier ? [`${profile.carrier.name} has not taken over: ${profile.carrier.evidence}`] : []),
       ...(refuses ? ["kube-proxy's metrics port refuses connections"] : []),
       ...(healthRefuses ? ["kube-proxy's health port refuses connections"] : []),
     ],
-    next: [
-      lacksPod
-        ? { why: "Compare the DaemonSet's node selector with this node", changes: false, run: 'kubectl', args }
-        : {
-            why: 'Look for the process, or for k3s',
-            changes: false,
-            run: 'node',
-            args: ['pgrep', '-a', 'kube-proxy|k3s'],
-          },
-    ],
+    next: lookSteps(context, lacksPod),
   };
 }

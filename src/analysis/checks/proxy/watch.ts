@@ -1,4 +1,6 @@
 // A kube-proxy that hears of no change queues nothing, and so looks healthy by its own account.
+import { unique } from '../../../base/util.ts';
+import { distributionAt } from '../../../dataplane/kube-proxy/discover/declared.ts';
 import { apiErrors, type LogEntry, logOf, quoted, timeOf } from '../../../dataplane/kube-proxy/discover/log.ts';
 import { metricsOf, type Sample } from '../../../dataplane/kube-proxy/discover/metrics.ts';
 import { clockText, syncProgress } from '../../../dataplane/kube-proxy/discover/progress.ts';
@@ -32,6 +34,15 @@ function refusalIn(text: string): Refusal {
 function reads(state: Pick<NodeState, 'metrics'>, codes: RegExp): Sample[] {
   const samples = metricsOf(state).get('rest_client_requests_total') ?? [];
   return samples.filter(({ labels, value }) => value > 0 && labels.method === 'GET' && codes.test(labels.code ?? ''));
+}
+
+/** kube-proxy has one API server. Where others run in its process, the counters of requests are theirs too. */
+function sharesCounters({ cluster, state }: NodeContext): boolean {
+  const hosts = unique((metricsOf(state).get('rest_client_requests_total') ?? []).map(({ labels }) => labels.host));
+  const hasOthers = /^(kubelet_running_pods|apiserver_request_total)\b|git_version="[^"]*k3s/m.test(
+    state.metrics ?? '',
+  );
+  return hosts.length > 1 || hasOthers || distributionAt(cluster, state.node).sharesProcess === true;
 }
 
 const FAILED = /^(401|403|5\d\d|<error>)$/;
@@ -87,7 +98,7 @@ function repairSteps(context: NodeContext, refusal: Refusal): Remedy[] {
 export function cutOffFromApi(context: NodeContext): Observation | undefined {
   const { state, previous } = context;
   const harm = harmOf(context);
-  const failed = reads(state, FAILED);
+  const failed = sharesCounters(context) ? [] : reads(state, FAILED);
   const succeeded = sum(reads(state, /^2/));
   if (previous?.metrics && succeeded > sum(reads(previous, /^2/)) && sum(failed) === sum(reads(previous, FAILED))) {
     return undefined;

@@ -2,6 +2,7 @@
 
 import { memoize } from '../../../base/util.ts';
 import type { ConfigMap, Node, Pod } from '../../../model/objects.ts';
+import { distributionOf, K3S_ARGS, type NodeDistribution } from '../../distributions.ts';
 import { type Settings, withoutUndefined } from '../config/config.ts';
 import { parseConfigDocument } from '../config/document.ts';
 import { flagValue, parseFlags, settingsOfFlags } from '../config/flags.ts';
@@ -12,8 +13,6 @@ export interface Declared {
   settings: Settings;
   configMap?: ConfigMap;
 }
-
-const K3S_ARGS = 'k3s.io/node-args';
 
 const nodesByName = memoize((nodes: Node[]) => new Map(nodes.map((node) => [node.metadata.name, node])));
 
@@ -99,6 +98,10 @@ function declaredByK3s(cluster: WithObjects, node: Node | undefined): Declared |
 export function declaredSettings(cluster: WithObjects, nodeName: string): Declared | undefined {
   const pod = findProxyPod(cluster, nodeName);
   return pod ? declaredByPod(cluster, pod) : declaredByK3s(cluster, findNode(cluster, nodeName));
+}
+
+export function distributionAt(cluster: WithObjects, nodeName: string): NodeDistribution {
+  return distributionOf(findNode(cluster, nodeName), findProxyPod(cluster, nodeName));
 }
 
 /** When the ConfigMap was last written, if that is known to be after the pod's kube-proxy started. */

@@ -71,3 +71,11 @@ export function proxyArguments(pod: Pod): string[] {
   );
   return words.slice(program + 1);
 }
+
+/** The file on the node that takes the log in place of the container's output, as on GCE. */
+export function logFileOf(pod: Pod): string | undefined {
+  const container = proxyContainer(pod);
+  return /(?<!2)>>? ?(\/var\/log\/[\w./-]+)/.exec(
+    [...(container?.command ?? []), ...(container?.args ?? [])].join(' '),
+  )?.[1];
+}

@@ -1,5 +1,5 @@
 import { HEALTHZ_PORT, METRICS_PORT, withDefaults } from '../config/config.ts';
-import { declaredSettings } from './declared.ts';
+import { declaredSettings, distributionAt } from './declared.ts';
 import type { WithObjects } from './pod.ts';
 
 export interface ProxyPorts {
@@ -14,7 +14,10 @@ export function portOfBindAddress(address: string, fallback: number): number {
 
 /** Where a node's kube-proxy listens, as far as the API shows. */
 export function proxyPorts(cluster: WithObjects, nodeName: string): ProxyPorts {
-  const config = withDefaults(declaredSettings(cluster, nodeName)?.settings ?? {}, undefined);
+  const declared = declaredSettings(cluster, nodeName);
+  const usual = declared ? undefined : distributionAt(cluster, nodeName).ports;
+  if (usual) return usual;
+  const config = withDefaults(declared?.settings ?? {}, undefined);
   return {
     metrics: portOfBindAddress(config.metricsBindAddress, METRICS_PORT),
     healthz: portOfBindAddress(config.healthzBindAddress, HEALTHZ_PORT),

@@ -1,5 +1,5 @@
 // Everything that differs between releases of kube-proxy. No other file names a release.
-import { releaseOf } from '../config/release.ts';
+import { compareReleases, releaseOf } from '../config/release.ts';
 import type { ProxyMode, Release } from '../config/types.ts';
 
 /** The first minor whose rules the generator knows, in each mode. */
@@ -134,6 +134,45 @@ export const GATES: { name: string; switches: Switch; from: number; beta: number
   { name: 'PreferSameTrafficDistribution', switches: 'nodeHints', from: 33, beta: 34, to: 34 },
   { name: LOOPBACK_GATE, switches: 'loopbackNodePorts', from: 37, beta: NOT_YET, to: NOT_YET },
 ];
+
+export interface BugReleases {
+  /** In kubernetes/kubernetes. */
+  issue: number;
+  since: Release;
+  /** The first release of each minor that is known to have the fix, oldest first. Empty when there is none yet. */
+  fixes: Release[];
+}
+
+export const UPSTREAM_BUGS = {
+  earlyFlush: { issue: 105657, since: releaseOf(22), fixes: [releaseOf(22, 4)] },
+  stoppedServing: {
+    issue: 125467,
+    since: releaseOf(29),
+    fixes: [releaseOf(29, 10), releaseOf(30, 6), releaseOf(31, 2)],
+  },
+  portChanged: { issue: 130542, since: releaseOf(32), fixes: [releaseOf(34)] },
+  noEndpoints: { issue: 139628, since: releaseOf(32), fixes: [releaseOf(37)] },
+  noEndpointsNodePort: { issue: 139628, since: releaseOf(32), fixes: [] },
+  serviceDeleted: { issue: 141371, since: releaseOf(32), fixes: [releaseOf(38)] },
+  lostUpdate: { issue: 121362, since: releaseOf(27), fixes: [releaseOf(27, 11), releaseOf(28, 7), releaseOf(29, 2)] },
+  sharedAddress: { issue: 135266, since: releaseOf(22), fixes: [releaseOf(36)] },
+  localPolicyDrop: { issue: 131765, since: releaseOf(30), fixes: [releaseOf(33, 6)] },
+  openRange: { issue: 132722, since: releaseOf(22), fixes: [releaseOf(34)] },
+} satisfies Record<string, BugReleases>;
+
+/** Upstream patches this many minors while it works on the next. */
+const PATCHED_MINORS = 4;
+
+export function hasBug({ since, fixes }: BugReleases, release: Release): boolean {
+  const fix = fixes.find(({ minor }) => minor === release.minor) ?? fixes.at(-1);
+  return compareReleases(release, since) >= 0 && (!fix || compareReleases(release, fix) < 0);
+}
+
+/** The fix came while this release's minor still got patches, and it is not known whether one of them has it. */
+export function mayHaveBackport({ fixes }: BugReleases, { minor, patch }: Release): boolean {
+  const [first] = fixes;
+  return first !== undefined && patch > 0 && first.minor > minor && first.minor - minor <= PATCHED_MINORS;
+}
 
 /** A release newer than the table behaves as its newest does. */
 export function behaviourOf({ minor, patch }: Release, featureGates: Record<string, boolean> = {}): Behaviour {

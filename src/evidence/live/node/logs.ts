@@ -1,5 +1,5 @@
 import { withoutCredentials } from '../../../base/credentials.ts';
-import { proxyContainer, proxyContainerStatus } from '../../../dataplane/kube-proxy/discover/pod.ts';
+import { logFileOf, proxyContainer, proxyContainerStatus } from '../../../dataplane/kube-proxy/discover/pod.ts';
 import type { Pod } from '../../../model/objects.ts';
 import { type ApiClient, podPath, statusMessage } from '../api/client.ts';
 import { ApiError, apiGap } from '../api/errors.ts';
@@ -19,6 +19,11 @@ export async function readLogs(
   if (!pod) {
     const reason = "No kube-proxy pod was found on the node. If kube-proxy runs as a process, see the node's own logs.";
     return evidence.fill(['proxy-log', 'proxy-log-previous'], { reasonCode: 'no-proxy-pod', reason });
+  }
+  const file = logFileOf(pod);
+  if (file) {
+    const reason = `kube-proxy writes its log to ${file} on the node, which is not read. Save it, and give it with --from.`;
+    return evidence.fill(['proxy-log', 'proxy-log-previous'], { reasonCode: 'not-collected', reason });
   }
   const { name, namespace = '' } = pod.metadata;
   const read = async (kind: 'proxy-log' | 'proxy-log-previous'): Promise<void> => {
