@@ -1,4 +1,5 @@
 // What is kept of a node for the checks across nodes. It must not grow with Services, rules or flows.
+import { enforcerOnNode } from './checks/policy/enforcer.ts';
 import type { NodeContext, NodeSummary } from './types.ts';
 
 export function summaryOf(context: NodeContext): NodeSummary {
@@ -7,5 +8,6 @@ export function summaryOf(context: NodeContext): NodeSummary {
     node: state.node,
     profile,
     gaps: state.gaps,
+    policyEnforcer: enforcerOnNode(state),
   };
 }

@@ -105,9 +105,20 @@ export interface NodeContext extends ClusterContext {
   seen: readonly Observation[];
 }
 
+/** What enforces NetworkPolicy. */
+export interface Enforcer {
+  name: string;
+  /** What shows it: `cali-FORWARD in the rules of node-1`. */
+  sign: string;
+  /** It filters in the node's forward hook, which comes before masquerading. */
+  inNetfilter: boolean;
+}
+
 /** What `summaryOf` keeps of a node. */
 export interface NodeSummary {
   node: string;
+  /** The policy engine whose chains or tables the node has. */
+  policyEnforcer?: Enforcer;
   profile: ProxyProfile;
   gaps: NodeState['gaps'];
 }

@@ -23,6 +23,8 @@ export interface EvidenceRequest {
   kernelOnly?: boolean;
   /** Flows other than UDP ones will be shown or traced. */
   allFlows?: boolean;
+  /** The sockets of backends and the resolver of pods will be judged. */
+  wholePath?: boolean;
   /** The dumps will be saved, and may be asked other questions. */
   wholeDumps?: boolean;
   /** For `--watch` and `ui`, which show progress in their own way. */
@@ -73,6 +75,7 @@ async function openLive(request: EvidenceRequest, onProgress: RunOptions['onProg
     kernelOnly: request.kernelOnly,
     allFlows: request.allFlows,
     wholeDumps: request.wholeDumps,
+    wholePath: request.wholePath,
     client,
     longLived,
     via,

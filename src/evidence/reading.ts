@@ -32,6 +32,7 @@ export function emptyState({ node, origin, started, finished, via, notes }: Omit
     sysctls: new Map(),
     modules: new Set(),
     listeners: new Set(),
+    sockets: [],
     healthz: [],
     healthChecks: [],
     gaps: Object.fromEntries(EVIDENCE_KINDS.map((kind) => [kind, notCollected(kind)])),

@@ -1,5 +1,7 @@
 // What was read. Times are milliseconds since the epoch, on the clock of the machine that did the reading.
 import type { NodeNetwork } from '../kernel/network/types.ts';
+import type { ResolverConfig } from '../kernel/resolv-conf.ts';
+import type { SocketTable } from '../kernel/sockets/types.ts';
 import type { Flow, IpvsConnection, Ruleset } from '../kernel/types.ts';
 import type { ObjectKind, ObjectTypes } from './objects.ts';
 
@@ -44,6 +46,14 @@ export interface OtherPolicyKind {
   inUse?: boolean;
 }
 
+/** The line of a backend's log that says why its container crashed. */
+export interface CrashLog {
+  /** `namespace/name`. */
+  pod: string;
+  container: string;
+  line: string;
+}
+
 /** The API's objects as first listed, and every change since. */
 export interface ClusterRecord {
   origin: Origin;
@@ -58,6 +68,8 @@ export interface ClusterRecord {
   only?: ListedPart;
   /** The other kinds of network policy that the API server knows. Undefined when nobody looked. */
   otherPolicies?: OtherPolicyKind[];
+  /** For a few of the backends that were crashing when the objects were listed. */
+  crashLogs?: CrashLog[];
   serverVersion?: string;
 }
 
@@ -77,6 +89,8 @@ export const EVIDENCE_KINDS = [
   'sysctls',
   'modules',
   'listeners',
+  'sockets',
+  'pod-resolver',
   'hostname',
   'configz',
   'metrics',
@@ -147,6 +161,10 @@ export interface NodeState {
   modules: Set<string>;
   /** TCP ports that listen in the host's namespace. */
   listeners: Set<number>;
+  /** What listens on the node and in its pods. With a gap, the tables that are here are still whole. */
+  sockets: SocketTable[];
+  /** The resolv.conf that the kubelet gives to pods that use cluster DNS. */
+  podResolver?: ResolverConfig;
   hostname?: string;
   /** kube-proxy's own words, unparsed. A port that refuses or hangs is a gap with `port-refused` or `port-hung`. */
   configz?: string;

@@ -3,17 +3,20 @@ import { canonicalIp, FAMILIES, type Family, familyOf, isLoopback } from '../../
 import { formatSocket, type Protocol } from '../../base/net/socket.ts';
 import { endpointsOf, servicePortsOf } from '../../dataplane/kube-proxy/plan/ports.ts';
 import type { Backend, Frontend, ProxiedPort } from '../../dataplane/kube-proxy/plan/types.ts';
+import { clusterDnsOf, DNS_PORT, serviceWithClusterIp } from '../../model/cluster-dns.ts';
 import type { Pod } from '../../model/objects.ts';
 import { declaredPorts, podAddressesOf } from '../../model/pods.ts';
 import type { Target } from '../../model/scope.ts';
 import type { ClusterView, ServiceState } from '../../model/view.ts';
 import type { NodeContext } from '../types.ts';
 import { chosenBackends } from './backends.ts';
-import { DNS_PORT, resolverAddresses } from './resolver.ts';
+import { isLocalCacheAddress, resolverAddresses } from './resolver.ts';
 import type { Connection, PathBackend, PathClient } from './types.ts';
 
 /** Of a headless Service's endpoints, this many are followed. */
 const MAX_DIRECT_BACKENDS = 5;
+/** NodeLocal DNSCache takes cluster DNS's own address, and reaches its Pods through this Service. */
+const CACHE_UPSTREAM = 'kube-system/kube-dns-upstream';
 
 /** Who connects. An address of each family that it has; none for a node. */
 export interface Caller extends Omit<PathClient, 'ip'> {
@@ -56,7 +59,11 @@ function clientIn({ ips, ...client }: Caller, family: Family): PathClient | unde
   return ip || client.kind === 'node' ? { ...client, ip } : undefined;
 }
 
-function backendOf(cluster: ClusterView, service: string, { ip, port, nodeName, targetRef }: Backend): PathBackend {
+export function backendOf(
+  cluster: ClusterView,
+  service: string,
+  { ip, port, nodeName, targetRef }: Backend,
+): PathBackend {
   const pod = cluster.index.pods.referredTo(targetRef, service.slice(0, service.indexOf('/')));
   return { ip, port, node: nodeName ?? pod?.spec.nodeName ?? nodeWithAddress(cluster, ip), pod };
 }
@@ -158,15 +165,25 @@ export function readyBackendsOf(cluster: ClusterView, { service }: Target): Path
     .map((backend) => backendOf(cluster, state.key, backend));
 }
 
-function resolverTarget(cluster: ClusterView, ip: string): Target {
-  const base: Target = { text: ip, ip, port: DNS_PORT, protocol: 'UDP' };
-  for (const state of cluster.services.values()) {
-    const { clusterIP, clusterIPs = [clusterIP] } = state.service?.spec ?? {};
-    if (!clusterIPs.includes(ip)) continue;
-    const port = servicePortsOf(state).find((each) => each.port === DNS_PORT && each.protocol === 'UDP');
-    if (port) return { ...base, service: state.key, portName: port.name };
+function dnsPortOf(state: ServiceState, protocol: Protocol): Target[] {
+  const port = servicePortsOf(state).find((each) => each.port === DNS_PORT && each.protocol === protocol);
+  return port ? [{ text: state.key, service: state.key, portName: port.name, protocol }] : [];
+}
+
+/** A cache on the node answers the client itself, and asks cluster DNS over TCP, from the node. */
+function toResolver(dialling: Dialling, ip: string): Connection[] {
+  const { cluster, caller, nodes } = dialling;
+  if (isLocalCacheAddress(cluster, nodes.get(caller.node), ip)) {
+    const upstream = cluster.services.get(CACHE_UPSTREAM) ?? clusterDnsOf(cluster);
+    const fromNode: Dialling = { ...dialling, caller: { kind: 'node', node: caller.node, ips: [] } };
+    return [
+      ...direct(dialling, { ip, port: DNS_PORT, node: caller.node }, 'UDP'),
+      ...(upstream ? dnsPortOf(upstream, 'TCP') : []).flatMap((target) => toTarget(fromNode, target).slice(0, 1)),
+    ];
   }
-  return base;
+  const state = serviceWithClusterIp(cluster, ip);
+  const targets = state ? dnsPortOf(state, 'UDP') : [{ text: ip, port: DNS_PORT, protocol: 'UDP' as const }];
+  return targets.flatMap((target) => toTarget(dialling, { ...target, ip }));
 }
 
 /** Those to the TARGETs, then those to the resolver. */
@@ -183,7 +200,7 @@ export function connectionsOf(
     ...targets.flatMap((target) =>
       toTarget({ ...known, purpose: 'target', dialsName: target.dnsName !== undefined }, target),
     ),
-    ...resolvers.flatMap((ip) => toTarget({ ...known, purpose: 'resolver', dialsName }, resolverTarget(cluster, ip))),
+    ...resolvers.flatMap((ip) => toResolver({ ...known, purpose: 'resolver', dialsName }, ip)),
   ];
   return [...new Map(all.map((connection) => [connectionKey(connection), connection])).values()];
 }

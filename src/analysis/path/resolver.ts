@@ -1,17 +1,78 @@
 // Where a client sends its DNS queries.
-import { servicePortsOf } from '../../dataplane/kube-proxy/plan/ports.ts';
+import { canonicalIp, cidrContains } from '../../base/net/address.ts';
+import { unique } from '../../base/util.ts';
+import { clusterDomainOf, type ResolverConfig } from '../../kernel/resolv-conf.ts';
+import type { Ruleset } from '../../kernel/types.ts';
+import { clusterDnsOf, DNS_PORT, serviceWithClusterIp } from '../../model/cluster-dns.ts';
+import { interfaceAddressesOf } from '../../model/nodes.ts';
 import type { Pod } from '../../model/objects.ts';
 import type { ClusterView } from '../../model/view.ts';
 import type { NodeContext } from '../types.ts';
 
-export const DNS_PORT = 53;
-const CLUSTER_DNS = 'kube-system/kube-dns';
+const USUAL_DOMAIN = 'cluster.local';
+/** A cloud's metadata server. On GKE with Cloud DNS it answers for the cluster. */
+export const CLOUD_RESOLVER = '169.254.169.254';
+/** That of an AWS VPC. */
+const VPC_RESOLVER = '169.254.169.253';
 
-/** `node` is the Pod's node. It is undefined before the first reading, when the run chooses which nodes to read. */
-export function resolverAddresses(cluster: ClusterView, pod: Pod, _node: NodeContext | undefined): string[] {
-  const state = cluster.services.get(CLUSTER_DNS);
-  if (!state || pod.spec.hostNetwork) return [];
-  return servicePortsOf(state)
-    .slice(0, 1)
-    .map(({ clusterIp }) => clusterIp);
+export interface ClientResolver {
+  /** Who chooses the servers: the kubelet's `clusterDNS`, the node's own resolv.conf, or the Pod's `dnsConfig`. */
+  origin: 'kubelet' | 'node' | 'pod';
+  /** The one that is asked first. Undefined when it was not read. */
+  server: string | undefined;
+  searches: string[];
+  /** Undefined when it was not read, or the kubelet has none. */
+  clusterDomain: string | undefined;
+}
+
+/** `kubelet` is what the kubelet of the Pod's node gives to pods. */
+export function resolverOf({ spec, metadata }: Pod, kubelet: ResolverConfig | undefined): ClientResolver {
+  const { dnsPolicy = 'ClusterFirst', dnsConfig = {}, hostNetwork } = spec;
+  const clusterDomain = kubelet && clusterDomainOf(kubelet);
+  const added = (dnsConfig.searches ?? []).map((domain) => domain.toLowerCase().replace(/\.$/, ''));
+  if (dnsPolicy === 'None') {
+    return { origin: 'pod', server: canonicalIp(dnsConfig.nameservers?.[0] ?? ''), searches: added, clusterDomain };
+  }
+  // The servers of `dnsConfig` come after these, and a client does not ask on after NXDOMAIN.
+  if (dnsPolicy === 'Default' || (dnsPolicy === 'ClusterFirst' && hostNetwork)) {
+    return { origin: 'node', server: undefined, searches: added, clusterDomain };
+  }
+  const domain = kubelet ? clusterDomain : USUAL_DOMAIN;
+  const own = domain ? [`${metadata.namespace}.svc.${domain}`, `svc.${domain}`, domain] : [];
+  const nodes = kubelet?.searches.slice(own.length) ?? [];
+  return {
+    origin: 'kubelet',
+    server: kubelet?.nameservers[0],
+    searches: unique([...own, ...nodes, ...added]),
+    clusterDomain,
+  };
+}
+
+/** NodeLocal DNSCache turns conntrack off for the address, so that kube-proxy's rules do not translate it. */
+export function isUntrackedDnsAddress({ iptables }: Ruleset, ip: string): boolean {
+  const isFor = (rule: string): boolean =>
+    rule.includes(`-d ${ip}/`) && rule.includes(`--dport ${DNS_PORT} `) && /NOTRACK|--notrack/.test(rule);
+  return iptables.some(({ tables }) => tables.get('raw')?.chains.get('PREROUTING')?.rules.some(isFor));
+}
+
+/** Whether queries to this address are meant for a cache on the client's own node. */
+export function isLocalCacheAddress(cluster: ClusterView, node: NodeContext | undefined, ip: string): boolean {
+  if (!node) return false;
+  const { rules } = node.state;
+  if (serviceWithClusterIp(cluster, ip)) return isUntrackedDnsAddress(rules, ip);
+  if (ip === CLOUD_RESOLVER || ip === VPC_RESOLVER) return false;
+  return cidrContains('169.254.0.0/16', ip) || (interfaceAddressesOf(rules).includes(ip) && !ip.startsWith('127.'));
+}
+
+/**
+ * The address whose path is followed. Cluster DNS stands in for a kubelet's setting that was not read, as before the
+ * first reading, when the run chooses its nodes. An address that nothing in the cluster has gives no path.
+ */
+export function resolverAddresses(cluster: ClusterView, pod: Pod, node: NodeContext | undefined): string[] {
+  const { origin, server } = resolverOf(pod, node?.state.podResolver);
+  const ip = server ?? (origin === 'kubelet' ? clusterDnsOf(cluster)?.service?.spec.clusterIP : undefined);
+  if (!ip) return [];
+  const isKnown =
+    serviceWithClusterIp(cluster, ip) ?? cluster.index.pods.withAddress(ip) ?? isLocalCacheAddress(cluster, node, ip);
+  return isKnown ? [ip] : [];
 }

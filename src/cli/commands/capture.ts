@@ -51,7 +51,7 @@ export const captureCommand: Subcommand<CaptureFlags> = {
     ['capture report.tar.gz --from incident.tar.gz --redact', 'Redact evidence that was saved earlier'],
   ],
   async run([path = '', ...targets], flags, io) {
-    const report = await diagnoseAndSave({ targets, flags, io }, path, flags);
+    const report = await diagnoseAndSave({ targets, flags, io, wholePath: true }, path, flags);
     const { scope, coverage, notes } = report;
     const complete = statusOf({ findings: [], coverage }) !== 'incomplete';
     const redacted = flags.redact ?? false;

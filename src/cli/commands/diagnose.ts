@@ -40,9 +40,9 @@ export const diagnoseCommand: Subcommand<DiagnoseFlags> = {
     if (flags.save === undefined && (flags.force || flags.redact)) {
       throw new DoctorError('usage', '--force and --redact need --save');
     }
-    if (flags.watch) return watchFindings({ targets, flags, io, apiOnly }, baselines.judge);
+    const request = { targets, flags, io, apiOnly, wholePath: targets.length > 0 };
+    if (flags.watch) return watchFindings(request, baselines.judge);
     if (flags.interval) throw new DoctorError('usage', '--interval needs --watch');
-    const request = { targets, flags, io, apiOnly };
     const judging = judgingOptions(flags);
     // A full disk must not cost a person the diagnosis. A script gets the error alone, as one document.
     const showUnsaved = (report: Report): void => {

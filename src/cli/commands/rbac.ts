@@ -12,6 +12,7 @@ interface RbacFlags {
   serviceAccount?: Subject[];
   user?: string[];
   group?: string[];
+  backendLogs?: boolean;
   output: DataFormat;
 }
 
@@ -46,6 +47,7 @@ export const rbacCommand: Subcommand<RbacFlags> = {
       .option('--group <name>', 'also bind the roles to this group (repeatable)', subjectName)
       .option('--proxy-namespace <name>', "where kube-proxy's pods run", namespaceName, 'kube-system')
       .option('--debug-namespace <name>', "where debug pods will run (default: kube-proxy's namespace)", namespaceName)
+      .option('--backend-logs', 'also allow reading the logs of all pods, to quote why a backend crashes')
       .addOption(outputOption(['yaml', 'json'])),
   examples: [
     ['rbac', 'See every tier, and what granting it means'],
@@ -58,7 +60,7 @@ export const rbacCommand: Subcommand<RbacFlags> = {
       ...user.map((name): Subject => ({ kind: 'User', name })),
       ...group.map((name): Subject => ({ kind: 'Group', name })),
     ];
-    const grants = grantsFor({ tier, proxyNamespace, debugNamespace, subjects });
+    const grants = grantsFor({ tier, proxyNamespace, debugNamespace, subjects, backendLogs: flags.backendLogs });
     const list = { apiVersion: 'v1', kind: 'List', items: grants.flatMap(({ objects }) => objects) };
     io.stdout.write(flags.output === 'json' ? renderData(list, 'json') : grants.map(asYaml).join('---\n'));
     return EXIT.healthy;

@@ -37,8 +37,9 @@ export const uiCommand: Subcommand<UiFlags> = {
         ? undefined
         : await (await import('../../run/baseline.ts')).readBaseline(flags.baseline);
     const origin = flags.demo ? 'the built-in recording' : flags.from?.join(', ');
-    await withEvidence({ targets, flags, io, longLived: true, allFlows: true }, (evidence) =>
-      browse(evidence, { origin, baseline, intervalMs: flags.interval ?? DEFAULT_INTERVAL_MS }, io),
+    await withEvidence(
+      { targets, flags, io, longLived: true, allFlows: true, wholePath: targets.length > 0 },
+      (evidence) => browse(evidence, { origin, baseline, intervalMs: flags.interval ?? DEFAULT_INTERVAL_MS }, io),
     );
     return EXIT.healthy;
   },

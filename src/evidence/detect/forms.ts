@@ -79,8 +79,8 @@ const definitions = {
   listeners: {
     dumpKind: 'listeners',
     starts:
-      /^((Netid +)?State +Recv-Q |LISTEN +\d+ +\d+ |Active Internet connections|\s*sl +local_address +rem\w+ .*inode$)/,
-    continues: /^(\s*\d+: [0-9A-F]+:|(tcp|udp)6? +(\d|[A-Z])|Proto Recv-Q|[A-Z-]+ +\d+ +\d+ )/,
+      /^((Netid +)?State +Recv-Q |((tcp|udp) +)?(LISTEN|UNCONN) +\d+ +\d+ |Active Internet connections|Proto Recv-Q |\s*sl +local_address +rem\w+ .*inode$)/,
+    continues: /^(\s*\d+: [0-9A-F]+:|(tcp|udp|sctp|mptcp|raw|icmp)6? +(\d|[A-Z])|[A-Z-]+ +\d+ +\d+ )/,
   },
   metrics: {
     dumpKind: 'metrics',

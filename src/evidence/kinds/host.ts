@@ -14,6 +14,7 @@ import { parseJson, recordsIn } from '../detect/json.ts';
 import { type DumpSection, pieceOf } from '../detect/section.ts';
 import { isRecord } from '../objects/shape.ts';
 import { type DumpMerger, firstGap, gapIfEmpty, type KindDefinition, merged, withRedactedIp } from './definition.ts';
+import { tablesOfListing } from './sockets.ts';
 
 /** Where addresses come with their lifetimes, the last one has them too. */
 function cutAddress(lines: Lines): ParseProblem | undefined {
@@ -119,6 +120,7 @@ export const listeners: KindDefinition = {
   merge(state, sections) {
     const pieces = sections.map((section) => pieceOf(section, parseListeners(section.lines)));
     state.listeners = new Set(pieces.flatMap(({ value }) => [...value]));
+    state.sockets.push(...sections.flatMap(tablesOfListing));
     return firstGap(pieces);
   },
   reprint: (state) => [...state.listeners].map((port) => `LISTEN 0 0 *:${port} *:*`),

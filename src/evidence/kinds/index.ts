@@ -7,6 +7,7 @@ import { addresses, hostname, listeners, modules, sysctls } from './host.ts';
 import { ipvs, ipvsConnections } from './ipvs.ts';
 import { configz, log, metrics, portProbes } from './proxy.ts';
 import { ipset, iptables, nftables } from './rules.ts';
+import { podResolver, sockets } from './sockets.ts';
 
 type KindTable = {
   [Kind in EvidenceKind]: Kind extends IptablesKind ? Omit<KindDefinition, 'merge'> : KindDefinition;
@@ -28,6 +29,8 @@ export const KINDS: KindTable = {
   addresses,
   modules,
   listeners,
+  sockets,
+  'pod-resolver': podResolver,
   hostname,
   configz,
   metrics,

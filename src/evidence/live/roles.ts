@@ -16,6 +16,8 @@ export interface RoleRequest {
   proxyNamespace: string;
   debugNamespace: string;
   subjects: Subject[];
+  /** Also the logs of Pods in every namespace. */
+  backendLogs?: boolean;
 }
 
 /** A role with its binding, and what granting it means. */
@@ -59,7 +61,12 @@ const PROXY_RULES: RoleRule[] = [
   { apiGroups: [''], resources: ['configmaps'], resourceNames: CONFIG_MAPS, verbs: ['list'] },
 ];
 
-function roleWithBinding(tier: Tier, namespace: string | undefined, rules: RoleRule[], subjects: Subject[]): object[] {
+function roleWithBinding(
+  tier: string,
+  namespace: string | undefined,
+  rules: RoleRule[],
+  subjects: Subject[],
+): object[] {
   const kind = namespace ? 'Role' : 'ClusterRole';
   const name = `proxy-doctor-${tier}`;
   const apiVersion = `${GROUP}/v1`;
@@ -80,9 +87,9 @@ function roleWithBinding(tier: Tier, namespace: string | undefined, rules: RoleR
 }
 
 /** Each tier includes those before it. */
-export function grantsFor({ tier, proxyNamespace, debugNamespace, subjects }: RoleRequest): Grant[] {
+export function grantsFor({ tier, proxyNamespace, debugNamespace, subjects, backendLogs }: RoleRequest): Grant[] {
   const create: RoleRule = { apiGroups: [''], resources: ['pods'], verbs: ['create', 'delete'] };
-  return [
+  const tiers = [
     {
       comment: 'Tier api: reads objects. Enough for `endpoints`, and for the checks that need no node.',
       objects: roleWithBinding('api', undefined, API_RULES, subjects),
@@ -96,4 +103,15 @@ export function grantsFor({ tier, proxyNamespace, debugNamespace, subjects }: Ro
       objects: roleWithBinding('debug-pod', debugNamespace, [create, ...ENTER_RULES], subjects),
     },
   ].slice(0, TIERS.indexOf(tier) + 1);
+  const logs = {
+    comment:
+      'Backend logs: quotes why a backend crashes.\nIt allows reading the log of every pod, and logs may hold private data.',
+    objects: roleWithBinding(
+      'logs',
+      undefined,
+      [{ apiGroups: [''], resources: ['pods/log'], verbs: ['get'] }],
+      subjects,
+    ),
+  };
+  return backendLogs ? [...tiers, logs] : tiers;
 }

@@ -47,6 +47,8 @@ export interface LiveOptions extends NodeAccess {
   kernelOnly?: boolean;
   /** Read TCP and SCTP flows too. They are most of a busy node's table, and no check needs them. */
   allFlows?: boolean;
+  /** Also read what listens in backends, for which their debug pods get `hostPID`, and the resolver of pods. */
+  wholePath?: boolean;
   /** Read all flows, and other Services' chains whatever `only` says. */
   wholeDumps?: boolean;
   /** `--client`: `pod/NAME`, `NAME` or `NAMESPACE/NAME`. It is fetched whatever `only` says. */

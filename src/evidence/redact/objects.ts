@@ -3,6 +3,7 @@
 import type { ClusterObjects, ClusterRecord, Gap, ObjectChange } from '../../model/evidence.ts';
 import { OBJECT_KINDS } from '../../model/object-kinds.ts';
 import type { ObjectKind, ObjectTypes } from '../../model/objects.ts';
+import { redactCrashLine } from '../crash-line.ts';
 import { isRecord } from '../objects/shape.ts';
 import { LAST_APPLIED } from '../objects/slim.ts';
 import type { Names } from './names.ts';
@@ -96,6 +97,11 @@ export function redactRecord(record: ClusterRecord, names: Names): ClusterRecord
     gaps: redactGaps(record.gaps, (text) => names.prose(text)),
     only: redactValue(record.only, '', names) as ClusterRecord['only'],
     otherPolicies: record.otherPolicies,
+    crashLogs: record.crashLogs?.map(({ pod, container, line }) => ({
+      pod: names.name(pod),
+      container: names.name(container),
+      line: redactCrashLine(line),
+    })),
     serverVersion: record.serverVersion,
   };
 }

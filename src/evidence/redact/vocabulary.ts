@@ -24,7 +24,8 @@ const PROTOCOLS = 'tcp udp sctp ipv4 ipv6 ip6 iptables ip6tables nftables nft ip
 /** Other agents that the checks recognise by name. */
 const NEIGHBOURS = `anetd antrea azure bpf cali calico cilium cni crio dn docker firewalld flannel hostport hostports hp
   isolation metallb network networkpolicy npc npm nwplcy ovn ovnkube pol policies policy router setmark speaker stage ufw user
-  weave`;
+  weave aws canal cloud com consul crun dataplane eks envoy gke google kindnet kuma nodeagent nodelocaldns nodepool nvidia runc
+  sidecar upstream`;
 
 const WORDS = new Set([RULES, KUBERNETES, PROTOCOLS, NEIGHBOURS].join(' ').split(/\s+/));
 

@@ -1,3 +1,5 @@
 import type { AreaChecks } from '../../stages.ts';
+import { declaredPortsCheck } from './declared.ts';
+import { socketsCheck } from './sockets.ts';
 
-export const BACKEND_CHECKS: AreaChecks = { cluster: [], node: [], fleet: [], path: [] };
+export const BACKEND_CHECKS: AreaChecks = { cluster: [declaredPortsCheck], path: [socketsCheck] };

@@ -1,3 +1,5 @@
 import type { AreaChecks } from '../../stages.ts';
+import { clientResolverCheck } from './client.ts';
+import { dnsEndpointsCheck } from './endpoints.ts';
 
-export const DNS_CHECKS: AreaChecks = { cluster: [], node: [], fleet: [], path: [] };
+export const DNS_CHECKS: AreaChecks = { cluster: [dnsEndpointsCheck], path: [clientResolverCheck] };

@@ -7,6 +7,7 @@ import { formatLabels, selectorOf } from '../../../model/selector.ts';
 import type { ClusterView } from '../../../model/view.ts';
 import type { Check, ClusterContext, Observation, Remedy } from '../../types.ts';
 import { withApiCallers } from './api-callers.ts';
+import { crashLines } from './crashes.ts';
 import {
   checkedServices,
   firstLines,
@@ -28,6 +29,11 @@ type ReadinessProblem = Omit<Observation, 'services' | 'ports'>;
 function memberLine({ address, podName, node, reason }: Member): string {
   const who = [podName && `Pod ${podName}`, address, node && `on ${node}`].filter(Boolean).join(' ');
   return reason ? `${who}: ${formatReason(reason)}` : who;
+}
+
+function memberLines(cluster: ClusterView, members: Member[]): string[] {
+  const pods = members.map(({ pod }) => pod);
+  return [...firstLines(members, memberLine), ...crashLines(cluster, pods)];
 }
 
 /** A Pod appears once, however many ports and families it has. */
@@ -57,7 +63,7 @@ function noneUsable(cluster: ClusterView, health: ServiceHealth, ports: PortHeal
     severity: 'error',
     cause: workloadOf(health),
     summary: `${subjectOf(health, ports)} has no usable endpoint${why}`,
-    evidence: firstLines(members, memberLine),
+    evidence: memberLines(cluster, members),
     next: stepsFor(health, members),
   };
 }
@@ -74,7 +80,7 @@ function someUnready(cluster: ClusterView, health: ServiceHealth, ports: PortHea
     severity: 'info',
     cause: workloadOf(health),
     summary: `${health.key} has ${counted(members.length, 'unready endpoint')} beside ${ready} ready (${listed(tallyReasons(members))})`,
-    evidence: firstLines(members, memberLine),
+    evidence: memberLines(cluster, members),
     next: stepsFor(health, members),
   };
 }

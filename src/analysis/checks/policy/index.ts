@@ -1,3 +1,5 @@
 import type { AreaChecks } from '../../stages.ts';
+import { clusterWidePolicyCheck } from './cluster-wide.ts';
+import { connectionPolicyCheck } from './connections.ts';
 
-export const POLICY_CHECKS: AreaChecks = { cluster: [], node: [], fleet: [], path: [] };
+export const POLICY_CHECKS: AreaChecks = { fleet: [clusterWidePolicyCheck], path: [connectionPolicyCheck] };

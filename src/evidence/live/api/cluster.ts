@@ -20,6 +20,7 @@ import type { Clients } from '../connection/index.ts';
 import { isDebugPod } from '../pods/ownership.ts';
 import { seconds, within } from '../time.ts';
 import type { LiveOptions } from '../types.ts';
+import { readCrashLogs } from './crash-logs.ts';
 import { apiGap, fatalError, hasStatus, RBAC_HINT } from './errors.ts';
 import { Feed, type Listing, listAll } from './feed.ts';
 import { findOtherPolicies } from './other-policies.ts';
@@ -164,6 +165,7 @@ export class LiveCluster {
       ),
       ...CLUSTER_WIDE_EXTRAS.map((kind) => this.require(kind, scope.listingsIn(kind, undefined))),
     ]);
+    const crashLogs = this.options.kernelOnly ? [] : await readCrashLogs(api, this.view().objects, this.signal);
     const part = only && { ...only, dns, clientNamespace: await clientNamespace };
     this.changes = [];
     return {
@@ -174,6 +176,7 @@ export class LiveCluster {
       gaps: { ...this.gaps },
       only: part,
       otherPolicies,
+      ...(crashLogs.length > 0 && { crashLogs }),
       serverVersion,
     };
   }

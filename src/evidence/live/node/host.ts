@@ -39,6 +39,8 @@ export interface HostFacts {
   tracksConnections: boolean | undefined;
   /** Lines of /proc/net/tcp and tcp6. */
   listeners: string | undefined;
+  /** Of the commands that shared the round trip. */
+  more: CommandOutcome[];
 }
 
 /** For grep, finding nothing is no failure. Nor is a missing file, if it was told to be silent about those. */
@@ -69,14 +71,19 @@ export async function readAddresses(tools: Toolbox, evidence: ReadingBuilder): P
   }
 }
 
-export async function readHost(tools: Toolbox, evidence: ReadingBuilder): Promise<HostFacts> {
+export async function readHost(tools: Toolbox, evidence: ReadingBuilder, more: Command[] = []): Promise<HostFacts> {
   const commands: [Command, Command, Command, Command] = [
     { argv: ['grep', '-sH', '', ...SYSCTLS] },
     { argv: ['grep', '-sh', ':0000 0A ', '/proc/net/tcp', '/proc/net/tcp6'] },
     cat('/proc/modules'),
     cat('/proc/sys/kernel/hostname'),
   ];
-  const outcomes = (await tools.run(commands)) as [CommandOutcome, CommandOutcome, CommandOutcome, CommandOutcome];
+  const outcomes = (await tools.run([...commands, ...more])) as [
+    CommandOutcome,
+    CommandOutcome,
+    CommandOutcome,
+    CommandOutcome,
+  ];
   const [sysctls, listeners, modules] = [grepped(outcomes[0]), grepped(outcomes[1]), outcomes[2]];
   evidence.take('sysctls', commands[0], sysctls);
   evidence.take('listeners', commands[1], listeners);
@@ -88,5 +95,6 @@ export async function readHost(tools: Toolbox, evidence: ReadingBuilder): Promis
     tracksConnections:
       succeeded(sysctls) && sysctls.stdout !== '' ? sysctls.stdout.includes('nf_conntrack_count') : undefined,
     listeners: succeeded(listeners) ? listeners.stdout : undefined,
+    more: outcomes.slice(commands.length),
   };
 }

@@ -10,6 +10,7 @@ import { readLogs } from './logs.ts';
 import { PORT_KINDS, readPorts } from './ports.ts';
 import { readRules } from './rules.ts';
 import type { ExecTarget, NodeServices, NodeSession } from './session.ts';
+import { POD_COMMANDS, takePodFacts } from './sockets.ts';
 import { Toolbox } from './toolbox.ts';
 
 /** Whatever is done on a node ends after `--node-timeout`. */
@@ -33,8 +34,9 @@ async function readThrough(
   const { node } = session;
   const [record, proxyPod] = await Promise.all([cluster.record, cluster.proxyPod(node)]);
   const tools = new Toolbox(session, place, signal);
-  const host = readHost(tools, evidence);
+  const host = readHost(tools, evidence, options.wholePath ? POD_COMMANDS : []);
   const kernel = host.then(async (facts) => {
+    if (options.wholePath) takePodFacts(evidence, await session.placeWith(place, 'cat'), facts.more);
     await readAddresses(tools, evidence);
     await readRules(tools, evidence, facts, record.only && !options.wholeDumps ? viewOf(record) : undefined);
     await readFlows(tools, evidence, facts, Boolean(options.allFlows || options.wholeDumps));

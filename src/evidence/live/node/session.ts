@@ -81,6 +81,11 @@ export class NodeSession {
     return this.spare;
   }
 
+  /** The container in which `Toolbox.run` has run a program. */
+  async placeWith(main: ExecTarget, program: string): Promise<ExecTarget> {
+    return (main.lacks.has(program) && (await this.spare?.catch(() => undefined))) || main;
+  }
+
   /** Gives up a debug pod whose programs were denied. False when there is no other way in. */
   async turnToExec(): Promise<boolean> {
     const { cluster, options } = this.services;
@@ -191,9 +196,22 @@ export class NodeSession {
       image,
       pullPolicy: options.imagePullPolicy ?? 'IfNotPresent',
       pullSecrets: namespace === proxyPod?.metadata.namespace ? proxyPod.spec.imagePullSecrets : undefined,
+      extras: options.wholePath ? { hostPid: (await this.mayHostBackend()) || undefined, clusterDns: true } : {},
       deadlineSeconds: Math.max(shortest, Math.ceil((4 * options.nodeTimeoutMs) / 1000)),
     };
     return this.place('debug-pod', image, await pods.start(request, limitMs, signal));
+  }
+
+  /** The lists for Services that are named come quickly. Any other run's are not worth waiting for. */
+  private async mayHostBackend(): Promise<boolean> {
+    const { cluster, options } = this.services;
+    if (!options.only?.services || options.longLived) return true;
+    await cluster.record;
+    return cluster
+      .view()
+      .objects.EndpointSlice.some(({ endpoints }) =>
+        endpoints?.some(({ nodeName = this.node }) => nodeName === this.node),
+      );
   }
 
   private proxyPlace(pod: Pod | undefined): ExecTarget | undefined {

@@ -21,6 +21,7 @@ import {
   debugPodManifest,
   debugPodName,
   hasResources,
+  type PodExtras,
   type PodRequest,
   type PodVariant,
   RESOURCE_CHOICES,
@@ -32,6 +33,7 @@ const WRITE_TIMEOUT_MS = 15_000;
 const CHECK_EVERY_MS = 20;
 const POLL_EVERY_MS = 500;
 const NOTICE_SECONDS = 1;
+const ADMISSION_REASONS = ['pod-security', 'pod-refused', 'pod-mutated'];
 
 export interface ContainerRef {
   namespace: string;
@@ -39,6 +41,8 @@ export interface ContainerRef {
   container: string;
   /** When the kubelet will stop a debug pod. */
   deadline?: number;
+  /** What a debug pod was granted. */
+  extras?: PodExtras;
 }
 
 type PodName = Pick<ContainerRef, 'namespace' | 'pod'>;
@@ -91,16 +95,20 @@ export class DebugPods {
   start(request: PodRequest, limitMs: number, parent: AbortSignal): Promise<ContainerRef> {
     for (const pod of this.created.values()) if (pod.stuck) void this.remove(pod);
     return within({ ms: limitMs, reason: slowStartFailure(request, limitMs), parent }, async (signal) => {
-      const variant: PodVariant = { resources: 0 };
+      const variant: PodVariant = { resources: 0, ...request.extras };
       let first: NodeFailure | undefined;
       for (;;) {
         try {
-          return await this.startVariant(request, variant, Math.min(KUBELET_SILENCE_MS, limitMs * 0.8), signal);
+          const ref = await this.startVariant(request, variant, Math.min(KUBELET_SILENCE_MS, limitMs * 0.8), signal);
+          return { ...ref, extras: variant };
         } catch (error) {
           if (!(error instanceof NodeFailure)) throw error;
           const { reasonCode } = error.gap;
           if (reasonCode === 'quota' && variant.resources < RESOURCE_CHOICES.length - 1) variant.resources++;
           else if (reasonCode === 'image-unusable' && !variant.sleeps) variant.sleeps = true;
+          else if (reasonCode === 'pod-mutated' && variant.clusterDns && /dnsPolicy/.test(error.message))
+            variant.clusterDns = false;
+          else if (ADMISSION_REASONS.includes(reasonCode) && variant.hostPid) variant.hostPid = false;
           else throw first?.gap.reasonCode === reasonCode ? first : error;
           first = error;
         }

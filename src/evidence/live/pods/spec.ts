@@ -4,6 +4,14 @@ import { DEBUG_POD_PREFIX, ownerMarks } from './ownership.ts';
 export const FALLBACK_IMAGE = 'registry.k8s.io/build-image/distroless-iptables:v0.8.6';
 export const CONTAINER = 'debug';
 
+/** What a pod can do without. Each is false once admission has refused it. */
+export interface PodExtras {
+  /** To see the network namespaces of the node's pods. */
+  hostPid?: boolean;
+  /** To be given the resolv.conf that other pods get. */
+  clusterDns?: boolean;
+}
+
 export interface PodRequest {
   node: string;
   namespace: string;
@@ -11,10 +19,11 @@ export interface PodRequest {
   pullPolicy: string;
   pullSecrets?: { name: string }[];
   deadlineSeconds: number;
+  extras?: PodExtras;
 }
 
 /** What is tried differently after a refusal or a failed start. */
-export interface PodVariant {
+export interface PodVariant extends PodExtras {
   /** An index of `RESOURCE_CHOICES`. */
   resources: number;
   sleeps?: boolean;
@@ -54,7 +63,8 @@ export function debugPodManifest(name: string, request: PodRequest, variant: Pod
     spec: {
       nodeName: request.node,
       hostNetwork: true,
-      dnsPolicy: 'Default',
+      hostPID: variant.hostPid || undefined,
+      dnsPolicy: variant.clusterDns ? 'ClusterFirstWithHostNet' : 'Default',
       restartPolicy: 'Never',
       activeDeadlineSeconds: request.deadlineSeconds,
       terminationGracePeriodSeconds: 0,

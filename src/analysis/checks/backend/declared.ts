@@ -1,0 +1,60 @@
+// Where sockets were not read, the ports that the Pods declare are a weaker sign of a wrong targetPort.
+import { listed, unique } from '../../../base/util.ts';
+import { declaredPorts } from '../../../model/pods.ts';
+import type { ClusterView } from '../../../model/view.ts';
+import { backendName, type DialledPort, portsInScope, specOf } from '../../path/service-ports.ts';
+import type { Check, ClusterContext, Observation, Severity } from '../../types.ts';
+import { firstLines, portText } from '../endpoints/health.ts';
+import { isTargetOf, portPatchStep } from './findings.ts';
+
+export function undeclaredPort(cluster: ClusterView, dialled: DialledPort, severity: Severity): Observation[] {
+  const { service, port } = specOf(cluster, dialled);
+  const { name, backends, protocol } = dialled;
+  const [first] = backends;
+  if (!service?.spec.selector || !port || !first?.pod) return [];
+  const portsOf = ({ pod }: (typeof backends)[number]): number[] =>
+    (pod ? declaredPorts(pod) : []).flatMap((each) =>
+      (each.protocol ?? 'TCP') === protocol ? each.containerPort : [],
+    );
+  if (backends.some((backend) => portsOf(backend).includes(backend.port))) return [];
+  const spare = unique(portsOf(first)).filter((each) => !isTargetOf(service, first.pod, each, protocol));
+  if (spare.length === 0) return [];
+  const why = `If the application listens on ${spare[0]}, set targetPort to it`;
+  return [
+    {
+      code: 'backend-port-undeclared',
+      severity,
+      cause: `${name} ${port.name ?? ''} ${protocol}`,
+      services: [name],
+      ports: dialled.port && [dialled.port],
+      summary: `Port ${portText(port)} of ${name} has targetPort ${first.port}, but its Pods declare ${listed(spare.map(String))}`,
+      evidence: [
+        ...firstLines(
+          backends,
+          (each) => `${backendName(each)} declares ${listed(portsOf(each).map(String), 6) || 'no port'}`,
+        ),
+        'their sockets were not read, and an application may listen on a port that it does not declare',
+      ],
+      next: [
+        ...(spare.length === 1 ? [portPatchStep(why, service, port, 'targetPort', spare[0])] : []),
+        ...(severity === 'info'
+          ? [{ why: 'Read the sockets', changes: false, run: 'plugin' as const, args: ['diagnose', name] }]
+          : []),
+      ],
+      settled: true,
+    },
+  ];
+}
+
+/** For an audit. A TARGET's ports are judged with its sockets. */
+export const declaredPortsCheck: Check<ClusterContext> = {
+  area: 'backend',
+  run(context) {
+    if (context.scope.targets.length > 0) return { observations: [] };
+    const reason = 'Sockets are read only for a TARGET.';
+    return {
+      observations: portsInScope(context).flatMap((port) => undeclaredPort(context.cluster, port, 'info')),
+      notApplicable: { reasonCode: 'no-target', reason },
+    };
+  },
+};

@@ -1,0 +1,143 @@
+// Whether the backends of a TARGET, and of the client's resolver, listen where connections are sent.
+import { formatSocket } from '../../../base/net/socket.ts';
+import { groupBy } from '../../../base/util.ts';
+import { formatListening } from '../../../kernel/sockets/text.ts';
+import type { Gap } from '../../../model/evidence.ts';
+import type { Pod } from '../../../model/objects.ts';
+import {
+  backendName,
+  type DialledPort,
+  failureSeverity,
+  portsInScope,
+  portsOfConnections,
+} from '../../path/service-ports.ts';
+import type { HopResult, PathBackend, PathCheck, PathContext } from '../../path/types.ts';
+import type { Observation } from '../../types.ts';
+import { undeclaredPort } from './declared.ts';
+import { type DeadBackend, deadLine, describeDead } from './findings.ts';
+import { judgeSocket, type SocketVerdict } from './judge.ts';
+
+/** Without a readiness probe a Pod is Ready as soon as it starts, a moment before it listens. */
+const START_GRACE_MS = 10_000;
+/** Ports that clients of the Service do not use, and that charts often list although they are turned off. */
+const SIDE_PORT = /metric|prom|monitor|telemetry|stats|debug|pprof|jmx/;
+
+interface JudgedPort {
+  dialled: DialledPort;
+  verdicts: Map<PathBackend, SocketVerdict>;
+  dead: DeadBackend[];
+  /** How long until the youngest silent Pod has had its time to start. */
+  waitMs: number;
+}
+
+function startGraceLeft(pod: Pod | undefined, now: number | undefined): number {
+  const starts = (pod?.status?.containerStatuses ?? []).map(({ state }) => Date.parse(state?.running?.startedAt ?? ''));
+  const left = Math.max(0, ...starts.filter(Number.isFinite)) + START_GRACE_MS - (now ?? Number.POSITIVE_INFINITY);
+  // More than the whole grace means that the node's clock is ahead. Two readings must then do.
+  return left > 0 && left <= START_GRACE_MS + 1000 ? Math.ceil(left) : 0;
+}
+
+const isFault = ({ kind }: SocketVerdict): boolean => kind !== 'listens' && kind !== 'unknown';
+
+function judgePort({ cluster, nodes }: PathContext, dialled: DialledPort): JudgedPort {
+  const judged: JudgedPort = { dialled, verdicts: new Map(), dead: [], waitMs: 0 };
+  for (const backend of dialled.backends) {
+    const { state, previous } = nodes.get(backend.node ?? '') ?? {};
+    const verdict = judgeSocket(cluster, state, backend, dialled.protocol);
+    judged.verdicts.set(backend, verdict);
+    if (verdict.kind === 'listens' || verdict.kind === 'unknown') continue;
+    const waitMs = startGraceLeft(backend.pod, state?.started);
+    const before =
+      previous && !previous.gaps.sockets ? judgeSocket(cluster, previous, backend, dialled.protocol) : verdict;
+    // In a rollout each reading may catch another Pod that starts or ends, and those must not confirm each other.
+    if (waitMs === 0 && isFault(before) && !backend.pod?.metadata.deletionTimestamp) {
+      judged.dead.push({ backend, ...verdict });
+      continue;
+    }
+    const reason = `${backendName(backend)} does not listen at the moment, and seems to be starting or ending.`;
+    judged.verdicts.set(backend, { kind: 'unknown', gap: { reasonCode: 'changing', reason } });
+    judged.waitMs = Math.max(judged.waitMs, waitMs);
+  }
+  return judged;
+}
+
+const listens = ({ verdicts }: JudgedPort): boolean => [...verdicts.values()].some(({ kind }) => kind === 'listens');
+
+/** A traffic policy may give the client only some backends. The others still show whether the targetPort is right. */
+function anyBackendListens(
+  context: PathContext,
+  { service, port, protocol }: DialledPort,
+  all: DialledPort[],
+): boolean {
+  return all
+    .filter((each) => each.service === service && each.port?.name === port?.name && each.port?.family === port?.family)
+    .flatMap(({ backends }) => backends)
+    .some(
+      (each) =>
+        judgeSocket(context.cluster, context.nodes.get(each.node ?? '')?.state, each, protocol).kind === 'listens',
+    );
+}
+
+function hopsOf({ dialled, verdicts, dead }: JudgedPort, observed: Map<PathBackend, Observation>): HopResult[] {
+  const bySocket = new Map([...verdicts.keys()].map((backend) => [formatSocket(backend), backend]));
+  const deadBy = new Map(dead.map((each) => [each.backend, each]));
+  return dialled.connections.flatMap((connection) =>
+    connection.backends.map((backend): HopResult => {
+      const same = bySocket.get(formatSocket(backend)) as PathBackend;
+      const verdict = verdicts.get(same) as SocketVerdict;
+      const hop = { connection, backend, hop: 'socket', node: backend.node } as const;
+      if (verdict.kind === 'unknown') return { ...hop, state: 'not-checked', detail: verdict.gap.reason };
+      if (verdict.kind === 'listens')
+        return { ...hop, state: 'passed', detail: `listens on ${formatListening(verdict.socket)}` };
+      const detail = `nothing takes port ${backend.port}/${dialled.protocol}: ${deadLine(deadBy.get(same) as DeadBackend)}`;
+      return { ...hop, state: 'failed', detail, observation: observed.get(same) };
+    }),
+  );
+}
+
+function gapsOf({ verdicts }: JudgedPort): Gap[] {
+  return [...verdicts.values()].flatMap((verdict) => (verdict.kind === 'unknown' ? verdict.gap : []));
+}
+
+export const socketsCheck: PathCheck = {
+  area: 'backend',
+  run(context) {
+    const { cluster, connections } = context;
+    const inScope = portsInScope(context);
+    // A DNS cache on the node has a check of its own.
+    const followed = connections.filter(
+      ({ purpose, service, backends }) => purpose === 'target' || service || backends[0]?.pod,
+    );
+    const judged = (connections.length > 0 ? portsOfConnections(followed) : inScope).map((each) =>
+      judgePort(context, each),
+    );
+    const working = judged.filter(listens).map(({ dialled }) => dialled);
+    const observations: Observation[] = [];
+    const hops = judged.flatMap((port) => {
+      const { dialled, dead } = port;
+      const observed = new Map<PathBackend, Observation>();
+      for (const alike of groupBy(dead, ({ kind }) => kind).values()) {
+        const othersListen = listens(port) || anyBackendListens(context, dialled, inScope);
+        const observation: Observation = {
+          ...describeDead(cluster, dialled, alike, othersListen),
+          severity: failureSeverity(context, dialled, working, SIDE_PORT.test(dialled.port?.name ?? '')),
+          settled: alike.every(({ backend }) => context.nodes.get(backend.node ?? '')?.previous?.sockets.length),
+        };
+        observations.push(observation);
+        for (const { backend } of alike) observed.set(backend, observation);
+      }
+      const unread = gapsOf(port).filter(
+        ({ reasonCode }) => reasonCode !== 'may-redirect' && reasonCode !== 'changing',
+      );
+      if (unread.length === dialled.backends.length) observations.push(...undeclaredPort(cluster, dialled, 'warning'));
+      return hopsOf(port, observed);
+    });
+    const gaps = judged.flatMap((port) => (port.dialled.purpose === 'target' ? gapsOf(port) : []));
+    return {
+      observations,
+      hops,
+      gap: gaps.find(({ reasonCode }) => reasonCode !== 'changing') ?? (working.length > 0 ? undefined : gaps[0]),
+      readAgainAfterMs: Math.max(0, ...judged.map(({ waitMs }) => waitMs)),
+    };
+  },
+};

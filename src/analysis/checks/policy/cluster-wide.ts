@@ -1,0 +1,86 @@
+// What NetworkPolicy says without a client: ports that no source may reach, and whether policy is enforced at all.
+import { unique } from '../../../base/util.ts';
+import { type NetworkPolicy, objectKey, type Pod } from '../../../model/objects.ts';
+import { type DialledPort, failureSeverity, portsInScope, specOf } from '../../path/service-ports.ts';
+import type { PathBackend } from '../../path/types.ts';
+import type { Check, FleetContext, Observation } from '../../types.ts';
+import { firstLines } from '../endpoints/health.ts';
+import { allowStep, workloadLabels } from './allow-rule.ts';
+import { policyNames, readPoliciesStep } from './denial.ts';
+import { missLines } from './describe.ts';
+import { type Enforcement, enforcementLine, findEnforcement } from './enforcer.ts';
+import { allowsPort, isolatingPolicies, rulesOf } from './evaluate.ts';
+import { notEnforcedNote, otherKindsNote, otherKindsOf, policyFinder } from './listed.ts';
+
+/** The policies that isolate the backend, when none of their rules has its port. */
+function closingPolicies(policies: NetworkPolicy[], backend: PathBackend, { protocol }: DialledPort): NetworkPolicy[] {
+  const isolating = backend.pod ? isolatingPolicies(policies, backend.pod, 'ingress') : [];
+  const rules = isolating.flatMap((policy) => rulesOf(policy, 'ingress'));
+  return rules.some((rule) => allowsPort(rule, { ...backend, protocol })) ? [] : isolating;
+}
+
+function closedPorts(context: FleetContext, enforcement: Enforcement): Observation[] {
+  const { cluster, scope } = context;
+  const policiesIn = policyFinder(cluster);
+  const closing = (dialled: DialledPort, backend: PathBackend): NetworkPolicy[] => {
+    const policies = policiesIn(backend.pod?.metadata.namespace);
+    return Array.isArray(policies) ? closingPolicies(policies, backend, dialled) : [];
+  };
+  const all = portsInScope(context).filter(({ backends }) => backends.length > 0);
+  const open = new Set(all.filter((port) => port.backends.some((backend) => closing(port, backend).length === 0)));
+  const isSure = enforcement !== 'none' && !otherKindsOf(cluster).some(({ inUse }) => inUse);
+  return all.flatMap((dialled): Observation[] => {
+    if (open.has(dialled)) return [];
+    const { name, port, protocol } = dialled;
+    const backend = dialled.backends[0] as PathBackend & { pod: Pod };
+    const isolating = closing(dialled, backend);
+    const spec = specOf(cluster, dialled);
+    const isSidePort = spec.port !== spec.service?.spec.ports?.[0];
+    const allowance = {
+      direction: 'ingress' as const,
+      isolating: isolating[0] as NetworkPolicy,
+      labels: workloadLabels(backend.pod, spec.service?.spec.selector),
+      peers: [{ podSelector: {} }],
+      ports: [{ protocol, port: backend.port }],
+    };
+    const asTarget = (): Observation['severity'] =>
+      isSure ? failureSeverity(context, dialled, [...open], isSidePort) : 'warning';
+    return [
+      {
+        code: 'policy-ingress-denied',
+        severity: scope.isTarget(name) ? asTarget() : 'info',
+        cause: `${name} ${port?.name} ${protocol} ${unique(isolating.map(objectKey)).sort()}`,
+        services: [name],
+        ports: port && [port],
+        summary: `${policyNames(isolating)} ${isolating.length > 1 ? 'allow' : 'allows'} no client to reach ${name} on port ${backend.port}/${protocol}`,
+        evidence: [
+          ...firstLines(missLines(isolating, 'ingress', undefined, { ...backend, protocol }), String),
+          enforcementLine(enforcement),
+        ],
+        next: [
+          allowStep('Allow the Pods of its own namespace; with --client you get a rule for one client', allowance),
+          readPoliciesStep(backend.pod),
+        ],
+        settled: true,
+      },
+    ];
+  });
+}
+
+export const clusterWidePolicyCheck: Check<FleetContext> = {
+  area: 'policy',
+  run(context) {
+    const { cluster, scope, hasClient } = context;
+    const policies = cluster.objects.NetworkPolicy;
+    const nodes = [...context.nodes.values()].map(({ policyEnforcer, gaps }) => ({ enforcer: policyEnforcer, gaps }));
+    const enforcement = policies.length > 0 ? findEnforcement(cluster, nodes) : 'unknown';
+    return {
+      observations: [
+        ...(policies.length > 0 && !hasClient ? closedPorts(context, enforcement) : []),
+        ...(enforcement === 'none' ? notEnforcedNote(policies) : []),
+        ...(scope.targets.length > 0 ? otherKindsNote(cluster) : []),
+      ],
+      gap: cluster.gaps.NetworkPolicy,
+    };
+  },
+};

@@ -1,0 +1,72 @@
+// The policies that the evidence holds, and the notes about what else decides.
+import { counted, groupBy, listed } from '../../../base/util.ts';
+import type { Gap } from '../../../model/evidence.ts';
+import { type NetworkPolicy, objectKey } from '../../../model/objects.ts';
+import { type ClusterView, coversNamespace } from '../../../model/view.ts';
+import type { Observation } from '../../types.ts';
+import { kubectlStep } from '../endpoints/health.ts';
+
+/** A namespace's policies, or why they are not known. */
+export function policyFinder(cluster: ClusterView): (namespace: string | undefined) => NetworkPolicy[] | Gap {
+  const byNamespace = groupBy(cluster.objects.NetworkPolicy, ({ metadata }) => metadata.namespace);
+  return (namespace = '') => {
+    if (cluster.gaps.NetworkPolicy) return cluster.gaps.NetworkPolicy;
+    if (coversNamespace(cluster, namespace)) return byNamespace.get(namespace) ?? [];
+    return { reasonCode: 'not-collected', reason: `The NetworkPolicies of namespace ${namespace} were not read.` };
+  };
+}
+
+/** Those that exist, or that are installed and could not be listed. */
+export function otherKindsOf({ otherPolicies = [] }: ClusterView): NonNullable<ClusterView['otherPolicies']> {
+  return otherPolicies.filter(({ inUse }) => inUse !== false);
+}
+
+export function otherKindsNote(cluster: ClusterView): Observation[] {
+  const kinds = otherKindsOf(cluster);
+  if (kinds.length === 0) return [];
+  const verb = kinds.some(({ inUse }) => inUse) ? 'has' : 'may have';
+  return [
+    {
+      code: 'policy-other-kinds',
+      severity: 'info',
+      cause: 'other kinds',
+      services: [],
+      summary: `The cluster ${verb} policies that were not evaluated: ${listed(kinds.map(({ kind }) => kind))}`,
+      evidence: kinds.map(
+        ({ resource, inUse }) => `${resource}: ${inUse ? 'some exist' : 'installed, and could not be listed'}`,
+      ),
+      next: [
+        kubectlStep(
+          'Read them',
+          false,
+          undefined,
+          'get',
+          kinds.map(({ resource }) => resource).join(),
+          '-A',
+          '-o',
+          'yaml',
+        ),
+      ],
+      settled: true,
+    },
+  ];
+}
+
+export function notEnforcedNote(policies: NetworkPolicy[]): Observation[] {
+  if (policies.length === 0) return [];
+  return [
+    {
+      code: 'policy-not-enforced',
+      severity: 'info',
+      cause: 'no policy engine',
+      services: [],
+      summary: 'Nothing seems to enforce NetworkPolicy in this cluster, so its policies have no effect',
+      evidence: [
+        `${counted(policies.length, 'NetworkPolicy', 'NetworkPolicies')}: ${listed(policies.map(objectKey))}`,
+        'no Pod, iptables chain or nftables table of a known policy engine was found',
+      ],
+      next: [kubectlStep("Look for the network plugin's agents", false, undefined, 'get', 'daemonsets', '-A')],
+      settled: true,
+    },
+  ];
+}

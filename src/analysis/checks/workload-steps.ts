@@ -1,0 +1,39 @@
+// Next steps that change the template of a Pod.
+import type { Pod } from '../../model/objects.ts';
+import type { Remedy } from '../types.ts';
+import { kubectlStep } from './endpoints/health.ts';
+
+/** As kubectl takes it. Undefined for a Pod whose template cannot be changed, such as a Job's or a bare Pod's. */
+export function workloadOfPod({ metadata: { ownerReferences = [], labels } }: Pod): string | undefined {
+  const [owner] = ownerReferences;
+  const suffix = `-${labels?.['pod-template-hash']}`;
+  if (owner?.kind === 'ReplicaSet' && owner.name.endsWith(suffix))
+    return `deployment/${owner.name.slice(0, -suffix.length)}`;
+  return owner && /^(StatefulSet|DaemonSet)$/.test(owner.kind)
+    ? `${owner.kind.toLowerCase()}/${owner.name}`
+    : undefined;
+}
+
+export function editWorkloadStep(why: string, pod: Pod): Remedy {
+  const { name, namespace } = pod.metadata;
+  const workload = workloadOfPod(pod);
+  return workload
+    ? kubectlStep(why, true, namespace, 'edit', workload)
+    : kubectlStep(
+        `${why}: create the Pod again from a changed manifest`,
+        false,
+        namespace,
+        'get',
+        'pod',
+        name,
+        '-o',
+        'yaml',
+      );
+}
+
+export function patchWorkloadStep(why: string, pod: Pod, spec: object): Remedy {
+  const workload = workloadOfPod(pod);
+  if (!workload) return editWorkloadStep(why, pod);
+  const patch = JSON.stringify({ spec: { template: { spec } } });
+  return kubectlStep(`${why}; this replaces the Pods`, true, pod.metadata.namespace, 'patch', workload, '-p', patch);
+}

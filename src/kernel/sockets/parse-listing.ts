@@ -1,0 +1,39 @@
+// Reads the output of `ss` and `netstat`, with or without headings, processes and established connections.
+import { canonicalIp } from '../../base/net/address.ts';
+import { type Protocol, parsePort, parseProtocol } from '../../base/net/socket.ts';
+import { type Lines, type Parsed, type ParseProblem, wordsOf } from '../parsed.ts';
+import { parseProcSocket } from './parse-proc.ts';
+import type { ListeningSocket } from './types.ts';
+
+const SS_LINE = /^(?:(\w+) +)?(LISTEN|UNCONN) +\d+ +\d+ +(\S+:\S+) +\S*\*/;
+const NETSTAT_LINE = /^(tcp|udp|sctp)6? +\d+ +\d+ +(\S+:\S+) +\S*:\*( +LISTEN)?/;
+
+/** `[::]:80`, `:::80`, `*:80`, `127.0.0.53%lo:53` or `[fe80::1]%eth0:546`. */
+function socketOf(protocol: Protocol, local: string): ListeningSocket | undefined {
+  const colon = local.lastIndexOf(':');
+  const host = local.slice(0, colon).replace(/%[^\]]*|[[\]]/g, '');
+  const [ip, port] = [host === '*' ? '::' : canonicalIp(host), parsePort(local.slice(colon + 1))];
+  return ip === undefined || port === undefined ? undefined : { protocol, ip, port };
+}
+
+function rowOf(line: string): { protocol: Protocol | undefined; local: string } | undefined {
+  const [, netid, state, local] = SS_LINE.exec(line) ?? [];
+  // `ss` leaves out the Netid column when it was asked for one protocol.
+  if (local) return { protocol: netid ? parseProtocol(netid) : state === 'LISTEN' ? 'TCP' : 'UDP', local };
+  const [, name = '', address, listens] = NETSTAT_LINE.exec(line) ?? [];
+  return address && (listens || name === 'udp') ? { protocol: parseProtocol(name), local: address } : undefined;
+}
+
+export function parseSocketListing(lines: Lines): Parsed<ListeningSocket[]> {
+  const sockets: ListeningSocket[] = [];
+  let flaw: ParseProblem | undefined;
+  lines.forEach((text, line) => {
+    sockets.push(...parseProcSocket(text, 'TCP'));
+    const row = rowOf(wordsOf(text).join(' '));
+    if (!row?.protocol) return;
+    const socket = socketOf(row.protocol, row.local);
+    if (socket) sockets.push(socket);
+    else flaw ??= { line, code: 'not-numeric', cause: 'addresses or ports are given by name' };
+  });
+  return { value: sockets, flaw };
+}

@@ -1,0 +1,49 @@
+// The form in which socket tables are saved: a line for each network namespace.
+import { canonicalIp } from '../../base/net/address.ts';
+import { formatSocket, parseProtocol, parseSocket } from '../../base/net/socket.ts';
+import { badLine, type Lines, type Parsed, type ParseProblem } from '../parsed.ts';
+import type { ListeningSocket, SocketTable } from './types.ts';
+
+const TABLE_LINE = /^netns=(host|pod) pod=(\S*) addresses=(\S*) listens=(\S*) protocols=(\S*) nat=(true|false)$/;
+
+export const formatListening = (socket: ListeningSocket): string => `${formatSocket(socket)}/${socket.protocol}`;
+
+export function printSocketTable({ isHost, pod = '', addresses, sockets, protocols, hasNat }: SocketTable): string {
+  const listens = sockets.map(formatListening);
+  return `netns=${isHost ? 'host' : 'pod'} pod=${pod} addresses=${addresses} listens=${listens} protocols=${protocols} nat=${hasNat}`;
+}
+
+function parseListening(text: string): ListeningSocket | undefined {
+  const [address = '', name = ''] = text.split('/');
+  const [socket, protocol] = [parseSocket(address), parseProtocol(name)];
+  return socket && protocol && { ...socket, protocol };
+}
+
+/** Undefined when any item cannot be read. */
+function parseList<Item>(text: string, parse: (item: string) => Item | undefined): Item[] | undefined {
+  const items = text === '' ? [] : text.split(',').map(parse);
+  return items.every((item) => item !== undefined) ? items : undefined;
+}
+
+export function parseSocketTables(lines: Lines): Parsed<SocketTable[]> {
+  const tables: SocketTable[] = [];
+  let flaw: ParseProblem | undefined;
+  lines.forEach((text, line) => {
+    if (text === '') return;
+    const [, kind, pod, addressList = '', socketList = '', protocolList = '', nat] = TABLE_LINE.exec(text) ?? [];
+    const addresses = parseList(addressList, canonicalIp);
+    const sockets = parseList(socketList, parseListening);
+    const protocols = parseList(protocolList, parseProtocol);
+    if (!kind || !addresses || !sockets || !protocols) flaw ??= badLine(lines, line, "a namespace's sockets");
+    else
+      tables.push({
+        isHost: kind === 'host',
+        ...(pod && { pod }),
+        addresses,
+        sockets,
+        protocols,
+        hasNat: nat === 'true',
+      });
+  });
+  return { value: tables, flaw };
+}

@@ -1,0 +1,35 @@
+// Which Service is cluster DNS.
+import type { ClusterView, ServiceState } from './view.ts';
+
+export const DNS_PORT = 53;
+
+/** In order of preference. Others on port 53, such as NodeLocal DNSCache's upstream, only stand beside these. */
+const USUAL_SERVICES = [
+  'kube-system/kube-dns',
+  'kube-system/coredns',
+  'kube-system/rke2-coredns-rke2-coredns',
+  'openshift-dns/dns-default',
+];
+
+export function servesDns({ service }: ServiceState): boolean {
+  const { clusterIP, ports = [] } = service?.spec ?? {};
+  return clusterIP !== 'None' && ports.some(({ port, protocol }) => port === DNS_PORT && protocol === 'UDP');
+}
+
+export function clusterDnsOf({ services }: ClusterView): ServiceState | undefined {
+  const usual = USUAL_SERVICES.flatMap((key) => services.get(key) ?? []).find(servesDns);
+  if (usual) return usual;
+  for (const state of services.values()) {
+    const isLabelled = /^(kube-dns|coredns)$/.test(state.service?.metadata.labels?.['k8s-app'] ?? '');
+    if (isLabelled && state.key.startsWith('kube-system/') && servesDns(state)) return state;
+  }
+  return undefined;
+}
+
+export function serviceWithClusterIp({ services }: ClusterView, ip: string): ServiceState | undefined {
+  for (const state of services.values()) {
+    const { clusterIP, clusterIPs = [clusterIP] } = state.service?.spec ?? {};
+    if (clusterIPs.includes(ip)) return state;
+  }
+  return undefined;
+}
