@@ -141,6 +141,10 @@ const report = z.object({
   paths: z.array(path).optional().describe('Set with a TARGET and `--client` or `--node`.'),
   coverage,
   notes: texts,
+  collectByHand: z
+    .object({ nodes: texts, onNode: texts, afterwards: texts })
+    .optional()
+    .describe('For nodes that could not be read: shell lines that collect their evidence, and that diagnose it.'),
   endpoints: z.array(endpointRow).optional().describe('From the `endpoints` subcommand only.'),
 }) satisfies SchemaFor<Report>;
 

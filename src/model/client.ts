@@ -12,7 +12,8 @@ const KIND_WORDS: [RegExp, ClientName['kind']][] = [
   [/^(deploy|deployments?)(\.apps)?$/, 'Deployment'],
   [/^(sts|statefulsets?)(\.apps)?$/, 'StatefulSet'],
   [/^(ds|daemonsets?)(\.apps)?$/, 'DaemonSet'],
-  [/^jobs?(\.batch)?$/, 'Job'],
+  // `jobs` alone is a common name for a namespace.
+  [/^(job|jobs?\.batch)$/, 'Job'],
 ];
 
 const kindOf = (word = ''): ClientName['kind'] | undefined => KIND_WORDS.find(([words]) => words.test(word))?.[1];

@@ -25,4 +25,6 @@ export interface ServiceScope {
   isTarget(service: string): boolean;
   /** For a destination that no Service owns. */
   includesAddress(ip: string, port: number, protocol: Protocol): boolean;
+  /** Whether the run is about a client from elsewhere, which enters at this node by a node port or an external address. */
+  entersAt(node: string): boolean;
 }

@@ -1,5 +1,6 @@
 import { AREAS, type Area } from '../analysis/types.ts';
 import { groupBy, unique } from '../base/util.ts';
+import type { Gap } from '../model/evidence.ts';
 import type { Coverage } from './contract/report.ts';
 import type { AreaOutcome } from './passes.ts';
 
@@ -10,6 +11,12 @@ export interface NodeCoverage {
   node?: string;
   areas: Map<Area, AreaOutcome>;
 }
+
+/** For an area that has nothing to say without a connection. */
+const NO_CLIENT: Gap = {
+  reasonCode: 'no-client',
+  reason: 'It is checked for one connection: give a TARGET and --client POD.',
+};
 
 function entryOf(check: Area, nodes: string[], { gap, notApplicable }: AreaOutcome, required: boolean): Coverage {
   const state = gap ? 'not-checked' : notApplicable ? 'not-applicable' : 'checked';
@@ -27,7 +34,7 @@ function entriesOf(check: Area, places: NodeCoverage[], across: NodeCoverage[]):
     const outcome = areas.get(check);
     return outcome && (outcome.gap || own.length === 0) ? [entryOf(check, outcome.gapNodes ?? [], outcome, false)] : [];
   });
-  return [...own, ...others];
+  return own.length + others.length > 0 ? [...own, ...others] : [entryOf(check, [], { gap: NO_CLIENT }, false)];
 }
 
 /** Nodes that fared alike share an entry. `across` has the stages that look at several nodes at once. */

@@ -3,6 +3,7 @@ import { FLEET_CHECKS, NODE_CHECKS, NODE_EXPLAINERS, PATH_CHECKS } from '../anal
 import { AREAS, type Area } from '../analysis/types.ts';
 import type { Source } from '../model/evidence.ts';
 import { objectKey } from '../model/objects.ts';
+import { collectByHand } from './by-hand.ts';
 import { arrangeByCause } from './causes.ts';
 import type { Report } from './contract/report.ts';
 import { coverageOf, type NodeCoverage } from './coverage.ts';
@@ -89,6 +90,7 @@ export async function diagnoseRun(opened: Run): Promise<Report> {
     readsNodes && gap ? [{ areas: new Map(ON_EACH_NODE.map(({ area }) => [area, { gap }])) }] : [];
   const skipped = (options.areas ?? AREAS).filter((area) => !filter.areas.includes(area));
   const coverage = coverageOf([api, ...nodes, ...unreadNodes], across, filter.areas, skipped);
+  const byHand = collectByHand(run, nodes);
   const sampledFrom = readsNodes ? run.sampledFrom : undefined;
   return {
     schemaVersion: 1,
@@ -105,10 +107,11 @@ export async function diagnoseRun(opened: Run): Promise<Report> {
     findings,
     ...(drawn && { paths: drawn.paths }),
     coverage,
+    ...(byHand && { collectByHand: byHand }),
     notes: [
       ...notesOf(run, nodes),
       ...(readsNodes ? leftOutNotes(run, departed) : []),
-      ...(plan ? pathNotes(plan) : []),
+      ...(plan ? pathNotes(plan, path) : []),
     ],
   };
 }

@@ -6,10 +6,11 @@ import { groupBy, listed, sortedUnique, unique } from '../base/util.ts';
 import { findProxyPod } from '../dataplane/kube-proxy/discover/pod.ts';
 import type { Gap, Source } from '../model/evidence.ts';
 import { isVirtualNode } from '../model/nodes.ts';
-import { type Node, objectKey, type Pod } from '../model/objects.ts';
+import type { Node } from '../model/objects.ts';
 import type { ServiceScope } from '../model/scope.ts';
 import { parseSelector } from '../model/selector.ts';
 import type { ClusterView } from '../model/view.ts';
+import { findClient } from './client.ts';
 import type { Selection } from './types.ts';
 
 const MAX_NODES = 100;
@@ -37,40 +38,6 @@ function isLinux(node: Node): boolean {
 }
 
 const isHost = (node: Node): boolean => isLinux(node) && !isVirtualNode(node);
-
-/** `pod/NAME`, `NAME`, `NAMESPACE/NAME` or `pod/NAMESPACE/NAME`. */
-export function parseClient(text: string): { name: string; namespace?: string } {
-  const parts = text.replace(/^(pods?|po)\//, '').split('/');
-  if (parts.length > 2 || parts.includes('')) {
-    throw new DoctorError('usage', `--client "${text}" names no pod`, 'Write pod/NAME or NAMESPACE/NAME.');
-  }
-  return { name: parts.at(-1) as string, namespace: parts.at(-2) };
-}
-
-/** The pod that `--client` names. */
-export function findClient(cluster: ClusterView, text: string, namespace: string | undefined): ClientPod {
-  const client = parseClient(text);
-  const wanted = client.namespace ?? namespace;
-  const pods = cluster.objects.Pod;
-  const [pod, another] = pods.filter(
-    ({ metadata }) => metadata.name === client.name && (!wanted || metadata.namespace === wanted),
-  );
-  if (!pod || another) {
-    const near = nearest(client.name, pods.map(objectKey), (key) => key.slice(key.indexOf('/') + 1));
-    const message = another
-      ? `Several namespaces have a pod "${client.name}"`
-      : `There is no pod "${client.name}"${wanted ? ` in namespace "${wanted}"` : ''}`;
-    throw new DoctorError('unknown-pod', message, cluster.gaps.Pod?.reason ?? didYouMean(near));
-  }
-  const node = pod.spec.nodeName;
-  if (!node) throw new DoctorError('unknown-pod', `Pod ${objectKey(pod)} is not on a node yet`);
-  return { pod, node };
-}
-
-export interface ClientPod {
-  pod: Pod;
-  node: string;
-}
 
 function requireKnown(cluster: ClusterView, name: string, saved: string[] | undefined): void {
   const node = cluster.nodes.get(name);

@@ -1,14 +1,21 @@
 // What a report says of how its evidence was got.
 import { groupBy, listed, unique } from '../base/util.ts';
+import { objectKey } from '../model/objects.ts';
 import { MAX_WAIT_MS, type Run } from './open.ts';
 import { MAX_BACKEND_NODES, type PathPlan } from './path-plan.ts';
+import type { PathResult } from './stages/path.ts';
 
 export function notesOf({ source, scope, cluster }: Run, nodes: { node: string; notes: string[] }[]): string[] {
   const byNote = groupBy(
     nodes.flatMap(({ node, notes }) => unique(notes).map((note) => ({ node, note }))),
     ({ note }) => note,
   );
-  const unowned = scope.targets.filter(({ service }) => !service).map(({ text }) => `No Service owns ${text}.`);
+  const unowned = scope.targets
+    .filter(({ service }) => !service)
+    .map(({ text, ip = '' }) => {
+      const pod = cluster.index.pods.withAddress(ip);
+      return `No Service owns ${text}.${pod ? ` It is the address of pod ${objectKey(pod)}.` : ''}`;
+    });
   const only = scope.everything && (cluster.only?.services ?? cluster.only?.namespaces);
   return unique([
     ...source.notes,
@@ -18,11 +25,17 @@ export function notesOf({ source, scope, cluster }: Run, nodes: { node: string; 
   ]);
 }
 
-export function pathNotes({ leftOut }: PathPlan): string[] {
-  if (leftOut.length === 0) return [];
+export function pathNotes({ callers, leftOut, among = [] }: PathPlan, path: PathResult | undefined): string[] {
+  const [followed, ...others] = among.map(objectKey);
+  const isPathless = callers.length > 0 && !path?.context.connections.some(({ purpose }) => purpose === 'target');
   return [
-    `At most ${MAX_BACKEND_NODES} of the backends' nodes are read, suspects first. Not read: ${listed(leftOut)}.`,
-  ];
+    others.length > 0 &&
+      `The client is ${followed}. Its workload also runs ${listed(others)}; --client takes any of them.`,
+    leftOut.length > 0 &&
+      `At most ${MAX_BACKEND_NODES} of the backends' nodes are read, suspects first. Not read: ${listed(leftOut)}.`,
+    isPathless &&
+      'No connection to the TARGET was followed: it has no address and port in an IP family that the client has.',
+  ].filter((note) => note !== false);
 }
 
 export function earlyNote(lagBudgetMs: number): string {

@@ -6,7 +6,8 @@ import { DoctorError } from '../base/errors.ts';
 import { canonicalIp } from '../base/net/address.ts';
 import { unique } from '../base/util.ts';
 import { isVirtualNode } from '../model/nodes.ts';
-import { findClient } from './nodes.ts';
+import type { Pod } from '../model/objects.ts';
+import { findClient } from './client.ts';
 import type { Run } from './open.ts';
 
 export const MAX_BACKEND_NODES = 5;
@@ -20,6 +21,8 @@ export interface PathPlan {
   nodes: string[];
   /** The TARGET's backends' nodes that are past the limit. */
   leftOut: string[];
+  /** Set when `--client` names a workload: its Pods, the one that is followed first. */
+  among?: Pod[] | undefined;
 }
 
 function outsideCaller({ cluster, scope, options, nodes }: Run, source: string): Caller {
@@ -85,5 +88,8 @@ export function planPaths(run: Run): PathPlan | undefined {
     ...backends.slice(0, MAX_BACKEND_NODES),
     ...far('resolver').slice(0, MAX_RESOLVER_NODES),
   ]);
-  return { callers, nodes, leftOut: backends.filter((node) => !nodes.includes(node)) };
+  const among = options.client
+    ? findClient(cluster, options.client, options.namespace ?? source.defaultNamespace).among
+    : undefined;
+  return { callers, nodes, among, leftOut: backends.filter((node) => !nodes.includes(node)) };
 }

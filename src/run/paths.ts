@@ -1,8 +1,8 @@
 // Draws each connection as hops, from what the path checks said and from the findings that lasted.
 import { connectionKey } from '../analysis/path/connections.ts';
-import { hopBrokenBy } from '../analysis/path/findings.ts';
+import { clientNodeHop, hopBrokenBy } from '../analysis/path/findings.ts';
 import { hopsOf } from '../analysis/path/hops.ts';
-import type { Connection, Hop, HopResult } from '../analysis/path/types.ts';
+import type { Connection, Hop, HopResult, PathContext } from '../analysis/path/types.ts';
 import type { Observation } from '../analysis/types.ts';
 import { formatSocket } from '../base/net/socket.ts';
 import { groupBy } from '../base/util.ts';
@@ -17,14 +17,11 @@ const MAX_LISTED_BACKENDS = 20;
 
 const identityOf = ({ code, cause, services }: Observation): string => `${code} ${cause} ${services}`;
 
-/** What the checks of the client's own node add up to. */
-function clientNodeHop(connection: Connection, nodes: NodeResult[]): HopResult[] {
-  const { node } = connection.client;
-  const rules = nodes.find((each) => each.node === node)?.areas.get('rules');
-  if (!rules || connection.purpose === 'resolver' || !connection.frontend) return [];
-  const why = rules.gap ?? rules.notApplicable;
-  const detail = why?.reason ?? "the rules agree with the Service's endpoints";
-  return [{ connection, hop: 'client-node', node, state: why ? 'not-checked' : 'passed', detail }];
+function ownNodeHop(connection: Connection, nodes: NodeResult[], { scope }: PathContext): HopResult[] {
+  const { client, service, port } = connection;
+  const own = nodes.find(({ node }) => node === client.node);
+  const rules = own?.areas.get('rules');
+  return own && rules && service && scope.includes(service, port) ? clientNodeHop(connection, own.profile, rules) : [];
 }
 
 /** The way to the resolver is one hop of the way to the TARGET. */
@@ -94,7 +91,7 @@ export function drawPaths(
       const isDropped = result.observation && result.state === 'failed';
       return [isDropped ? { ...result, state: 'not-checked', observation: undefined } : result];
     }),
-    ...clientNodeHop(connection, nodes),
+    ...ownNodeHop(connection, nodes, context),
   ];
   const own = context.connections.map((connection) => ({ connection, results: resultsOf(connection) }));
   const toResolver = own.filter(({ connection }) => connection.purpose === 'resolver');

@@ -8,7 +8,10 @@ import { groupBy, listed, unique } from '../base/util.ts';
 import { objectKey, type Service, type ServicePort } from '../model/objects.ts';
 import type { ServiceScope, Target } from '../model/scope.ts';
 import { parseSelector } from '../model/selector.ts';
+import { serviceAddressesOf } from '../model/services.ts';
 import { type ClusterView, coversService } from '../model/view.ts';
+import { findClient } from './client.ts';
+import { nodeName } from './nodes.ts';
 import { parseTarget, type TargetSyntax } from './target.ts';
 import type { Selection } from './types.ts';
 
@@ -68,13 +71,6 @@ function resolveName(cluster: ClusterView, syntax: TargetForm<'name'>, namespace
   );
 }
 
-function addressesOf({ spec, status }: Service): (string | undefined)[] {
-  const balancers = (status?.loadBalancer?.ingress ?? []).map((ingress) => ingress.ip);
-  return [spec.clusterIP, ...(spec.clusterIPs ?? []), ...(spec.externalIPs ?? []), ...balancers].map(
-    (ip) => ip && canonicalIp(ip),
-  );
-}
-
 function nodePortOwners(cluster: ClusterView, base: Target, nodePort: number): Target[] {
   return cluster.objects.Service.flatMap((service): Target[] => {
     if (service.spec.healthCheckNodePort === nodePort) return [{ text: base.text, service: objectKey(service) }];
@@ -86,7 +82,7 @@ function nodePortOwners(cluster: ClusterView, base: Target, nodePort: number): T
 
 function resolveAddress(cluster: ClusterView, { text, ip, port, protocol }: TargetForm<'address'>): Target[] {
   const base: Target = { text, ip, port, protocol };
-  const owners = cluster.objects.Service.filter((service) => addressesOf(service).includes(ip));
+  const owners = cluster.objects.Service.filter((service) => serviceAddressesOf(service).includes(ip));
   if (port === undefined && !protocol && owners.length > 0) {
     return owners.map((service) => ({ ...base, service: objectKey(service) }));
   }
@@ -125,6 +121,24 @@ function requireSomeService(cluster: ClusterView, scope: ServiceScope, { namespa
   );
 }
 
+/** `--source` enters at `--node`. A node port on a node's address is entered there, unless the client runs on that node. */
+function entryNodes(
+  cluster: ClusterView,
+  targets: Target[],
+  selection: Selection,
+  defaultNamespace?: string,
+): Set<string> {
+  const { client, source, nodes = [], namespace = defaultNamespace } = selection;
+  const dialled = targets.flatMap(({ ip, nodePort }) => (ip && nodePort ? cluster.index.nodes.withAddress(ip) : []));
+  const entries = new Set(source === undefined ? dialled.map(({ metadata }) => metadata.name) : nodes.map(nodeName));
+  if (entries.size === 0) return entries;
+  const pod = client
+    ? findClient(cluster, client, namespace).pod
+    : cluster.index.pods.withAddress(canonicalIp(source ?? '') ?? '');
+  entries.delete(pod?.spec.nodeName ?? '');
+  return entries;
+}
+
 export function resolveScope(cluster: ClusterView, selection: Selection, defaultNamespace?: string): ServiceScope {
   const { namespace, selector } = selection;
   const targets = (selection.targets ?? []).flatMap((text) =>
@@ -133,6 +147,7 @@ export function resolveScope(cluster: ClusterView, selection: Selection, default
   const byService = groupBy(targets, (target) => target.service);
   const matchesSelector = selector ? parseSelector(selector) : undefined;
   const everything = targets.length === 0 && !namespace && !selector;
+  const entries = entryNodes(cluster, targets, selection, defaultNamespace);
   const scope: ServiceScope = {
     everything,
     targets,
@@ -148,6 +163,7 @@ export function resolveScope(cluster: ClusterView, selection: Selection, default
           !port || portName === undefined || (portName === port.name && protocol === port.protocol),
       );
     },
+    entersAt: (node) => entries.has(node),
     isTarget: (key) => byService.has(key),
     includesAddress: (ip, port, protocol) =>
       !cluster.only &&

@@ -10,7 +10,7 @@ import type { Source } from '../model/evidence.ts';
 import { objectKey } from '../model/objects.ts';
 import { podAddressesOf } from '../model/pods.ts';
 import type { Target } from '../model/scope.ts';
-import { findClient } from './nodes.ts';
+import { findClient } from './client.ts';
 import { openRun, type Run, readContext } from './open.ts';
 import { parseTarget } from './target.ts';
 import type { RunOptions, Selection } from './types.ts';

@@ -43,7 +43,8 @@ export const SERVICE_CODES = {
     severity:
       'For `internalTrafficPolicy`: an error when the Service is a TARGET, a note on a node that is tainted against ' +
       'ordinary Pods, and otherwise a warning. For `externalTrafficPolicy`: a note, and only for a TARGET, unless no ' +
-      'endpoint names any node; that is a warning, or an error for a TARGET.',
+      'endpoint names any node; that is a warning, or an error for a TARGET. It is also an error for a client that enters ' +
+      'at the node: one given by `--source`, or one that dials the node port on its address.',
     causes: [
       'The workload is not a DaemonSet, or does not tolerate the node.',
       'Hand-written endpoints have no `nodeName`.',
@@ -143,5 +144,45 @@ export const SERVICE_CODES = {
     severity: 'A note, and only for a TARGET.',
     causes: ['`clusterIP: None`, `type: ExternalName`, or the label `service.kubernetes.io/service-proxy-name`.'],
     fixes: ['Look at DNS and the network between Pods, or at the other proxy.'],
+  },
+  'service-address-unknown': {
+    title: 'No Service has this address',
+    meaning:
+      'The TARGET is an address that no Service, Pod or Node has. No node translates it, so connections to it time out ' +
+      'or are refused.',
+    severity: 'An error; a warning when the address is known to be outside the Service and pod ranges.',
+    causes: [
+      'The Service was deleted, or created again with a new cluster IP, and the client kept the old one.',
+      "A mistake in the client's configuration, or an address of another cluster.",
+    ],
+    fixes: ["Point the client at the Service's name or present address, or restart a client that caches addresses."],
+    notRaisedFor: 'Link-local addresses, such as that of a node-local DNS cache, and the `conntrack` subcommand.',
+  },
+  'service-port-unknown': {
+    title: 'No Service has this port',
+    meaning:
+      "The TARGET is a Service's address with a port or protocol that the Service does not list, or a node port that " +
+      'no Service has. No node translates it.',
+    severity: 'An error.',
+    causes: [
+      'The client dials the `targetPort` or the `nodePort` on the cluster IP, where only `port` works.',
+      'The Service lists the port for TCP alone, and the client uses UDP.',
+      'The Service was created again, and got a new node port.',
+    ],
+    fixes: ['Point the client at a port that the Service has, or add the port to the Service.'],
+    notRaisedFor: "A Pod's `hostPort`, and a node's ports outside 30000 to 32767.",
+  },
+  'service-node-port-not-served': {
+    title: 'Node ports do not answer on this address',
+    meaning:
+      "The TARGET is a node port on loopback or on another of the node's addresses, where kube-proxy's mode or " +
+      'settings serve none. The rules are as they should be, and the connection is refused.',
+    severity: 'An error, and only for a TARGET.',
+    causes: [
+      'A move to nftables or IPVS mode, which serve no node port on loopback.',
+      'A move to nftables mode, which by default serves only the primary address.',
+      '`nodePortAddresses` or `localhostNodePorts` leaves the address out.',
+    ],
+    fixes: ["Point the client at the node's primary address or at the cluster IP, or widen `nodePortAddresses`."],
   },
 } satisfies Catalogue;

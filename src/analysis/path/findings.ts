@@ -1,7 +1,9 @@
 // Which hop of a connection a finding of a node or of the API's objects breaks.
 import { familyOf } from '../../base/net/address.ts';
-import { areaOf, type FindingCode, isAboutNodes } from '../catalogue/index.ts';
-import type { Area, Observation } from '../types.ts';
+import { carriageOf } from '../../dataplane/carriers/index.ts';
+import type { ProxyProfile } from '../../dataplane/kube-proxy/config/types.ts';
+import { areaOf, type FindingCode } from '../catalogue/index.ts';
+import type { Area, CheckResult, Observation } from '../types.ts';
 import type { Connection, HopKind, HopResult } from './types.ts';
 
 const HOP_OF_AREA: Partial<Record<Area, HopKind>> = {
@@ -26,6 +28,9 @@ const HOP_OF_CODE: Partial<Record<FindingCode, HopKind | undefined>> = {
   'service-mixed-protocol-refused': undefined,
   'service-no-local-endpoint': 'client-node',
   'service-external-ip-is-node': 'client-node',
+  'service-node-port-not-served': 'client-node',
+  'service-address-unknown': 'client-node',
+  'service-port-unknown': 'client-node',
   'service-not-proxied': 'client-node',
   'service-proxy-protocol-bypassed': 'client-node',
 };
@@ -33,9 +38,18 @@ const HOP_OF_CODE: Partial<Record<FindingCode, HopKind | undefined>> = {
 /** Faults of a node that also stop what arrives for its backends. */
 export const BACKEND_NODE_CODES: readonly FindingCode[] = ['host-forwarding-off', 'conntrack-table-full'];
 
-function concernsService({ code, services, ports = [] }: Observation, { service, port }: Connection): boolean {
-  if (services.length === 0) return true;
-  if (service === undefined || !services.includes(service)) return isAboutNodes(code) && areaOf(code) === 'host';
+const UNKNOWN_DESTINATION_CODES: readonly FindingCode[] = ['service-address-unknown', 'service-port-unknown'];
+
+function concernsService({ code, cause, services, ports = [] }: Observation, connection: Connection): boolean {
+  const { purpose, service, port, frontend, destination } = connection;
+  if (UNKNOWN_DESTINATION_CODES.includes(code)) return purpose === 'target' && service === undefined;
+  if (code === 'host-forwarding-off') return cause === familyOf(destination.ip) && connection.client.kind !== 'node';
+  if (code === 'service-no-local-endpoint' && cause.endsWith('internalTrafficPolicy') !== (frontend === 'cluster-ip')) {
+    return false;
+  }
+  // kube-proxy has no part in a connection to a Pod's own address.
+  if (services.length === 0) return frontend !== undefined || areaOf(code) !== 'proxy';
+  if (service === undefined || !services.includes(service)) return false;
   return (
     ports.length === 0 ||
     ports.some(
@@ -67,4 +81,19 @@ export function hopBrokenBy(observation: Observation, connection: Connection): H
   }
   if (!hop || !concernsService(observation, connection)) return undefined;
   return { ...result, hop, node: hop === 'client-node' ? node : undefined };
+}
+
+/** What the rules check of the client's node says of a connection that none of its findings breaks. */
+export function clientNodeHop(
+  connection: Connection,
+  profile: ProxyProfile,
+  rules: Pick<CheckResult, 'gap' | 'notApplicable'>,
+): HopResult[] {
+  const { client, frontend, destination } = connection;
+  if (!frontend) return [];
+  const { protocol } = destination;
+  const traffic = { client: client.kind, toClusterIp: frontend === 'cluster-ip', protocol, pod: client.pod };
+  const why = carriageOf(profile, traffic)?.words ?? (rules.gap ?? rules.notApplicable)?.reason;
+  const detail = why ?? "kube-proxy's rules agree with the Service's endpoints";
+  return [{ connection, hop: 'client-node', node: client.node, state: why ? 'not-checked' : 'passed', detail }];
 }

@@ -9,7 +9,7 @@ const BACKEND_HOPS: readonly HopKind[] = ['route', 'network', 'backend-node', 'i
 export function hopKindsOf({ purpose, client }: Connection): HopKind[] {
   const absent: Partial<Record<HopKind, boolean>> = {
     resolver: purpose === 'resolver' || !client.pod,
-    'egress-policy': client.kind === 'outside' && !client.pod,
+    'egress-policy': !client.pod,
   };
   return HOP_KINDS.filter((hop) => !absent[hop]);
 }
@@ -30,7 +30,8 @@ function unanswered(hop: HopKind, { client, backends }: Connection, left: PathBa
       : notChecked('no node shows what happens between nodes');
   }
   if (nodes.length === 0) return notChecked(`${listed(left.map(formatSocket), 2)} is outside the cluster's nodes`);
-  if (unread.length > 0) return notChecked(`${listed(unread, 2)} ${unread.length > 1 ? 'were' : 'was'} not read`);
+  if (unread.length > 0 && hop !== 'ingress-policy')
+    return notChecked(`${listed(unread, 2)} ${unread.length > 1 ? 'were' : 'was'} not read`);
   const some = left.length < backends.length ? ` for ${left.length} of ${counted(backends.length, 'backend')}` : '';
   return notChecked(`no check could tell${some}`);
 }

@@ -93,6 +93,14 @@ export interface Report {
   coverage: Coverage[];
   /** How the evidence was got: fall-backs, files that were not recognised, expired baseline entries. */
   notes: string[];
+  /** Set when a live run could not read some nodes at all. Both lists are lines for a POSIX shell. */
+  collectByHand?: {
+    nodes: string[];
+    /** To be run as root on one of them. They fill the folder `node-evidence`. */
+    onNode: string[];
+    /** To be run where kubectl is, beside a copy of that folder. They name the first of `nodes`. */
+    afterwards: string[];
+  };
   /** From the `endpoints` subcommand only. */
   endpoints?: EndpointRow[];
 }

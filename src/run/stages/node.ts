@@ -15,6 +15,8 @@ import { checksOf, type Diagnosis } from './stage.ts';
 export interface NodeResult extends StageResult, NodeProxy {
   summary: NodeSummary;
   last: LastReading;
+  /** Some reading gave rules. */
+  reached: boolean;
   notes: string[];
 }
 
@@ -38,6 +40,7 @@ function keep(context: NodeContext, before: Kept | undefined): Kept {
     timings: proxy.timings,
     summary: before && state.via === undefined ? before.summary : summaryOf(context),
     last: lastReadingOf(context),
+    reached: before?.reached || state.via !== undefined,
     notes: [...(before?.notes ?? []), ...state.notes],
   };
 }

@@ -1,46 +1,18 @@
-// One client's connections: the nodes on their way are read together, and judged together.
-import { BACKEND_NODE_CHECKS, PATH_CHECKS } from '../../analysis/checks/index.ts';
 import { connectionsOf } from '../../analysis/path/connections.ts';
-import { hopBrokenBy } from '../../analysis/path/findings.ts';
-import type { Connection, HopResult, PathContext } from '../../analysis/path/types.ts';
+import type { HopResult, PathContext } from '../../analysis/path/types.ts';
 import type { NodeContext } from '../../analysis/types.ts';
-import { unique } from '../../base/util.ts';
 import { confirmObservations, type StageResult } from '../observations.ts';
-import { type AreaResult, type CheckPass, passOf, runCheck } from '../passes.ts';
+import type { CheckPass } from '../passes.ts';
 import type { PathPlan } from '../path-plan.ts';
 import type { Readings } from '../readings.ts';
-import { checksOf, type Diagnosis } from './stage.ts';
+import { checkPaths } from './path-pass.ts';
+import type { Diagnosis } from './stage.ts';
 
 export interface PathResult extends StageResult {
   /** As of the latest reading. */
   context: PathContext;
   /** Of the latest reading, after the failures of earlier ones. */
   hops: HopResult[];
-}
-
-/** Nodes outside `scope.nodes` give only the findings that break one of these connections. */
-function checkFarNode(run: Diagnosis, context: NodeContext, connections: Connection[]): AreaResult[] {
-  return checksOf(BACKEND_NODE_CHECKS, run).flatMap((check) => {
-    const observations = runCheck(check, context)
-      .observations.map((observed) => ({ ...observed, nodes: [context.state.node] }))
-      .filter((observed) => connections.some((connection) => hopBrokenBy(observed, connection)));
-    return observations.length > 0 ? [{ area: check.area, observations }] : [];
-  });
-}
-
-function checkPaths(run: Diagnosis, context: PathContext): { pass: CheckPass; hops: HopResult[] } {
-  const results = checksOf(PATH_CHECKS, run)
-    .filter(({ area }) => area === 'backend' || context.connections.length > 0)
-    .map((check) => runCheck(check, context));
-  const far = [...context.nodes].filter(([node]) => !run.nodes.includes(node));
-  const pass = passOf([
-    ...results.map(({ hops = [], ...result }) => ({
-      ...result,
-      observations: unique([...result.observations, ...hops.flatMap(({ observation }) => observation ?? [])]),
-    })),
-    ...far.flatMap(([, reading]) => checkFarNode(run, reading, context.connections)),
-  ]);
-  return { pass, hops: results.flatMap(({ hops = [] }) => hops) };
 }
 
 function contextOf({ scope }: Diagnosis, { callers }: PathPlan, readings: NodeContext[]): PathContext {

@@ -3,9 +3,11 @@ import { healthCheckPortCheck } from './health-check.ts';
 import { loadBalancerCheck } from './load-balancer.ts';
 import { localPolicyCheck } from './local-policy.ts';
 import { mergedPortCheck } from './merged-port.ts';
+import { nodePortAddressCheck } from './node-port-address.ts';
 import { notProxiedCheck } from './not-proxied.ts';
 import { selectorCheck } from './selector.ts';
 import { targetPortCheck } from './target-port.ts';
+import { unknownAddressCheck } from './unknown-address.ts';
 
 export const SERVICE_CHECKS: Check<ClusterContext>[] = [
   selectorCheck,
@@ -13,6 +15,7 @@ export const SERVICE_CHECKS: Check<ClusterContext>[] = [
   mergedPortCheck,
   loadBalancerCheck,
   notProxiedCheck,
+  unknownAddressCheck,
 ];
 
-export const SERVICE_NODE_CHECKS: Check<NodeContext>[] = [localPolicyCheck, healthCheckPortCheck];
+export const SERVICE_NODE_CHECKS: Check<NodeContext>[] = [localPolicyCheck, healthCheckPortCheck, nodePortAddressCheck];

@@ -37,6 +37,7 @@ function severityOf(
   nowhere: boolean,
 ): Severity | undefined {
   const isTarget = scope.isTarget(key);
+  if (isTarget && scope.entersAt(state.node)) return policy === 'externalTrafficPolicy' ? 'error' : 'info';
   if (policy === 'externalTrafficPolicy' && !nowhere) return isTarget ? 'info' : undefined;
   if (isTarget) return 'error';
   const isReserved = cluster.nodes.get(state.node)?.spec?.taints?.some(({ effect }) => effect !== 'PreferNoSchedule');

@@ -1,0 +1,40 @@
+// The way to the resolver is checked like the way to the TARGET, but the client may do without it.
+import type { ServiceScope } from '../../model/scope.ts';
+import { areaOf } from '../catalogue/index.ts';
+import type { Observation } from '../types.ts';
+import type { Connection, HopResult } from './types.ts';
+
+/** The one port that the client's queries go to. */
+export function scopeOfResolver({ service, port, destination }: Connection): ServiceScope {
+  return {
+    everything: false,
+    targets: [{ text: destination.ip, service, portName: port?.name, ...destination }],
+    includes: (key, asked) =>
+      key === service && (!asked || (asked.name === port?.name && asked.protocol === port.protocol)),
+    isTarget: (key) => key === service,
+    includesAddress: () => false,
+    entersAt: () => false,
+  };
+}
+
+const causeOf = ({ code, cause }: Observation): string => `${code} ${cause}`;
+
+/**
+ * What becomes of each observation that breaks only the way to the resolver. It folds into one that has the same cause
+ * on the way to the TARGET, and is no more than a warning for a client that may dial an address.
+ */
+export function resolverOnly(hops: HopResult[]): Map<Observation, Observation> {
+  const onTarget = hops.flatMap(
+    ({ connection, observation }) => (connection.purpose === 'target' && observation) || [],
+  );
+  const byCause = new Map(onTarget.map((observation) => [causeOf(observation), observation]));
+  const changed = new Map<Observation, Observation>();
+  for (const { connection, observation } of hops) {
+    if (!observation || onTarget.includes(observation) || areaOf(observation.code) === 'dns') continue;
+    const isNeeded = connection.dialsName || observation.severity !== 'error';
+    const own: Observation = isNeeded ? observation : { ...observation, severity: 'warning' };
+    const shared = byCause.get(causeOf(observation));
+    changed.set(observation, shared?.severity === observation.severity ? shared : own);
+  }
+  return changed;
+}
