@@ -8,7 +8,7 @@ import { Command, Option } from 'commander';
 import { create } from 'tar';
 import manifest from '../package.json' with { type: 'json' };
 import { BUN_NOTICE, compile } from './release/bun.ts';
-import { type Archive, krewManifest } from './release/krew.ts';
+import { type Archive, INDEX_FILE, krewManifest } from './release/krew.ts';
 import { executableName, TARGETS, type Target } from './release/targets.ts';
 
 const ROOT = fileURLToPath(new URL('..', import.meta.url));
@@ -59,7 +59,8 @@ for (const target of TARGETS.filter(({ os, arch }) => chosen?.includes(`${os}/${
 }
 await writeFile(join(folder, 'checksums.txt'), archives.map(({ sha256, name }) => `${sha256}  ${name}\n`).join(''));
 const krew = krewManifest(manifest.version, url, archives);
-await writeFile(join(folder, 'krew-manifest.yaml'), krew);
+const manifests = ['krew-manifest.yaml', INDEX_FILE];
+for (const name of manifests) await writeFile(join(folder, name), krew);
 // The project's own manifest always describes a whole release.
 if (archives.length === TARGETS.length) await writeFile(join(ROOT, 'krew-manifest.yaml'), krew);
-console.log(join(out, 'krew-manifest.yaml'));
+for (const name of manifests) console.log(join(out, name));

@@ -20,12 +20,17 @@ Shell completion is set up separately:
   kubectl proxy-doctor completion --help
 `;
 
+const PLUGIN_NAME = 'proxy-doctor';
+
+/** krew's index takes a manifest only under the plugin's own name. */
+export const INDEX_FILE = `${PLUGIN_NAME}.yaml`;
+
 export function krewManifest(version: string, downloadUrl: string, archives: Archive[]): string {
   const base = downloadUrl.replaceAll('{version}', version).replace(/\/$/, '');
   const plugin = {
     apiVersion: 'krew.googlecontainertools.github.com/v1alpha2',
     kind: 'Plugin',
-    metadata: { name: 'proxy-doctor' },
+    metadata: { name: PLUGIN_NAME },
     spec: {
       version: `v${version}`,
       homepage: base.includes('/releases/') ? base.slice(0, base.indexOf('/releases/')) : new URL(base).origin,

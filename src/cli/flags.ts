@@ -109,6 +109,19 @@ export function addReadingFlags(command: Command): Command {
   ]);
 }
 
+/** They concern kubectl's own cache, logs and profiles. An alias or a wrapper may add them to every command. */
+const IGNORED_KUBECTL_FLAGS = [
+  '--cache-dir <folder>',
+  '--kuberc <file>',
+  '--log-flush-frequency <duration>',
+  '--match-server-version',
+  '--profile <name>',
+  '--profile-output <file>',
+  '-v, --v <level>',
+  '--vmodule <patterns>',
+  '--warnings-as-errors',
+];
+
 export function addConnectionFlags(command: Command): Command {
   return addGroup(command, 'Connection, as in kubectl:', [
     new Option('--kubeconfig <file>', 'the kubeconfig file'),
@@ -120,12 +133,17 @@ export function addConnectionFlags(command: Command): Command {
     new Option('--as <user>', 'a user to impersonate'),
     new Option('--as-group <group>', 'a group to impersonate (repeatable)').argParser(repeated),
     new Option('--as-uid <uid>', 'a UID to impersonate'),
+    new Option('--as-user-extra <key=value>', 'an extra field to impersonate (repeatable)').argParser(repeated),
+    new Option('--username <name>', 'a user name for basic authentication'),
+    new Option('--password <password>', 'a password for basic authentication'),
     new Option('--certificate-authority <file>', "the server's certificate authority"),
     new Option('--client-certificate <file>', 'a client certificate'),
     new Option('--client-key <file>', "the client certificate's key"),
     new Option('--tls-server-name <name>', "the name to expect in the server's certificate"),
     new Option('--insecure-skip-tls-verify', "do not check the server's certificate"),
     new Option('--request-timeout <duration>', 'how long one API request may take'),
+    new Option('--disable-compression', 'do not ask the server to compress its answers'),
+    ...IGNORED_KUBECTL_FLAGS.map((flags) => new Option(flags, 'accepted as kubectl does, and ignored').hideHelp()),
   ]);
 }
 

@@ -26,6 +26,7 @@ export function commandContext(flags: EvidenceFlags, currentContext: string | un
     as: flags.as,
     'as-group': flags.asGroup,
     'as-uid': flags.asUid,
+    'as-user-extra': flags.asUserExtra,
     'certificate-authority': flags.certificateAuthority,
     'client-certificate': flags.clientCertificate,
     'client-key': flags.clientKey,

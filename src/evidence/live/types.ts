@@ -12,6 +12,11 @@ export interface ConnectionFlags {
   as?: string;
   asGroup?: string[];
   asUid?: string;
+  /** Each is `KEY=VALUE`. */
+  asUserExtra?: string[];
+  username?: string;
+  password?: string;
+  disableCompression?: boolean;
   certificateAuthority?: string;
   clientCertificate?: string;
   clientKey?: string;

@@ -105,6 +105,13 @@ export class Credentials {
 
   private async runPlugin(plugin: ExecPlugin): Promise<Credential> {
     const interactive = plugin.interactiveMode !== 'Never' && process.stdin.isTTY === true;
+    if (plugin.interactiveMode === 'Always' && !interactive) {
+      throw new DoctorError(
+        'bad-kubeconfig',
+        `The kubeconfig's credential plugin ${plugin.command} needs a terminal (interactiveMode: Always), and standard input is none`,
+        'Run this in a terminal, or give --token.',
+      );
+    }
     const spec = { interactive, cluster: plugin.provideClusterInfo ? clusterInfo(this.connection) : undefined };
     // A run that has ended still needs a credential to remove its pods.
     const signal = this.signal.aborted ? AbortSignal.timeout(LAST_LOGIN_MS) : this.signal;

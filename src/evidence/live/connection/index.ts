@@ -35,7 +35,7 @@ export async function openClients(
   const [connection, { Transport }] = await Promise.all([loadConnection(flags, env), import('./transport.ts')]);
   const credentials = new Credentials(connection, env, signal);
   const proxy = proxyFor(connection.cluster, env);
-  const transport = new Transport(connection, credentials, proxy);
+  const transport = new Transport(connection, credentials, proxy, env);
   const api = new ApiClient(transport, timeoutMs);
   const kubectl = new Kubectl(connection, credentials, proxy, env);
   const close = async (): Promise<void> => void (await Promise.all([kubectl.close(), transport.close()]));

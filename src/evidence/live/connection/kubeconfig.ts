@@ -6,7 +6,7 @@ import { delimiter, dirname, isAbsolute, join, resolve } from 'node:path';
 import { execa } from 'execa';
 import { parse as parseYaml } from 'yaml';
 import { DoctorError } from '../../../base/errors.ts';
-import { listed } from '../../../base/util.ts';
+import { listed, pushTo } from '../../../base/util.ts';
 import type { ConnectionFlags } from '../types.ts';
 
 interface ClusterEntry {
@@ -62,6 +62,8 @@ export interface Connection {
   context: string | undefined;
   namespace: string;
   files: string[];
+  /** `--username` and `--password`, which no file or credential plugin can hand to kubectl. */
+  basicFlags: string[];
 }
 
 const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
@@ -151,9 +153,20 @@ function clusterWithFlags(entry: ClusterEntry, flags: ConnectionFlags): ClusterE
     cluster['certificate-authority-data'] = undefined;
     cluster['insecure-skip-tls-verify'] = flags.insecureSkipTlsVerify;
   }
+  if (flags.disableCompression) cluster['disable-compression'] = true;
   if (flags.server) cluster.server = flags.server;
   if (flags.server || flags.tlsServerName) cluster['tls-server-name'] = flags.tlsServerName;
   return cluster;
+}
+
+function userExtraOf(pairs: string[]): Record<string, string[]> {
+  const extra = new Map<string, string[]>();
+  for (const pair of pairs) {
+    const at = pair.indexOf('=');
+    if (at < 1) throw new DoctorError('usage', '--as-user-extra takes KEY=VALUE');
+    pushTo(extra, pair.slice(0, at), pair.slice(at + 1));
+  }
+  return Object.fromEntries(extra);
 }
 
 function userWithFlags(entry: UserEntry, flags: ConnectionFlags): UserEntry {
@@ -166,6 +179,9 @@ function userWithFlags(entry: UserEntry, flags: ConnectionFlags): UserEntry {
     });
   }
   if (flags.clientKey) Object.assign(user, { 'client-key': resolve(flags.clientKey), 'client-key-data': undefined });
+  if (flags.username) user.username = flags.username;
+  if (flags.password) user.password = flags.password;
+  if (flags.asUserExtra?.length) user['as-user-extra'] = userExtraOf(flags.asUserExtra);
   if (flags.as) user.as = flags.as;
   if (flags.asUid) user['as-uid'] = flags.asUid;
   if (flags.asGroup?.length) user['as-groups'] = flags.asGroup;
@@ -242,5 +258,9 @@ export async function loadConnection(flags: ConnectionFlags, env: NodeJS.Process
     context: contextName,
     namespace: flags.namespace || context.namespace || pod?.namespace || 'default',
     files,
+    basicFlags:
+      flags.username || flags.password
+        ? [`--username=${user.username ?? ''}`, `--password=${user.password ?? ''}`]
+        : [],
   };
 }

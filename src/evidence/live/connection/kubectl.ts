@@ -54,7 +54,7 @@ export class Kubectl {
     const { token, clientCertificateData, clientKeyData } = await this.credentials.current();
     if (this.closed) throw new Error('The connection is closed');
     const status = { token, clientCertificateData, clientKeyData };
-    const child = execa('kubectl', args, {
+    const child = execa('kubectl', [...this.connection.basicFlags, ...args], {
       env: {
         ...this.env,
         ...(this.proxy?.username && { HTTPS_PROXY: this.proxy.href, HTTP_PROXY: this.proxy.href, NO_PROXY: ',' }),
@@ -90,7 +90,8 @@ export class Kubectl {
 
   private kubeconfig(): string {
     if (this.folder) return join(this.folder, 'kubeconfig');
-    const { cluster, user, userName } = this.connection;
+    const { cluster, user, userName, basicFlags } = this.connection;
+    const exec = basicFlags.length > 0 ? undefined : relayPlugin();
     const { as, 'as-uid': uid, 'as-groups': groups, 'as-user-extra': extra } = user;
     const proxyUrl = this.proxy?.username ? undefined : cluster['proxy-url'];
     const config = {
@@ -98,11 +99,9 @@ export class Kubectl {
       kind: 'Config',
       'current-context': ENTRY,
       clusters: [{ name: ENTRY, cluster: { ...cluster, 'proxy-url': proxyUrl, extensions: undefined } }],
-      users: [
-        { name: ENTRY, user: { exec: relayPlugin(), as, 'as-uid': uid, 'as-groups': groups, 'as-user-extra': extra } },
-      ],
+      users: [{ name: ENTRY, user: { exec, as, 'as-uid': uid, 'as-groups': groups, 'as-user-extra': extra } }],
       // A plugin cannot hand over a password, so kubectl reads that from the user's own files.
-      contexts: [{ name: ENTRY, context: { cluster: ENTRY, user: user.username ? userName : ENTRY } }],
+      contexts: [{ name: ENTRY, context: { cluster: ENTRY, user: user.username && exec ? userName : ENTRY } }],
     };
     try {
       this.folder = mkdtempSync(join(tmpdir(), 'proxy-doctor-kubectl-'));

@@ -6,6 +6,7 @@ import { HttpMethod, KubeConfig, RequestContext } from '@kubernetes/client-node'
 import { DoctorError } from '../../../base/errors.ts';
 import type { Credential, Credentials } from './credentials.ts';
 import { type Connection, readPem } from './kubeconfig.ts';
+import { systemRoots } from './roots.ts';
 
 type Dispatcher = NonNullable<ReturnType<RequestContext['getDispatcher']>>;
 
@@ -27,15 +28,19 @@ export interface HttpResponse {
 
 const base64 = (text: string | undefined): string | undefined => text && Buffer.from(text).toString('base64');
 
-/** `tls-server-name` may be an address, as with an SSH tunnel. TLS cannot send one, but a certificate can hold it. */
-class ConfigWithAddressAsName extends KubeConfig {
+/** Makes client-node check a server's certificate as Go does. */
+class ConfigLikeKubectl extends KubeConfig {
   override createDispatcherOptions(
-    ...args: Parameters<KubeConfig['createDispatcherOptions']>
+    ...[cluster, agent]: Parameters<KubeConfig['createDispatcherOptions']>
   ): ReturnType<KubeConfig['createDispatcherOptions']> {
-    const options = super.createDispatcherOptions(...args);
+    const options = super.createDispatcherOptions(cluster, { ...agent, rejectUnauthorized: !cluster?.skipTLSVerify });
     const tls = 'requestTls' in options ? options.requestTls : options.type === 'agent' ? options.connect : undefined;
-    const address = tls?.servername;
-    if (tls && address && isIP(address)) {
+    if (!tls) return options;
+    // Go trusts whatever is given as the CA, also an intermediate. OpenSSL would look on for a root.
+    Object.assign(tls, { allowPartialTrustChain: true });
+    const address = tls.servername;
+    // `tls-server-name` may be an address, as with an SSH tunnel. TLS cannot send one, but a certificate can hold it.
+    if (address && isIP(address)) {
       const check = (_host: string, certificate: PeerCertificate): Error | undefined =>
         checkServerIdentity(address, certificate);
       Object.assign(tls, { servername: undefined, checkServerIdentity: check });
@@ -50,13 +55,15 @@ export class Transport {
   private readonly connection: Connection;
   private readonly credentials: Credentials;
   private readonly proxy: URL | undefined;
+  private readonly env: NodeJS.ProcessEnv;
   /** By client certificate, which a plugin may renew. */
   private readonly dispatchers = new Map<string | undefined, Promise<Dispatcher>>();
 
-  constructor(connection: Connection, credentials: Credentials, proxy: URL | undefined) {
+  constructor(connection: Connection, credentials: Credentials, proxy: URL | undefined, env: NodeJS.ProcessEnv) {
     this.connection = connection;
     this.credentials = credentials;
     this.proxy = proxy;
+    this.env = env;
     this.description = connection.cluster.server + (proxy ? ` through the proxy ${proxy.host}` : '');
   }
 
@@ -105,7 +112,8 @@ export class Transport {
         'The token holds a line break or another character that HTTP cannot carry',
       );
     }
-    const basic = user.username && cluster.server.startsWith('https:') && base64(`${user.username}:${user.password}`);
+    const basic =
+      user.username && cluster.server.startsWith('https:') && base64(`${user.username}:${user.password ?? ''}`);
     const extra = Object.entries(user['as-user-extra'] ?? {});
     return {
       authorization: token ? `Bearer ${token}` : basic ? `Basic ${basic}` : undefined,
@@ -120,20 +128,17 @@ export class Transport {
     const { cluster } = this.connection;
     // client-node refuses plain HTTP, as from `kubectl proxy`, unless this is set.
     const skipTLSVerify = cluster['insecure-skip-tls-verify'] === true || cluster.server.startsWith('http:');
-    const config = new ConfigWithAddressAsName();
-    // With no TLS option at all, it would give no dispatcher.
-    config.addAuthenticator({
-      isAuthProvider: () => true,
-      applyAuthentication: async (_user, options) =>
-        void Object.assign(options, { rejectUnauthorized: !skipTLSVerify }),
-    });
+    const authority = readPem(
+      cluster['certificate-authority-data'],
+      cluster['certificate-authority'],
+      'CA certificate',
+    );
+    const config = new ConfigLikeKubectl();
     config.loadFromClusterAndUser(
       {
         name: 'cluster',
         server: cluster.server,
-        caData: base64(
-          readPem(cluster['certificate-authority-data'], cluster['certificate-authority'], 'CA certificate'),
-        ),
+        caData: base64(authority ?? (skipTLSVerify ? undefined : systemRoots(this.env).join('\n'))),
         tlsServerName: cluster['tls-server-name'],
         proxyUrl: this.proxy?.href,
         skipTLSVerify,
