@@ -1,6 +1,8 @@
 // The files in schema/. Each `satisfies` makes tsc complain when a type gains a required field that its schema lacks.
+
 import * as z from 'zod';
 import { HOP_KINDS, HOP_STATES } from '../src/analysis/path/types.ts';
+import { PROBE_KINDS, PROBE_STATES } from '../src/analysis/probe/matrix.ts';
 import type { Trace } from '../src/analysis/trace/types.ts';
 import { AREAS, SEVERITIES } from '../src/analysis/types.ts';
 import { ERROR_CODES } from '../src/base/errors.ts';
@@ -84,7 +86,7 @@ const finding = z.object({
 
 const coverage = z.array(
   z.object({
-    check: z.enum(AREAS),
+    check: z.enum([...AREAS, 'probe']),
     required: z.boolean(),
     nodes: texts.describe("Empty for a check of the API's objects."),
     state,
@@ -92,6 +94,27 @@ const coverage = z.array(
     reason: text.optional(),
   }),
 );
+
+const probeResult = z.object({
+  kind: z.enum(PROBE_KINDS),
+  to: text.describe("A resolver's address, a Service's port, or a node."),
+  family,
+  state: z.enum(PROBE_STATES),
+  detail: text,
+  lossPercent: count.optional().describe('Of round trips to a node.'),
+  largestPacket: count.optional().describe('The largest that came back from a node, in bytes.'),
+});
+
+const probes = z.object({
+  sent: count.describe('Connections and queries, in all.'),
+  rows: z.array(
+    z.object({
+      node: text,
+      network: z.enum(['pod', 'host']),
+      results: z.array(probeResult).describe("Empty when the node's probe pod did not run."),
+    }),
+  ),
+});
 
 const endpointRow = portRef.extend({
   service: text,
@@ -138,6 +161,7 @@ const report = z.object({
     }),
   ),
   findings: z.array(finding).describe('Most severe first, and each cause before its effects.'),
+  probes: probes.optional().describe('Set with `--probe`.'),
   paths: z.array(path).optional().describe('Set with a TARGET and `--client` or `--node`.'),
   coverage,
   notes: texts,

@@ -1,9 +1,12 @@
 // What was read. Times are milliseconds since the epoch, on the clock of the machine that did the reading.
+
 import type { NodeNetwork } from '../kernel/network/types.ts';
 import type { ResolverConfig } from '../kernel/resolv-conf.ts';
 import type { SocketTable } from '../kernel/sockets/types.ts';
 import type { Flow, IpvsConnection, Ruleset } from '../kernel/types.ts';
+import type { Gap } from './gap.ts';
 import type { ObjectKind, ObjectTypes } from './objects.ts';
+import type { ProbeRecord, ProbeSender } from './probes.ts';
 
 /**
  * Where a piece of evidence came from. A replay must give what its run gave, so checks treat `live` and `capture` alike.
@@ -11,13 +14,7 @@ import type { ObjectKind, ObjectTypes } from './objects.ts';
  */
 export type Origin = 'live' | 'capture' | 'by-hand';
 
-/** Why something was not read. */
-export interface Gap {
-  /** Scripts see it in coverage: `forbidden`, `node-not-ready`, `tool-missing`, `truncated`, `not-collected`. */
-  reasonCode: string;
-  /** The cause, then the way out. */
-  reason: string;
-}
+export type { Gap };
 
 export type ClusterObjects = { [Kind in ObjectKind]: ObjectTypes[Kind][] };
 
@@ -198,6 +195,8 @@ export interface Source {
    * resolves the watch has had `WATCH_GRACE_MS` to catch up. Saved evidence gives undefined when none is left.
    */
   nextReading(node: string, notBefore?: number): Promise<RawReading | undefined>;
+  /** Live, it runs `send` with probe pods of this image. Saved evidence gives what its run sent, if anything. */
+  probe?(send: ProbeSender, image?: string): Promise<ProbeRecord | undefined>;
   /** No more readings of this node are wanted. */
   release(node: string): Promise<void>;
   close(): Promise<void>;

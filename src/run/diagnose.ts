@@ -1,4 +1,5 @@
 // A diagnosis, stage by stage: the API's objects, each node, one client's paths, then across nodes.
+
 import { FLEET_CHECKS, NODE_CHECKS, NODE_EXPLAINERS, PATH_CHECKS } from '../analysis/checks/index.ts';
 import { AREAS, type Area } from '../analysis/types.ts';
 import type { Source } from '../model/evidence.ts';
@@ -21,6 +22,7 @@ import { examineCluster } from './stages/cluster.ts';
 import { examineFleet } from './stages/fleet.ts';
 import { examineNode, type NodeResult } from './stages/node.ts';
 import { examinePaths, type PathResult } from './stages/path.ts';
+import { examineProbes, startProbes } from './stages/probe.ts';
 import type { Diagnosis } from './stages/stage.ts';
 import { reaches, statusOf } from './status.ts';
 import { withoutUrlDetails } from './target.ts';
@@ -73,23 +75,27 @@ export async function diagnoseRun(opened: Run): Promise<Report> {
   const hasClient = plan !== undefined && plan.callers.length > 0;
 
   // Nodes first, so that their pods start while the objects are being checked.
-  const [{ examined, path }, api] = await Promise.all([
+  const [{ examined, path }, api, sent] = await Promise.all([
     examineNodes(readsNodes ? run : { ...run, nodes: [] }, plan),
     examineCluster(run),
+    startProbes(run),
   ]);
   const departed = readsNodes ? await departedNodes(run) : [];
   const nodes = examined.filter(({ node }) => !departed.includes(node));
   const across = [...(path ? [path] : []), await examineFleet(run, nodes, hasClient)];
 
-  const kept = [api, ...nodes, ...across]
+  const read = [api, ...nodes, ...across]
     .flatMap(({ observations }) => observations)
     .filter(({ code }) => filter.keeps(code));
-  const drawn = path && hasClient ? drawPaths(path, nodes, kept) : undefined;
+  const probes = await examineProbes(run, sent, { observations: read, nodes, path });
+  const kept = probes?.observations.filter(({ code }) => filter.keeps(code)) ?? read;
+  const drawn = path && hasClient ? drawPaths({ ...path, hops: probes?.hops ?? path.hops }, nodes, kept) : undefined;
   const findings = arrangeByCause(mergeObservations(drawn?.observations ?? kept, options.commandContext));
   const unreadNodes: NodeCoverage[] =
     readsNodes && gap ? [{ areas: new Map(ON_EACH_NODE.map(({ area }) => [area, { gap }])) }] : [];
   const skipped = (options.areas ?? AREAS).filter((area) => !filter.areas.includes(area));
   const coverage = coverageOf([api, ...nodes, ...unreadNodes], across, filter.areas, skipped);
+  coverage.push(...(probes?.coverage ?? []));
   const byHand = collectByHand(run, nodes);
   const sampledFrom = readsNodes ? run.sampledFrom : undefined;
   return {
@@ -106,12 +112,14 @@ export async function diagnoseRun(opened: Run): Promise<Report> {
     proxies: summarizeProxies(nodes),
     findings,
     ...(drawn && { paths: drawn.paths }),
+    ...(probes?.matrix && { probes: probes.matrix }),
     coverage,
     ...(byHand && { collectByHand: byHand }),
     notes: [
       ...notesOf(run, nodes),
       ...(readsNodes ? leftOutNotes(run, departed) : []),
       ...(plan ? pathNotes(plan, path) : []),
+      ...(probes?.notes ?? []),
     ],
   };
 }

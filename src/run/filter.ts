@@ -1,4 +1,5 @@
 import { areaOf, FINDING_CODES, type FindingCode } from '../analysis/catalogue/index.ts';
+import { PROBE_CODES } from '../analysis/catalogue/probe.ts';
 import { AREAS, type Area } from '../analysis/types.ts';
 import { DoctorError } from '../base/errors.ts';
 import { didYouMean, nearest } from '../base/suggest.ts';
@@ -15,6 +16,7 @@ export function codesNamed(names: string[]): Set<FindingCode> {
   return new Set(
     names.flatMap((typed) => {
       const name = typed.toLowerCase();
+      if (name === 'probe') return Object.keys(PROBE_CODES) as FindingCode[];
       const codes = FINDING_CODES.filter((code) => code === name || areaOf(code) === name.replace(/-\*?$/, ''));
       if (codes.length > 0) return codes;
       const hint =

@@ -25,8 +25,10 @@ function wordsOf(step: Remedy, nodes: string[], context: CommandContext | undefi
   if (step.run === 'node') return step.args;
   if (step.run === 'kubectl') return ['kubectl', ...(context?.kubectl ?? []), ...step.args];
   const chosen = step.nodes ? nodes.slice(0, step.nodes === 'first' ? 1 : undefined) : [];
-  // Saved evidence can be read again, but only a cluster can be changed.
-  const reach = (step.changes ? context?.live : context?.plugin) ?? [];
+  // Saved evidence can be read again, but only a cluster can be changed or probed.
+  const sends = step.args.includes('--probe');
+  const reach =
+    step.changes || sends ? [...(context?.live ?? []), ...((sends && context?.probe) || [])] : (context?.plugin ?? []);
   const firstFlag = step.args.findIndex((word) => word.startsWith('-'));
   const split = firstFlag === -1 ? step.args.length : firstFlag;
   const nodeFlags = chosen.flatMap((node) => ['--node', node]);

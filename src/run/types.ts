@@ -38,6 +38,9 @@ export interface Judging {
   only?: string[];
   skip?: string[];
   failOn?: FailOn;
+  /** Also send real traffic, from pods of `probeImage`. */
+  probe?: boolean;
+  probeImage?: string;
 }
 
 /** The flags that let a suggested command reach the same place as this run. */
@@ -46,6 +49,8 @@ export interface CommandContext {
   plugin: string[];
   /** The plugin's, for a command that saved files will not do for. */
   live: string[];
+  /** Added to a command that sends probes. */
+  probe?: string[];
   saved: boolean;
 }
 

@@ -7,6 +7,7 @@ import type { CatalogueEntry } from './entry.ts';
 import { HOST_CODES } from './host.ts';
 import { PATH_CODES } from './path.ts';
 import { POLICY_CODES } from './policy.ts';
+import { PROBE_CODES } from './probe.ts';
 import { PROXY_CODES } from './proxy.ts';
 import { RULES_CODES } from './rules.ts';
 import { SERVICE_CODES } from './service.ts';
@@ -22,6 +23,7 @@ const entries = {
   ...POLICY_CODES,
   ...PATH_CODES,
   ...BACKEND_CODES,
+  ...PROBE_CODES,
 };
 
 export type FindingCode = keyof typeof entries;

@@ -7,12 +7,13 @@ import { statusOf } from '../../run/status.ts';
 import { addEvidenceFlags, type EvidenceFlags, outputOption, TARGETS } from '../flags.ts';
 import { EXIT } from '../io.ts';
 import { plainText } from '../output/terminal.ts';
+import { addProbeFlags, type ProbeFlags, probeOptionsOf } from '../probe-flags.ts';
 import { addSaveFlags, diagnoseAndSave, type SaveFlags } from '../save.ts';
 import type { Subcommand } from '../subcommand.ts';
 
 const FORMATS = ['text', 'json', 'yaml'] as const;
 
-interface CaptureFlags extends EvidenceFlags, SaveFlags {
+interface CaptureFlags extends EvidenceFlags, SaveFlags, ProbeFlags {
   output: (typeof FORMATS)[number];
   allowIncomplete?: boolean;
   quiet?: boolean;
@@ -36,7 +37,7 @@ export const captureCommand: Subcommand<CaptureFlags> = {
   define: () =>
     addEvidenceFlags(
       addSaveFlags(
-        new Command('capture')
+        addProbeFlags(new Command('capture'), 'also send probes, as diagnose --probe does, and save them')
           .description('Save the evidence, to diagnose later or elsewhere')
           .argument('<path>', 'a new folder, or a .tar.gz file')
           .argument(...TARGETS)
@@ -51,7 +52,7 @@ export const captureCommand: Subcommand<CaptureFlags> = {
     ['capture report.tar.gz --from incident.tar.gz --redact', 'Redact evidence that was saved earlier'],
   ],
   async run([path = '', ...targets], flags, io) {
-    const report = await diagnoseAndSave({ targets, flags, io, wholePath: true }, path, flags);
+    const report = await diagnoseAndSave({ targets, flags, io, wholePath: true }, path, flags, probeOptionsOf(flags));
     const { scope, coverage, notes } = report;
     const complete = statusOf({ findings: [], coverage }) !== 'incomplete';
     const redacted = flags.redact ?? false;

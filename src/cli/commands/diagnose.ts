@@ -6,6 +6,7 @@ import { codeFilter } from '../../run/filter.ts';
 import { addBaselineFlags, type BaselineFlags, openBaselines } from '../baseline.ts';
 import { withEvidence } from '../evidence.ts';
 import { addEvidenceFlags, type EvidenceFlags, TARGETS } from '../flags.ts';
+import { addProbeFlags, type ProbeFlags, probeOptionsOf } from '../probe-flags.ts';
 import { addReportFlags, judgingOptions, printReport, type ReportFlags } from '../report.ts';
 import { addSaveFlags, diagnoseAndSave, type SaveFlags } from '../save.ts';
 import type { Subcommand } from '../subcommand.ts';
@@ -15,6 +16,7 @@ type DiagnoseFlags = EvidenceFlags &
   ReportFlags &
   WatchFlags &
   BaselineFlags &
+  ProbeFlags &
   SaveFlags & { save?: string; source?: string };
 
 export const diagnoseCommand: Subcommand<DiagnoseFlags> = {
@@ -24,18 +26,21 @@ export const diagnoseCommand: Subcommand<DiagnoseFlags> = {
       .argument(...TARGETS)
       .addOption(new Option('--save <path>', 'also keep the evidence, in a new folder or a .tar.gz').conflicts('watch'))
       .option('--source <ip>', 'follow a client outside the cluster, which has this address and enters at --node');
+    addProbeFlags(command, 'also send real connections and DNS queries, from short-lived pods', ['watch']);
     for (const add of [addSaveFlags, addReportFlags, addWatchFlags, addBaselineFlags, addEvidenceFlags]) add(command);
     return command;
   },
   examples: [
     ['diagnose', 'Check every Service on every node'],
     ['diagnose kube-system/kube-dns --client shop/web-0', 'Check DNS from the node of a pod that complains'],
+    ['diagnose shop/web --client shop/api-0 --probe', 'Also try the connection, and narrow a failure down'],
     ['diagnose --node node-7 -o json --fail-on warning', 'Gate a script on one node'],
     ['diagnose shop/web --watch', 'Follow findings as they appear and clear'],
     ['diagnose --demo', 'See a report without a cluster'],
   ],
   async run(targets, flags, io) {
     const apiOnly = !needsNodes(codeFilter(flags).areas);
+    const probing = probeOptionsOf(flags);
     const baselines = await openBaselines(flags, io);
     if (flags.save === undefined && (flags.force || flags.redact)) {
       throw new DoctorError('usage', '--force and --redact need --save');
@@ -43,7 +48,7 @@ export const diagnoseCommand: Subcommand<DiagnoseFlags> = {
     const request = { targets, flags, io, apiOnly, wholePath: targets.length > 0 };
     if (flags.watch) return watchFindings(request, baselines.judge);
     if (flags.interval) throw new DoctorError('usage', '--interval needs --watch');
-    const judging = judgingOptions(flags);
+    const judging = { ...judgingOptions(flags), ...probing };
     // A full disk must not cost a person the diagnosis. A script gets the error alone, as one document.
     const showUnsaved = (report: Report): void => {
       if (flags.output === 'text' || flags.output === 'wide') printReport(report, flags, io);

@@ -1,8 +1,10 @@
 // GitHub-flavoured Markdown, for a ticket or a job summary.
+
 import { counted, listed } from '../../base/util.ts';
 import type { Finding, NextCommand, Report } from '../../run/contract/report.ts';
 import { HOP_NAMES, HOP_STATE_WORDS, pathGroups } from './hops.ts';
 import { mermaidLines } from './mermaid.ts';
+import { matrixTable } from './probe-matrix.ts';
 import { plainText } from './terminal.ts';
 import type { Untested } from './text-coverage.ts';
 
@@ -76,6 +78,12 @@ function section(title: string, blocks: string[]): string[] {
   return blocks.length > 0 ? [`## ${title}`, ...blocks] : [];
 }
 
+function probeSection({ probes }: Report): string[] {
+  const matrix = probes && matrixTable(probes);
+  const [head = [], ...rows] = matrix?.rows ?? [];
+  return matrix ? section(matrix.title, [table(head.map(prose), rows), prose(matrix.more ?? '')]) : [];
+}
+
 export function renderMarkdown(report: Report, untested: Untested[] = []): string {
   const { status, scope, findings, coverage, proxies, notes } = report;
   const sample = scope.sampled ? `, a sample of ${scope.totalNodes}` : '';
@@ -99,6 +107,7 @@ export function renderMarkdown(report: Report, untested: Untested[] = []): strin
     ...section('Paths', pathBlocks(report)),
     ...section('Findings', findings.filter(({ accepted }) => !accepted).flatMap(findingBlocks)),
     ...section('Accepted findings', findings.filter(({ accepted }) => accepted).flatMap(findingBlocks)),
+    ...probeSection(report),
     ...section('Coverage', [table(['Check', 'State', 'Nodes', 'Reason'], coverageRows)]),
     ...section(
       'Not ruled out',

@@ -1,5 +1,4 @@
 // What a run verified, and what it could not.
-import type { Area } from '../../analysis/types.ts';
 import { counted, groupBy, listed, unique } from '../../base/util.ts';
 import type { Coverage, NextCommand, ProxySummary, Report } from '../../run/contract/report.ts';
 import { paint } from './terminal.ts';
@@ -8,7 +7,7 @@ import { names, prose, stepLines, type TextOptions } from './text-finding.ts';
 const MAX_GAPS = 4;
 const MAX_PROXIES = 3;
 
-const AREA_NAMES: Record<Area, string> = {
+const AREA_NAMES: Record<Coverage['check'], string> = {
   rules: 'rules',
   conntrack: 'conntrack',
   endpoints: 'endpoints',
@@ -19,6 +18,7 @@ const AREA_NAMES: Record<Area, string> = {
   policy: 'NetworkPolicy',
   path: 'routes',
   backend: 'backend sockets',
+  probe: 'probes',
 };
 
 export function isRequiredGap(entry: Coverage): boolean {

@@ -1,8 +1,11 @@
 // The report for people: the verdict, each cause with its proof and next command, then what was not checked.
+
 import { SEVERITIES } from '../../analysis/types.ts';
 import { counted, groupBy, listed, unique } from '../../base/util.ts';
 import type { Finding, Report } from '../../run/contract/report.ts';
 import { hasFailed, pathGroups } from './hops.ts';
+import { matrixTable } from './probe-matrix.ts';
+import { tableLines } from './table.ts';
 import { paint, plainText, type Style, wrapText } from './terminal.ts';
 import {
   gapLines,
@@ -232,6 +235,16 @@ function pathLayout(report: Report, first: Finding | undefined, options: TextOpt
   return [{ ...options, drawn: { id: inside && first?.id, title: inside?.title ?? '' } }, sections];
 }
 
+function probeLines({ probes }: Report, options: TextOptions): string[] {
+  const table = probes && matrixTable(probes);
+  if (!table) return [];
+  const rows = tableLines(table.rows.map((row) => row.map((cell) => plainText(cell))));
+  return [
+    paint(options, 'bold', `${table.title}:`),
+    ...[...rows, table.more ?? []].flat().map((row) => `  ${row.trimEnd()}`),
+  ];
+}
+
 export function renderText(report: Report, options: TextOptions, untested: Untested[] = []): string {
   const causes = causesOf(report.findings.filter((finding) => !finding.accepted));
   const serious = causes.filter(({ rank }) => SEVERITIES[rank] !== 'info');
@@ -258,9 +271,14 @@ export function renderText(report: Report, options: TextOptions, untested: Untes
   const [withPath, paths] = pathLayout(report, shown[0]?.finding, options);
   const hasError = serious.some(({ rank }) => SEVERITIES[rank] === 'error');
   const elsewhere = options.wide || !hasError ? untestedLines(untested, options) : [];
-  const sections = [opening, ...paths, ...causeSections(shown, withPath), closing, elsewhere].filter(
-    (lines) => lines.length > 0,
-  );
+  const sections = [
+    opening,
+    ...paths,
+    ...causeSections(shown, withPath),
+    probeLines(report, options),
+    closing,
+    elsewhere,
+  ].filter((lines) => lines.length > 0);
   const text = `${sections.map((lines) => lines.join('\n')).join('\n\n')}\n`;
   // The verdict must not be the part that has scrolled away.
   const scrolls = options.height !== undefined && text.split('\n').length >= options.height;

@@ -2,7 +2,9 @@
 
 import { type ClusterRecord, EVIDENCE_KINDS, type EvidenceKind, type RawReading } from '../../model/evidence.ts';
 import { OBJECT_KINDS } from '../../model/object-kinds.ts';
+import type { ProbeRecord } from '../../model/probes.ts';
 import type { Shape } from '../objects/shape.ts';
+import { PROBE_FIELDS } from './probes.ts';
 
 export const FORMAT_VERSION = 1;
 
@@ -37,6 +39,8 @@ export interface Manifest {
   looks: number[];
   /** Each node's are in order of time. */
   readings: SavedReading[];
+  /** What `--probe` sent. */
+  probes?: ProbeRecord | undefined;
 }
 
 const gapsOf = (kinds: readonly string[]): Shape =>
@@ -60,6 +64,7 @@ export const MANIFEST_FIELDS: Shape = {
   },
   objectKinds: ['string'],
   'looks!': ['number'],
+  probes: PROBE_FIELDS,
   'readings!': [
     {
       'node!': 'string',

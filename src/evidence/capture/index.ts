@@ -4,6 +4,7 @@ import { withoutCredentials } from '../../base/credentials.ts';
 import { VERSION } from '../../base/version.ts';
 import type { ClusterRecord, EvidenceKind, Gap, Origin, RawOutput, RawReading, Source } from '../../model/evidence.ts';
 import { OBJECT_KIND_FACTS, OBJECT_KINDS } from '../../model/object-kinds.ts';
+import type { ProbeRecord } from '../../model/probes.ts';
 import { KINDS } from '../kinds/index.ts';
 import { parseReading } from '../reading.ts';
 import { Scratch, type Stored } from '../scratch.ts';
@@ -18,6 +19,7 @@ import {
   readingFolder,
   type SavedOutput,
 } from './format.ts';
+import { rewriteProbes } from './probes.ts';
 import { reprint } from './reprint.ts';
 
 /** Rewrites what is saved. The run itself sees the originals. */
@@ -87,6 +89,7 @@ function* captureFiles(
   original: ClusterRecord,
   looks: number[],
   held: HeldReading[],
+  probes: ProbeRecord | undefined,
   redactor?: Redactor,
 ): Files {
   const { listed, changes, ...cluster } = redactor?.record ?? original;
@@ -115,6 +118,7 @@ function* captureFiles(
     const ours = outputs.every(({ kind }) => kind);
     yield* readingFiles(redactor?.reading(raw) ?? (ours ? raw : reprint(parseReading(raw))), manifest);
   }
+  manifest.probes = probes && rewriteProbes(probes, redactor ?? { name: (name) => name, text: withoutCredentials });
   manifest.notes = source.notes.map((note) => withoutCredentials(redactor?.text(note) ?? note));
   yield [MANIFEST_FILE, `${JSON.stringify(manifest, null, 2)}\n`];
 }
@@ -129,6 +133,7 @@ export async function startCapture(
   const scratch = new Scratch();
   const looks: number[] = [];
   const held: HeldReading[] = [];
+  let probes: ProbeRecord | undefined;
   const hold = ({ text, ...output }: RawOutput): HeldReading['outputs'][number] => {
     const start = scratch.length;
     scratch.append(Buffer.from(text));
@@ -150,13 +155,17 @@ export async function startCapture(
         if (raw) held.push({ ...raw, outputs: raw.outputs.map(hold) });
         return raw;
       },
+      async probe(send, image) {
+        probes = await source.probe?.(send, image);
+        return probes;
+      },
       release: (node) => source.release(node),
       close: () => source.close(),
     },
     async commit() {
       const record = await source.cluster();
       try {
-        await writeCapture(path, force, captureFiles(source, context, record, looks, held, redact?.(record)));
+        await writeCapture(path, force, captureFiles(source, context, record, looks, held, probes, redact?.(record)));
       } finally {
         scratch.close();
       }

@@ -88,6 +88,7 @@ function sourceOf(
     cluster: async () => record,
     nextLook: async () => looks.shift(),
     nextReading: async (name) => unread.get(name)?.shift()?.(),
+    probe: async () => replay?.manifest.probes,
     release: async () => {},
     close: async () => {},
   };

@@ -1,6 +1,8 @@
 // The live source: the only code that talks to a cluster.
+
 import { DoctorError } from '../../base/errors.ts';
 import { EVIDENCE_KINDS, type RawReading } from '../../model/evidence.ts';
+import type { ProbeRecord, ProbeSender } from '../../model/probes.ts';
 import { WATCH_GRACE_MS } from '../../model/view.ts';
 import { LiveCluster } from './api/cluster.ts';
 import { openClients } from './connection/index.ts';
@@ -9,6 +11,7 @@ import type { NodeServices } from './node/session.ts';
 import { Sessions } from './node/sessions.ts';
 import { Toolbox } from './node/toolbox.ts';
 import { DebugPods } from './pods/debug-pods.ts';
+import { LiveProber } from './probe/index.ts';
 import { pause, sharedController, until } from './time.ts';
 import { type CommandResult, DEFAULT_NODE_TIMEOUT_MS, type LiveOptions, type LiveSource } from './types.ts';
 
@@ -71,6 +74,23 @@ export async function connect(options: LiveOptions = {}): Promise<LiveSource> {
     );
   }
 
+  const exec: LiveSource['exec'] = async (node, argv) => (await execAll(node, [argv]))[0] as CommandResult;
+  let isProbing = false;
+
+  async function probe(send: ProbeSender, image?: string): Promise<ProbeRecord> {
+    const prober = new LiveProber(services, exec, image);
+    const started = Date.now();
+    isProbing = true;
+    const sent = await send(prober).finally(() => {
+      isProbing = false;
+    });
+    // A backend that stopped answering because it was deleted must be known to have been.
+    await pause(WATCH_GRACE_MS, signal);
+    await cluster.catchUp();
+    void prober.release();
+    return { ...sent, started, finished: Date.now() };
+  }
+
   return {
     defaultNamespace: clients.namespace,
     context: clients.context,
@@ -89,8 +109,10 @@ export async function connect(options: LiveOptions = {}): Promise<LiveSource> {
       await cluster.catchUp();
     },
     execAll,
-    exec: async (node, argv) => (await execAll(node, [argv]))[0] as CommandResult,
-    release: async (node) => (options.longLived ? undefined : sessions.release(node)),
+    exec,
+    probe,
+    // Probes may yet ask the node's debug pod about conntrack.
+    release: async (node) => (options.longLived || isProbing ? undefined : sessions.release(node)),
     async close() {
       options.signal?.removeEventListener('abort', interrupt);
       lifetime.abort(new Error('The connection is closed'));

@@ -3,6 +3,7 @@
 import type { FindingCode } from '../../analysis/catalogue/index.ts';
 import type { EndpointRow } from '../../analysis/endpoint-rows.ts';
 import type { Connection, Hop, PathClient } from '../../analysis/path/types.ts';
+import type { ProbeMatrix } from '../../analysis/probe/matrix.ts';
 import type { Area, PortRef, Severity } from '../../analysis/types.ts';
 import type { ErrorCode } from '../../base/errors.ts';
 import type { ConfigSource, ProxyMode } from '../../dataplane/kube-proxy/config/types.ts';
@@ -47,7 +48,8 @@ export interface ReportedPath extends Pick<Connection, 'purpose' | 'service' | '
 }
 
 export interface Coverage {
-  check: Area;
+  /** `probe` is listed only when probes were asked for, or saved. */
+  check: Area | 'probe';
   required: boolean;
   /** Empty for a check of the API's objects. */
   nodes: string[];
@@ -90,6 +92,8 @@ export interface Report {
   findings: Finding[];
   /** Set with a TARGET and `--client` or `--node`. */
   paths?: ReportedPath[];
+  /** Set with `--probe`. */
+  probes?: ProbeMatrix;
   coverage: Coverage[];
   /** How the evidence was got: fall-backs, files that were not recognised, expired baseline entries. */
   notes: string[];

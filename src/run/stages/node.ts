@@ -1,5 +1,7 @@
 // One node: read, detect, explain, and read again while something is in doubt.
+
 import { NODE_CHECKS, NODE_EXPLAINERS } from '../../analysis/checks/index.ts';
+import { type Tunnel, tunnelOf } from '../../analysis/probe/tunnel.ts';
 import { summaryOf } from '../../analysis/summary.ts';
 import type { NodeContext, NodeSummary } from '../../analysis/types.ts';
 import { proxyTimings } from '../../dataplane/kube-proxy/discover/timing.ts';
@@ -17,6 +19,8 @@ export interface NodeResult extends StageResult, NodeProxy {
   last: LastReading;
   /** Some reading gave rules. */
   reached: boolean;
+  /** What wraps its pod traffic on the way to other nodes. */
+  tunnel?: Tunnel;
   notes: string[];
 }
 
@@ -39,6 +43,7 @@ function keep(context: NodeContext, before: Kept | undefined): Kept {
     profile: proxy.profile,
     timings: proxy.timings,
     summary: before && state.via === undefined ? before.summary : summaryOf(context),
+    tunnel: tunnelOf(state.network) ?? before?.tunnel,
     last: lastReadingOf(context),
     reached: before?.reached || state.via !== undefined,
     notes: [...(before?.notes ?? []), ...state.notes],

@@ -2,10 +2,12 @@ import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../../../base/errors.ts';
 import { objectKey } from '../../../model/objects.ts';
+import { podAddressesOf } from '../../../model/pods.ts';
 import { type ApiClient, podPath } from '../api/client.ts';
 import { apiGap, hasStatus } from '../api/errors.ts';
 import { Feed } from '../api/feed.ts';
 import { NodeFailure } from '../failure.ts';
+import { SANDBOX_PATIENCE_MS, sandboxFailure } from '../probe/sandbox.ts';
 import { pause, until, within } from '../time.ts';
 import { injectedFailure, mutationFailure, type RawPod } from './admission.ts';
 import {
@@ -105,7 +107,7 @@ export class DebugPods {
           if (!(error instanceof NodeFailure)) throw error;
           const { reasonCode } = error.gap;
           if (reasonCode === 'quota' && variant.resources < RESOURCE_CHOICES.length - 1) variant.resources++;
-          else if (reasonCode === 'image-unusable' && !variant.sleeps) variant.sleeps = true;
+          else if (reasonCode === 'image-unusable' && !variant.sleeps && !request.probe) variant.sleeps = true;
           else if (reasonCode === 'pod-mutated' && variant.clusterDns && /dnsPolicy/.test(error.message))
             variant.clusterDns = false;
           else if (ADMISSION_REASONS.includes(reasonCode) && variant.hostPid) variant.hostPid = false;
@@ -120,6 +122,11 @@ export class DebugPods {
     if (Date.now() + ms > deadline) return false;
     const found = (await this.feed(namespace)).objects.get(`${namespace}/${pod}`);
     return found !== undefined && ownContainerState(found).running !== undefined && !found.metadata.deletionTimestamp;
+  }
+
+  async addressesOf({ namespace, pod }: PodName): Promise<string[]> {
+    const found = (await this.feed(namespace)).objects.get(`${namespace}/${pod}`);
+    return found ? podAddressesOf(found) : [];
   }
 
   /** One that cannot be removed now, as during an outage of the API server, is tried again later. */
@@ -190,7 +197,7 @@ export class DebugPods {
     const { namespace } = request;
     const feed = await until(this.feed(namespace), signal);
     this.signal.throwIfAborted();
-    const name = debugPodName(randomBytes(5).toString('hex'));
+    const name = debugPodName(randomBytes(5).toString('hex'), request);
     const key = objectKey({ metadata: { namespace, name } });
     const ref = { namespace, pod: name, container: CONTAINER, deadline: Date.now() + request.deadlineSeconds * 1000 };
     const body = debugPodManifest(name, request, variant) as RawPod;
@@ -237,12 +244,19 @@ export class DebugPods {
     signal: AbortSignal,
   ): Promise<void> {
     let seen = false;
+    let askAboutNetworkAt = Date.now() + SANDBOX_PATIENCE_MS;
     for (let waited = 0; ; waited += CHECK_EVERY_MS) {
       await feed.catchUp(POLL_EVERY_MS, signal);
       const pod = feed.objects.get(key);
       const failure = pod && (injectedFailure(pod) ?? statusFailure(pod, request));
       if (failure) throw failure;
-      if (pod && ownContainerState(pod).running) return;
+      const hasAddress = request.probe !== 'pod' || Boolean(pod?.status?.podIP);
+      if (pod && ownContainerState(pod).running && hasAddress) return;
+      if (pod && !hasAddress && Date.now() >= askAboutNetworkAt) {
+        const unnetworked = await sandboxFailure(this.api, request.namespace, pod.metadata.name, signal);
+        if (unnetworked) throw unnetworked;
+        askAboutNetworkAt = Date.now() + SANDBOX_PATIENCE_MS / 4;
+      }
       if (seen && !pod)
         throw new NodeFailure(
           'pod-failed',

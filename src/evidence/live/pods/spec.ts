@@ -1,3 +1,5 @@
+import type { ProbeOrigin } from '../../../model/probes.ts';
+import { PROBE_ANNOTATIONS, PROBE_LABELS, PROBE_POD_PREFIX, probeSettings } from '../probe/pod.ts';
 import { DEBUG_POD_PREFIX, ownerMarks } from './ownership.ts';
 
 /** kube-proxy's base image, in its last release that has `conntrack`. */
@@ -20,6 +22,8 @@ export interface PodRequest {
   pullSecrets?: { name: string }[];
   deadlineSeconds: number;
   extras?: PodExtras;
+  /** Makes it a probe pod on this network. */
+  probe?: ProbeOrigin['network'];
 }
 
 /** What is tried differently after a refusal or a failed start. */
@@ -51,15 +55,18 @@ export function hasResources(admitted: { spec: { containers: { resources?: objec
   return amounts.some((amount) => amount !== '0');
 }
 
-export function debugPodName(suffix: string): string {
-  return DEBUG_POD_PREFIX + suffix;
+export function debugPodName(suffix: string, { probe }: PodRequest): string {
+  return (probe ? PROBE_POD_PREFIX : DEBUG_POD_PREFIX) + suffix;
 }
 
 export function debugPodManifest(name: string, request: PodRequest, variant: PodVariant): object {
+  const marks = ownerMarks();
+  const probe = request.probe && probeSettings(request.probe, request.deadlineSeconds);
+  const probeMarks = { labels: PROBE_LABELS, annotations: { ...marks.annotations, ...PROBE_ANNOTATIONS } };
   return {
     apiVersion: 'v1',
     kind: 'Pod',
-    metadata: { name, ...ownerMarks() },
+    metadata: { name, ...(probe ? probeMarks : marks) },
     spec: {
       nodeName: request.node,
       hostNetwork: true,
@@ -73,6 +80,7 @@ export function debugPodManifest(name: string, request: PodRequest, variant: Pod
       enableServiceLinks: false,
       tolerations: [{ operator: 'Exists' }],
       imagePullSecrets: request.pullSecrets,
+      ...probe?.spec,
       containers: [
         {
           name: CONTAINER,
@@ -90,6 +98,7 @@ export function debugPodManifest(name: string, request: PodRequest, variant: Pod
             readOnlyRootFilesystem: true,
             capabilities: { drop: ['ALL'], add: ['NET_ADMIN', 'NET_RAW'] },
           },
+          ...probe?.container,
         },
       ],
     },

@@ -1,0 +1,113 @@
+// Who reaches what, as `probes` in a report. Scripts rely on it: add fields, never change them.
+import type { Family } from '../../base/net/address.ts';
+import { groupBy } from '../../base/util.ts';
+import {
+  originKey,
+  type ProbedLink,
+  type ProbedService,
+  type ProbeOrigin,
+  type ProbeRecord,
+} from '../../model/probes.ts';
+import { largestOn, linkKey, linkState, lossOf } from './links.ts';
+import { isWrongAnswer, reach } from './log.ts';
+import { describePort } from './plan.ts';
+import type { ProbeContext, ProbeJudgement } from './types.ts';
+import { failureWord } from './words.ts';
+
+export const PROBE_KINDS = ['dns', 'api', 'service', 'node'] as const;
+export const PROBE_STATES = ['passed', 'degraded', 'failed', 'not-checked'] as const;
+
+export interface ProbeCell {
+  kind: (typeof PROBE_KINDS)[number];
+  /** A resolver's address, a Service's port, or a node. */
+  to: string;
+  family: Family;
+  state: (typeof PROBE_STATES)[number];
+  /** A word or two. */
+  detail: string;
+  /** For a node: the share of round trips that were lost, and the largest packet that came back, in bytes. */
+  lossPercent?: number;
+  largestPacket?: number;
+}
+
+export interface ProbeRow extends ProbeOrigin {
+  /** Empty when the node's probe pod did not run. */
+  results: ProbeCell[];
+}
+
+export interface ProbeMatrix {
+  /** Connections and queries, in all. */
+  sent: number;
+  rows: ProbeRow[];
+}
+
+type Result = Pick<ProbeCell, 'state' | 'detail'>;
+const OK: Result = { state: 'passed', detail: 'ok' };
+const BY_POLICY: Result = { state: 'not-checked', detail: 'policy' };
+
+function serviceResult({ log }: ProbeContext, service: ProbedService, isAtFault: boolean): Result {
+  const front = log.of(reach(service, service.address));
+  const direct = service.backends.map((backend) => log.of(reach(service, backend)));
+  const tried = service.address ? [front] : direct;
+  const failed = direct.filter(({ hasFailed }) => hasFailed);
+  if (tried.every(({ sent }) => sent === 0)) return { state: 'not-checked', detail: 'not sent' };
+  if (tried.every(({ answered }) => answered === 0)) return { state: 'failed', detail: failureWord(tried[0] ?? front) };
+  if (service.query && front.answers.every((answer) => isWrongAnswer(service, answer)))
+    return { state: 'failed', detail: 'wrong answer' };
+  if (!isAtFault || (failed.length === 0 && !front.keepsLosing)) return OK;
+  return { state: 'degraded', detail: failed.length > 0 ? `${failed.length} of ${direct.length} fail` : 'some fail' };
+}
+
+function linkCell({ log }: ProbeContext, link: ProbedLink, isInDoubt: boolean): ProbeCell {
+  const state = linkState(log, link);
+  const { percent, sent } = lossOf(log, [link]);
+  const largestPacket = largestOn(log, link);
+  const results: Record<typeof state, Result> = {
+    passed: OK,
+    blocked: isInDoubt ? BY_POLICY : { state: 'failed', detail: failureWord(log.of(log.across(link, 'connect'))) },
+    lossy: { state: 'degraded', detail: `${percent}% lost` },
+    'large-lost': { state: 'degraded', detail: `MTU ${largestPacket}` },
+    unknown: { state: 'not-checked', detail: 'not sent' },
+  };
+  return {
+    kind: 'node',
+    to: link.peer,
+    family: link.family,
+    ...results[state],
+    ...(sent > 0 && percent < 100 && { lossPercent: percent }),
+    ...(largestPacket > 0 && state !== 'lossy' && { largestPacket }),
+  };
+}
+
+export function matrixOf(
+  context: ProbeContext,
+  { faults, doubts }: ProbeJudgement,
+  { answers }: ProbeRecord,
+): ProbeMatrix {
+  const { plan } = context;
+  const atFault = new Set(faults.flatMap(({ ways }) => ways.flatMap((way) => ('service' in way ? way.service : []))));
+  const inDoubt = new Set(doubts.map(({ way }) => ('link' in way ? linkKey(way.link) : way.service)));
+  const serviceCell = (service: ProbedService): ProbeCell => ({
+    kind: ({ resolver: 'dns', api: 'api', target: 'service' } as const)[service.purpose],
+    to: service.purpose === 'resolver' ? (service.address?.ip ?? '') : describePort(service),
+    family: service.family,
+    ...(inDoubt.has(service) ? BY_POLICY : serviceResult(context, service, atFault.has(service))),
+  });
+  const cells = groupBy(
+    [
+      ...plan.services.map((service) => ({ from: service.from, cell: serviceCell(service) })),
+      ...plan.links.map((link) => ({ from: link.from, cell: linkCell(context, link, inDoubt.has(linkKey(link))) })),
+    ],
+    ({ from }) => originKey(from),
+  );
+  const origins = new Map(
+    [...plan.origins, ...plan.links.map(({ from }) => from)].map((origin) => [originKey(origin), origin]),
+  );
+  return {
+    sent: answers.reduce((sum, { request }) => sum + (request.kind === 'conntrack' ? 0 : request.count), 0),
+    rows: [...origins.keys()].sort().map((key) => {
+      const { node, network } = origins.get(key) as ProbeOrigin;
+      return { node, network, results: (cells.get(key) ?? []).map(({ cell }) => cell) };
+    }),
+  };
+}

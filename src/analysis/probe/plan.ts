@@ -1,0 +1,232 @@
+// What `--probe` tests. Nothing is ever sent to an address that does not come from here, or from a probe pod of ours.
+import { canonicalIp, type Family, familyOf } from '../../base/net/address.ts';
+import type { Protocol, SocketAddress } from '../../base/net/socket.ts';
+import { counted, groupBy, listed, unique } from '../../base/util.ts';
+import { servicePortsOf } from '../../dataplane/kube-proxy/plan/ports.ts';
+import { DNS_PORT } from '../../model/cluster-dns.ts';
+import { isVirtualNode, zoneOf } from '../../model/nodes.ts';
+import { type Node, objectKey, type Pod } from '../../model/objects.ts';
+import type { ProbedBackend, ProbedLink, ProbedService, ProbePlan, ProbePod } from '../../model/probes.ts';
+import type { Target } from '../../model/scope.ts';
+import type { ClusterView } from '../../model/view.ts';
+import { connectionsOf } from '../path/connections.ts';
+import type { Connection, PathBackend } from '../path/types.ts';
+import { podOn, reach } from './log.ts';
+import { linkTo } from './next.ts';
+
+export const PROBE_LIMITS = {
+  /** Nodes that send at one time. */
+  nodesInGroup: 16,
+  peers: 2,
+  ports: 8,
+  backends: 10,
+  systemBackends: 3,
+  backendNodes: 5,
+};
+
+/** One of each key in turn, so that a short list still covers them all. */
+function interleaved<Item>(items: Item[], keyOf: (item: Item) => unknown): Item[] {
+  return [...groupBy(items, keyOf).values()]
+    .flatMap((group) => group.map((item, turn) => ({ item, turn })))
+    .sort((left, right) => left.turn - right.turn)
+    .map(({ item }) => item);
+}
+
+/** Groups of about equal size that mix the zones, so that each has peers to compare a bad node or zone with. */
+export function groupsOf(cluster: ClusterView, nodes: string[]): string[][] {
+  const zone = (node: string): string => zoneOf(cluster.nodes.get(node)) ?? '';
+  const count = Math.ceil(nodes.length / PROBE_LIMITS.nodesInGroup);
+  const byZone = [...groupBy(nodes, zone).values()].flat();
+  return Array.from({ length: count }, (_, group) =>
+    interleaved(
+      byZone.filter((_, index) => index % count === group),
+      zone,
+    ),
+  );
+}
+
+function takesWork(node: Node): boolean {
+  const isReady = node.status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True') ?? false;
+  return (
+    isReady &&
+    !node.spec?.unschedulable &&
+    !isVirtualNode(node) &&
+    node.metadata.labels?.['kubernetes.io/os'] !== 'windows'
+  );
+}
+
+/** It takes three nodes to tell which of two is at fault, so a smaller scope borrows some. */
+export function withPeers(cluster: ClusterView, nodes: string[]): string[] {
+  const others = cluster.objects.Node.filter(takesWork).map(({ metadata }) => metadata.name);
+  const mixed = interleaved(unique([...nodes, ...others.sort()]), (node) => zoneOf(cluster.nodes.get(node)));
+  return unique([...nodes, ...mixed]).slice(0, Math.max(nodes.length, PROBE_LIMITS.peers + 1));
+}
+
+function connectionsFrom(cluster: ClusterView, pod: ProbePod, targets: Target[]): Connection[] {
+  const { node, network, addresses } = pod;
+  return connectionsOf(
+    cluster,
+    targets,
+    network === 'pod' ? { kind: 'pod', node, ips: addresses } : { kind: 'node', node, ips: [] },
+  );
+}
+
+function backendOf(cluster: ClusterView, { ip, port, node, pod }: PathBackend): ProbedBackend {
+  const hostNetwork = pod?.spec.hostNetwork || cluster.index.nodes.withAddress(ip).length > 0;
+  return { ip, port, ...(node && { node }), ...(pod && { pod: objectKey(pod) }), ...(hostNetwork && { hostNetwork }) };
+}
+
+/** A headless Service has one connection for each backend, and they are one subject here. */
+function serviceOf(
+  cluster: ClusterView,
+  pod: ProbePod,
+  purpose: ProbedService['purpose'],
+  connections: Connection[],
+): ProbedService {
+  const [{ service, port, frontend, destination }] = connections as [Connection];
+  const all = connections.flatMap((each): PathBackend[] =>
+    each.frontend || each.backends.length > 0 || !service ? each.backends : [each.destination],
+  );
+  const allowed = purpose === 'target' ? all : all.filter(({ node }) => node && service);
+  const most = purpose === 'target' ? PROBE_LIMITS.backends : PROBE_LIMITS.systemBackends;
+  return {
+    purpose,
+    from: { node: pod.node, network: pod.network },
+    service,
+    portName: port?.name ?? '',
+    protocol: destination.protocol,
+    family: familyOf(destination.ip),
+    address: frontend || !service ? { ip: destination.ip, port: destination.port } : undefined,
+    backends: interleaved(allowed, ({ node }) => node)
+      .slice(0, most)
+      .map((backend) => backendOf(cluster, backend)),
+    backendCount: all.length,
+  };
+}
+
+/** The resolver or the API server, at the address that the kubelet gives to pods. */
+function systemService(
+  cluster: ClusterView,
+  pod: ProbePod,
+  purpose: 'resolver' | 'api',
+  address: SocketAddress,
+): ProbedService[] {
+  const protocol: Protocol = purpose === 'resolver' ? 'UDP' : 'TCP';
+  const owner = [...cluster.services.values()]
+    .filter(({ service }) => (service?.spec.clusterIPs ?? [service?.spec.clusterIP]).includes(address.ip))
+    .flatMap(servicePortsOf)
+    .find((port) => port.port === address.port && port.protocol === protocol);
+  const target = { text: address.ip, ...address, protocol, service: owner?.service, portName: owner?.name };
+  const connections = connectionsFrom(cluster, pod, [target]);
+  return connections.length > 0 ? [serviceOf(cluster, pod, purpose, connections)] : [];
+}
+
+/** The TARGET's name if the cluster's own zone must have it, and otherwise that of the `kubernetes` Service. */
+function queryOf(cluster: ClusterView, pod: ProbePod, targets: ProbedService[]): ProbedService['query'] {
+  const named = targets.find(({ address, backendCount }) => address || backendCount > 0)?.service;
+  const [namespace, name] = (named ?? 'default/kubernetes').split('/');
+  const spec = cluster.services.get(`${namespace}/${name}`)?.service?.spec;
+  const expected = (spec?.clusterIPs ?? [spec?.clusterIP]).flatMap((ip) => canonicalIp(ip ?? '') ?? []);
+  return { name: `${name}.${namespace}.svc.${pod.clusterDomain}`, expected };
+}
+
+/** Undefined for a client that does not use the cluster's resolver: reading reports that. */
+function resolverOf(pod: ProbePod, client: Pod | undefined): string | undefined {
+  const { dnsPolicy = 'ClusterFirst', hostNetwork, dnsConfig } = client?.spec ?? {};
+  if (dnsPolicy === 'None')
+    return pod.resolver && dnsConfig?.nameservers?.includes(pod.resolver) ? pod.resolver : undefined;
+  return dnsPolicy === 'Default' || (hostNetwork && dnsPolicy === 'ClusterFirst') ? undefined : pod.resolver;
+}
+
+function resolverService(
+  cluster: ClusterView,
+  pod: ProbePod,
+  ip: string | undefined,
+  targets: ProbedService[],
+): ProbedService[] {
+  const services = ip ? systemService(cluster, pod, 'resolver', { ip, port: DNS_PORT }) : [];
+  return services.map((service) => ({ ...service, query: queryOf(cluster, pod, targets) }));
+}
+
+type Subjects = Omit<ProbePlan, 'origins'>;
+
+const NO_RESOLVER = 'No name was looked up, since the kubelet gives pods no resolver for the names of the cluster.';
+
+/** Each node tries the next two of its group, so that cost is linear and every node is in four pairs. */
+export function planAudit(cluster: ClusterView, pods: ProbePod[], inScope: string[]): Subjects {
+  const running = pods.filter(({ gap }) => !gap);
+  const families = new Set(cluster.objects.Service.flatMap(({ spec }) => spec.ipFamilies ?? []));
+  const familiesOf = ({ addresses }: ProbePod): Family[] =>
+    addresses.map(familyOf).filter((family, index) => index === 0 || families.has(family));
+  const links = running.flatMap((pod, index) =>
+    [...running.slice(index + 1), ...running.slice(0, index)]
+      .slice(0, PROBE_LIMITS.peers)
+      .flatMap(({ node }) => familiesOf(pod).map((family) => ({ from: podOn(pod.node), peer: node, family }))),
+  );
+  const own = running.filter(({ node }) => inScope.includes(node));
+  const services = own.flatMap((pod) => [
+    ...resolverService(cluster, pod, pod.resolver, []),
+    ...(pod.api ? systemService(cluster, pod, 'api', pod.api) : []),
+  ]);
+  return { services, links, notes: own.some(({ resolver }) => !resolver) ? [NO_RESOLVER] : [] };
+}
+
+export function describePort({ service, address, backends, protocol }: ProbedService): string {
+  return `${service ?? address?.ip} port ${(address ?? backends[0])?.port}/${protocol}`;
+}
+
+function notesOn(services: ProbedService[], leftOut: ProbedService[], unsendable: ProbedService[]): string[] {
+  const sampled = services.filter(({ backends, backendCount }) => backends.length < backendCount);
+  return [
+    ...sampled.map(
+      (each) =>
+        `Probes went directly to ${each.backends.length} of the ${counted(each.backendCount, 'backend')} of ${describePort(each)}.`,
+    ),
+    ...(leftOut.length > 0
+      ? [`Past the limit of ${PROBE_LIMITS.ports} ports, ${listed(leftOut.map(describePort))} got no probe.`]
+      : []),
+    ...unsendable.map(
+      (each) =>
+        `Nothing was sent to ${describePort(each)}: a probe can only connect and close. The way to its nodes was tested.`,
+    ),
+  ];
+}
+
+/** From one probe pod to the TARGETs, and to the nodes of their backends. */
+export function planTargets(cluster: ClusterView, pod: ProbePod, targets: Target[], client: Pod | undefined): Subjects {
+  const owned = targets.filter(({ service }) => service && cluster.services.get(service)?.service);
+  const byPort = groupBy(connectionsFrom(cluster, pod, owned), ({ service, port, frontend }) =>
+    JSON.stringify([service, port, frontend]),
+  );
+  const all = [...byPort.values()].map((connections) => serviceOf(cluster, pod, 'target', connections));
+  const isResolver = ({ address, protocol }: ProbedService): boolean =>
+    protocol === 'UDP' && address?.port === DNS_PORT && address?.ip === pod.resolver;
+  const ports = all.filter((service) => !isResolver(service));
+  const services = ports.slice(0, PROBE_LIMITS.ports);
+  const dialsName = owned.some(({ ip, nodePort }) => !ip && !nodePort);
+  const resolverIp = all.some(isResolver) ? pod.resolver : dialsName ? resolverOf(pod, client) : undefined;
+  const resolver = resolverService(cluster, pod, resolverIp, services);
+
+  const ways = [...services, ...(all.some(isResolver) ? resolver : [])].flatMap((service) =>
+    service.backends.flatMap((backend) => linkTo(service, backend) ?? []),
+  );
+  const peers = unique(ways.map(({ peer }) => peer)).slice(0, PROBE_LIMITS.backendNodes);
+  const links = new Map<string, ProbedLink>(
+    ways.filter(({ peer }) => peers.includes(peer)).map((link) => [`${link.peer} ${link.family}`, link]),
+  );
+  const unsendable = services.filter((service) => !reach(service, service.address ?? service.backends[0]));
+  const reason =
+    all.length === 0
+      ? 'The TARGET has no address that the API lists for a Service, so nothing was sent to it. Name a Service with a cluster IP or ready endpoints.'
+      : 'The TARGET has no TCP port, and a probe sends no data to an application. `trace --probe` sends one empty datagram.';
+  const isUntested = unsendable.length === services.length && !all.some(isResolver);
+  return {
+    services: [...resolver, ...services],
+    links: [...links.values()],
+    ...(isUntested && { gap: { reasonCode: 'not-probeable', reason } }),
+    notes: [
+      ...(dialsName && !pod.resolver ? [NO_RESOLVER] : []),
+      ...notesOn(services, ports.slice(services.length), unsendable),
+    ],
+  };
+}

@@ -1,0 +1,307 @@
+// Judges the probes to a Service and its backends, and narrows each failure down to one place.
+import { formatSocket } from '../../base/net/socket.ts';
+import { listed } from '../../base/util.ts';
+import { conditionOf, isActive } from '../../model/pods.ts';
+import type { ProbedBackend, ProbedService } from '../../model/probes.ts';
+import { readyBackendsOf } from '../path/connections.ts';
+import type { HopKind } from '../path/types.ts';
+import type { Observation, Remedy } from '../types.ts';
+import { explanationOf, type Symptom } from './explained.ts';
+import { linkState, tunnelBetween } from './links.ts';
+import { hostOf, isWrongAnswer, podOn, ROUNDS_TO_CONFIRM, reach } from './log.ts';
+import { linkTo } from './next.ts';
+import { describePort } from './plan.ts';
+import { policyOnBackend } from './policy.ts';
+import type { ProbeContext, ProbeFault, ProbeJudgement } from './types.ts';
+import { describeBackend, describeOrigin, failureWord, probeAgain, probeLines } from './words.ts';
+
+/** A Pod without a readiness probe is Ready a moment before it listens. */
+const STARTING_MS = 15_000;
+
+type Place = Extract<Symptom, 'client-node' | 'between' | 'backend-node' | 'backend'>;
+
+/** False for a backend that a rollout has just taken away, or just added. */
+function isSettled({ cluster, log }: ProbeContext, service: ProbedService, backend: ProbedBackend): boolean {
+  const now = readyBackendsOf(cluster, { text: '', service: service.service }).find(
+    (each) => formatSocket(each) === formatSocket(backend),
+  );
+  if (!now || (now.pod && !isActive(now.pod))) return false;
+  const readySince = Date.parse((now.pod && conditionOf(now.pod, 'Ready')?.lastTransitionTime) ?? '');
+  const isStarting = Math.abs((cluster.time ?? 0) - readySince) < STARTING_MS;
+  return !(isStarting && log.of(reach(service, backend)).lastFailure === 'refused');
+}
+
+function placeOf(context: ProbeContext, service: ProbedService, backend: ProbedBackend): Place | undefined {
+  const { log } = context;
+  const { from } = service;
+  const { node } = backend;
+  const clientHost = log.of(reach(service, backend, hostOf(from.node)));
+  if (!node) return clientHost.answered > 0 ? 'client-node' : 'backend';
+  const [ownHost, ownPod] = [
+    log.of(reach(service, backend, hostOf(node))),
+    log.of(reach(service, backend, podOn(node))),
+  ];
+  if (ownHost.answered + ownPod.answered === 0) {
+    const isRefused = log.of(reach(service, backend)).lastFailure === 'refused';
+    return ownHost.isFailing || ownPod.isFailing || isRefused ? 'backend' : undefined;
+  }
+  if (ownPod.isFailing || node === from.node) return 'backend-node';
+  const [left, arrived] = [from.node, node].map(
+    (where) => log.of(log.conntrack(service, backend, where)).answers[0]?.outcomes,
+  );
+  if (left?.length === 0) return 'client-node';
+  if (arrived?.includes('silent')) return 'backend-node';
+  // A firewall between the nodes cannot see the port of a packet in a tunnel.
+  return !backend.hostNetwork && tunnelBetween(context, [from.node, node]) ? 'backend-node' : 'between';
+}
+
+function evidenceOf({ log }: ProbeContext, service: ProbedService, backend: ProbedBackend): string[] {
+  const { from } = service;
+  const local = backend.node ? [podOn(backend.node), hostOf(backend.node)] : [];
+  const origins = new Map([from, hostOf(from.node), ...local].map((origin) => [describeOrigin(origin), origin]));
+  const tracked = [from.node, backend.node ?? from.node].flatMap((node) => {
+    const outcomes = log.of(log.conntrack(service, backend, node)).answers[0]?.outcomes;
+    if (!outcomes || outcomes.includes('failed')) return [];
+    return [
+      `Conntrack on ${node} ${outcomes.length === 0 ? 'has no entry: the node did not pass the packets on' : 'shows that the node passed the packets on'}`,
+    ];
+  });
+  return [
+    ...[...origins.values()].flatMap((origin) =>
+      probeLines(origin, describeBackend(backend), log.of(reach(service, backend, origin))),
+    ),
+    ...tracked,
+  ];
+}
+
+function lookAtPod({ pod }: ProbedBackend): Remedy[] {
+  const [namespace, name] = pod?.split('/') ?? [];
+  return namespace && name
+    ? [
+        {
+          why: "Read the Pod's log",
+          changes: false,
+          run: 'kubectl',
+          args: ['-n', namespace, 'logs', name, '--tail=20'],
+        },
+      ]
+    : [];
+}
+
+const WATCH_PACKETS = (port: number): Remedy => ({
+  why: 'See where the packets stop, while you send the probes again',
+  changes: false,
+  run: 'node',
+  args: ['tcpdump', '-ni', 'any', 'port', `${port}`],
+});
+
+type Wording = Pick<Observation, 'code' | 'cause' | 'summary' | 'next'> & { nodes: string[]; hop: HopKind };
+
+function wordingOf({ log }: ProbeContext, service: ProbedService, backend: ProbedBackend, place: Place): Wording {
+  const { from, protocol } = service;
+  const port = `${protocol} port ${backend.port}`;
+  const node = backend.node ?? from.node;
+  const next = [WATCH_PACKETS(backend.port)];
+  if (place === 'between') {
+    const summary = `${port} is blocked between ${from.node} and ${node}: allow it in the firewall or security group between them`;
+    return {
+      code: 'path-blocked',
+      cause: `${service.family} ${port}`,
+      summary,
+      nodes: [from.node, node],
+      hop: 'network',
+      next,
+    };
+  }
+  if (place === 'backend') {
+    const isRefused = log.of(reach(service, backend)).lastFailure === 'refused';
+    const where = backend.node
+      ? ', even from its own node'
+      : ', which is outside the cluster: the fault is there, or on the way';
+    const summary = `${describeBackend(backend)} ${isRefused ? 'refuses connections' : 'does not answer'} on ${port}${where}`;
+    return {
+      code: 'backend-no-answer',
+      cause: isRefused ? 'refused' : 'silent',
+      summary,
+      nodes: backend.node ? [node] : [],
+      hop: 'socket',
+      next: lookAtPod(backend),
+    };
+  }
+  const summary =
+    place === 'client-node'
+      ? `Connections from pods to ${port} of ${describeBackend(backend)} fail on the client's node`
+      : `${describeBackend(backend)} answers its own node, but ${port} is blocked there for other clients`;
+  return {
+    code: 'rules-probe-dropped',
+    cause: place,
+    summary,
+    nodes: [place === 'client-node' ? from.node : node],
+    hop: place,
+    next,
+  };
+}
+
+/** Names the port and the Service, and leaves a resolver's failure a matter of the node that asks. */
+function observationOf(
+  context: ProbeContext,
+  service: ProbedService,
+  { hop: _hop, ...wording }: Wording,
+  evidence: string[],
+): Observation {
+  const { from, address, portName: name, protocol, family } = service;
+  const about = {
+    severity: 'error' as const,
+    services: service.service ? [service.service] : [],
+    ports: [{ name, protocol, family }],
+  };
+  const tally = context.log.of(reach(service, address));
+  const front = address ? probeLines(from, `${formatSocket(address)}/${protocol}`, tally) : [];
+  if (service.purpose !== 'resolver' || wording.code === 'backend-no-answer' || wording.code === 'dns-wrong-answer') {
+    return { ...about, ...wording, evidence: [...front, ...evidence] };
+  }
+  return {
+    ...about,
+    code: 'dns-no-answer',
+    cause: wording.cause,
+    nodes: [from.node],
+    summary: `${tally.answered === 0 ? 'DNS' : 'Some DNS'} queries to ${address?.ip} get no answer (${failureWord(tally)})`,
+    evidence: [...front, ...evidence, wording.summary],
+    next: wording.next,
+  };
+}
+
+function faultOf(
+  context: ProbeContext,
+  service: ProbedService,
+  symptom: Symptom,
+  wording: Wording,
+  evidence: string[],
+  backend?: ProbedBackend,
+): ProbeFault {
+  const own = observationOf(context, service, wording, evidence);
+  const nodes = symptom === 'backend' ? wording.nodes : [service.from.node, ...(backend?.node ? [backend.node] : [])];
+  const found = explanationOf(context, symptom, {
+    nodes,
+    services: own.services,
+    family: service.family,
+    backend,
+    service,
+  });
+  const proof = found && ((backend && evidence[0]) || own.evidence[0]);
+  const node = wording.hop === 'network' ? undefined : wording.nodes[0];
+  return { observation: found ?? own, proof, hop: wording.hop, node, ways: [{ service, backend }] };
+}
+
+function wrongAnswer(context: ProbeContext, service: ProbedService): ProbeFault[] {
+  const { answers } = context.log.of(reach(service, service.address));
+  const last = answers.at(-1);
+  if (!last || answers.length < ROUNDS_TO_CONFIRM || !answers.every((answer) => isWrongAnswer(service, answer)))
+    return [];
+  const { name, expected = [] } = service.query ?? {};
+  const said = last.addresses?.length ? listed(last.addresses) : (last.error ?? 'no address');
+  const wording: Wording = {
+    code: 'dns-wrong-answer',
+    cause: last.addresses?.length ? 'address' : said,
+    summary: `The resolver ${service.address?.ip} answers ${said} for ${name}${expected.length > 0 ? `, whose address is ${listed(expected)}` : ''}`,
+    nodes: [service.from.node],
+    hop: 'socket',
+    next: service.backends.slice(0, 1).flatMap(lookAtPod),
+  };
+  return [faultOf(context, service, 'name', wording, [])];
+}
+
+/** The Service's address fails, and no backend is to blame. */
+function frontFault(context: ProbeContext, service: ProbedService): ProbeFault {
+  const { log } = context;
+  const { from, address, backends } = service;
+  const evidence = backends
+    .slice(0, 3)
+    .flatMap((backend) => probeLines(from, describeBackend(backend), log.of(reach(service, backend))));
+  const subject = `${describePort(service)} at ${address?.ip}`;
+  const common = { cause: service.purpose, nodes: [from.node], hop: 'client-node' as const };
+  const isTranslation =
+    backends.length > 0 && (backends.length === service.backendCount || log.of(reach(service, address)).answered === 0);
+  const wording: Wording = isTranslation
+    ? {
+        ...common,
+        code: 'rules-probe-not-forwarded',
+        summary: `Connections to ${subject} fail on the client's node, although the backends answer directly`,
+        next: [
+          {
+            why: "Follow the packet through the node's rules",
+            changes: false,
+            run: 'plugin',
+            args: ['trace', formatSocket(address ?? { ip: '', port: 0 })],
+            nodes: 'first',
+          },
+        ],
+      }
+    : {
+        ...common,
+        code: 'path-service-unreachable',
+        summary: `Connections to ${subject} fail`,
+        next:
+          service.purpose === 'target' || !service.service
+            ? []
+            : [probeAgain('Narrow it down, by also trying its endpoints', service.service)],
+      };
+  return faultOf(context, service, 'service', wording, evidence);
+}
+
+export function judgeService(context: ProbeContext, service: ProbedService): ProbeJudgement {
+  const { cluster, log } = context;
+  const result: ProbeJudgement = { faults: wrongAnswer(context, service), doubts: [] };
+  const failed = service.backends.filter((backend) => log.of(reach(service, backend)).hasFailed);
+  const isOverBadLink = (backend: ProbedBackend): boolean => {
+    const link = linkTo(service, backend);
+    return link !== undefined && ['blocked', 'lossy'].includes(linkState(log, link));
+  };
+  const doubt = (backend: ProbedBackend | undefined): boolean => {
+    const gap = policyOnBackend(context, service, backend);
+    if (gap) result.doubts.push({ node: service.from.node, gap, way: { service, backend } });
+    return gap !== undefined;
+  };
+  const unplaced: ProbedBackend[] = [];
+  for (const backend of failed.filter((each) => isSettled(context, service, each) && !isOverBadLink(each))) {
+    const place = placeOf(context, service, backend);
+    // No policy keeps a node from its own pods.
+    const isBeyondPolicy =
+      place === 'backend' && backend.node && log.of(reach(service, backend, hostOf(backend.node))).isFailing;
+    if (!isBeyondPolicy && doubt(backend)) continue;
+    if (!place) unplaced.push(backend);
+    else
+      result.faults.push(
+        faultOf(
+          context,
+          service,
+          place,
+          wordingOf(context, service, backend, place),
+          evidenceOf(context, service, backend),
+          backend,
+        ),
+      );
+  }
+  if (unplaced.length > 0) {
+    const summary = `${listed(unplaced.map(describeBackend), 2)} did not answer, and could not be tried from nearby`;
+    const wording: Wording = {
+      code: 'path-service-unreachable',
+      cause: 'backend',
+      summary,
+      nodes: [service.from.node],
+      hop: 'network',
+      next: [],
+    };
+    const evidence = unplaced.slice(0, 3).flatMap((backend) => evidenceOf(context, service, backend));
+    if (result.faults.length === 0)
+      result.faults.push(faultOf(context, service, 'between', wording, evidence, unplaced[0]));
+  }
+
+  const front = log.of(reach(service, service.address));
+  // While endpoints change, kube-proxy may send a few connections to those that have gone.
+  const fails = cluster.earlier.has(service.service ?? '') ? front.hasFailed : front.keepsLosing;
+  if (fails && failed.length === 0 && !service.backends.some(isOverBadLink) && !doubt(undefined)) {
+    result.faults.push(frontFault(context, service));
+  }
+  return result;
+}

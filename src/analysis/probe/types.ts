@@ -1,0 +1,42 @@
+import type { Gap } from '../../model/evidence.ts';
+import type { ProbedBackend, ProbedLink, ProbedService, ProbePlan } from '../../model/probes.ts';
+import type { ClusterView } from '../../model/view.ts';
+import type { HopKind } from '../path/types.ts';
+import type { Observation } from '../types.ts';
+import type { ProbeLog } from './log.ts';
+import type { Tunnel } from './tunnel.ts';
+
+export interface ProbeContext {
+  /** Its span covers the probing, and the time before it in which kube-proxy may still lag. */
+  cluster: ClusterView;
+  plan: ProbePlan;
+  log: ProbeLog;
+  /** What reading found. */
+  read: Observation[];
+  /** What wraps each node's pod traffic, where its reading tells. */
+  tunnels: Map<string, Tunnel>;
+}
+
+/** A connection, or a way between two nodes, that a probe showed to fail. */
+export type FailedWay = { service: ProbedService; backend?: ProbedBackend } | { link: ProbedLink };
+
+export interface ProbeFault {
+  /** The probes' own finding, or with `proof` the finding of reading that has the more exact cause. */
+  observation: Observation;
+  proof?: string;
+  hop: HopKind;
+  node?: string;
+  ways: FailedWay[];
+}
+
+/** A probe failed, but that says nothing about the cluster. */
+export interface ProbeDoubt {
+  node: string;
+  gap: Gap;
+  way: FailedWay;
+}
+
+export interface ProbeJudgement {
+  faults: ProbeFault[];
+  doubts: ProbeDoubt[];
+}

@@ -1,0 +1,144 @@
+// Sends probes: from probe pods, which it starts and removes, and from a node's debug pod where that will do.
+import { groupBy } from '../../../base/util.ts';
+import type { Gap } from '../../../model/evidence.ts';
+import {
+  originKey,
+  type ProbeAnswer,
+  type ProbeOrigin,
+  type ProbePod,
+  type ProbeRequest,
+  type Prober,
+} from '../../../model/probes.ts';
+import { SYSTEM_NAMESPACE } from '../api/scope.ts';
+import { gapOf, NodeFailure } from '../failure.ts';
+import { withinNodeTimeout } from '../node/reading.ts';
+import { openRunner, type Runner } from '../node/runner.ts';
+import type { NodeServices } from '../node/session.ts';
+import type { ContainerRef } from '../pods/debug-pods.ts';
+import { nodeFailure } from '../pods/failures.ts';
+import type { PodRequest } from '../pods/spec.ts';
+import { pause } from '../time.ts';
+import type { CommandResult } from '../types.ts';
+import { findConnection, type RunOnNode } from './conntrack.ts';
+import { PROBE_IMAGE, PROBE_LABELS, probeGap } from './pod.ts';
+import { DESCRIBE_POD, parseAnswers, parsePodDescription, scriptOf } from './script.ts';
+
+const DEADLINE_SECONDS = 600;
+const POD_GONE: Gap = {
+  reasonCode: 'pod-gone',
+  reason: 'The probe pod was deleted or stopped during the run. Try again.',
+};
+
+interface Sender {
+  pod: ProbePod;
+  running?: { target: ContainerRef; runner: Runner };
+}
+
+const unsent = (requests: ProbeRequest[], error: string): ProbeAnswer[] =>
+  requests.map((request) => ({ request, outcomes: ['failed'], error }));
+
+export class LiveProber implements Prober {
+  private readonly services: NodeServices;
+  private readonly runOnNode: RunOnNode;
+  private readonly image: string;
+  private readonly senders = new Map<string, Promise<Sender>>();
+
+  constructor(services: NodeServices, runOnNode: RunOnNode, image = PROBE_IMAGE) {
+    this.image = image;
+    this.services = services;
+    this.runOnNode = runOnNode;
+  }
+
+  /** A pod that runs already is only checked, since a peer that has gone would look like a broken network. */
+  start(origins: ProbeOrigin[]): Promise<ProbePod[]> {
+    return Promise.all(
+      origins.map(async (origin) => {
+        const key = originKey(origin);
+        if (!this.senders.has(key)) this.senders.set(key, this.open(origin));
+        const { pod, running } = await (this.senders.get(key) as Promise<Sender>);
+        return running && !(await this.services.pods.willLast(running.target, 0)) ? { ...pod, gap: POD_GONE } : pod;
+      }),
+    );
+  }
+
+  async send(requests: ProbeRequest[], notBefore = 0): Promise<ProbeAnswer[]> {
+    const { signal } = this.services;
+    await pause(notBefore - Date.now(), signal);
+    const batches = groupBy(requests, (request) => (request.kind === 'conntrack' ? request : originKey(request.from)));
+    const answers = await Promise.all(
+      [...batches.values()].map((batch) => this.sendBatch(batch).catch((error) => unsent(batch, gapOf(error).reason))),
+    );
+    signal.throwIfAborted();
+    return answers.flat();
+  }
+
+  async release(): Promise<void> {
+    const senders = await Promise.all(this.senders.values());
+    this.senders.clear();
+    for (const { running } of senders) running?.runner.close();
+    await Promise.all(senders.map(({ running }) => running && this.services.pods.remove(running.target)));
+  }
+
+  private async sendBatch(requests: ProbeRequest[]): Promise<ProbeAnswer[]> {
+    const [first] = requests as [ProbeRequest];
+    if (first.kind === 'conntrack') return [await findConnection(first, this.runOnNode)];
+    const sender = await this.senders.get(originKey(first.from));
+    const script = scriptOf(requests);
+    if (sender?.running) return parseAnswers(requests, (await this.run(sender.running.runner, script)).stdout);
+    if (sender || first.from.network !== 'host')
+      return unsent(requests, sender?.pod.gap?.reason ?? 'No probe pod runs');
+    return parseAnswers(requests, (await this.runOnNode(first.from.node, ['sh', '-c', script])).stdout);
+  }
+
+  private async run(runner: Runner, script: string): Promise<CommandResult> {
+    const [result] = await withinNodeTimeout(this.services, (limit) => runner.run([['sh', '-c', script]], limit));
+    return result as CommandResult;
+  }
+
+  private async requestFor({ node, network }: ProbeOrigin): Promise<PodRequest> {
+    const { cluster, options } = this.services;
+    const [nodeObject, proxyPod] = await Promise.all([cluster.node(node), cluster.proxyPod(node)]);
+    const unreachable = nodeFailure(nodeObject);
+    if (unreachable) throw unreachable;
+    if (options.via === 'exec')
+      throw new NodeFailure('no-probe-pod', '--via exec starts no pod, and a probe needs one. Leave out --via exec.');
+    const namespace = options.debugNamespace ?? proxyPod?.metadata.namespace ?? SYSTEM_NAMESPACE;
+    return {
+      node,
+      namespace,
+      probe: network,
+      image: this.image,
+      pullPolicy: options.imagePullPolicy ?? 'IfNotPresent',
+      pullSecrets: namespace === proxyPod?.metadata.namespace ? proxyPod.spec.imagePullSecrets : undefined,
+      deadlineSeconds: DEADLINE_SECONDS,
+    };
+  }
+
+  private async open(origin: ProbeOrigin): Promise<Sender> {
+    const { clients, pods, options, signal } = this.services;
+    let target: ContainerRef | undefined;
+    let runner: Runner | undefined;
+    try {
+      const request = await this.requestFor(origin);
+      const started = await pods.start(request, options.nodeTimeoutMs / 2, signal);
+      target = started;
+      runner = await withinNodeTimeout(this.services, (limit) => openRunner(clients.kubectl, started, limit));
+      const { exitCode, stdout } = await this.run(runner, DESCRIBE_POD);
+      if (exitCode !== 0)
+        throw new NodeFailure('image-unusable', `The image ${request.image} has no BusyBox with \`nc -e\`.`);
+      const addresses = await pods.addressesOf(started);
+      const pod = {
+        ...origin,
+        addresses,
+        namespace: request.namespace,
+        labels: PROBE_LABELS,
+        ...parsePodDescription(stdout),
+      };
+      return { pod, running: { target, runner } };
+    } catch (error) {
+      runner?.close();
+      if (target) await pods.remove(target);
+      return { pod: { ...origin, addresses: [], gap: probeGap(gapOf(error)) } };
+    }
+  }
+}

@@ -1,0 +1,28 @@
+// A pod that gets no network stays in ContainerCreating, and only its Events say why.
+import type { Event } from '../../../model/objects.ts';
+import type { ApiClient } from '../api/client.ts';
+import { lastLine, NodeFailure } from '../failure.ts';
+
+/** A network plugin that is only starting, or waits for an address, gets this long. */
+export const SANDBOX_PATIENCE_MS = 8000;
+
+const isAboutNetwork = ({ reason, message = '' }: Event): boolean =>
+  reason === 'NetworkNotReady' ||
+  (reason === 'FailedCreatePodSandBox' && /network|\bcni\b/i.test(message) && !/sandbox image/.test(message));
+
+/** Undefined when no Event blames the network, when the pod got one after all, or when Events may not be listed. */
+export async function sandboxFailure(
+  api: ApiClient,
+  namespace: string,
+  pod: string,
+  signal: AbortSignal,
+): Promise<NodeFailure | undefined> {
+  const query = { fieldSelector: `involvedObject.name=${pod}` };
+  const { items } = await api
+    .json<{ items: Event[] }>(`/api/v1/namespaces/${namespace}/events`, { query, signal })
+    .catch(() => ({ items: [] }));
+  const event = items.findLast(isAboutNetwork);
+  if (!event || items.some(({ reason }) => reason === 'Pulling' || reason === 'Pulled')) return undefined;
+  const said = lastLine((event.message ?? '').replace(/^.*for sandbox "\w+": /s, ''));
+  return new NodeFailure('no-pod-network', `The kubelet could not give the probe pod a network: ${said}.`);
+}

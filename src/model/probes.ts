@@ -1,0 +1,133 @@
+// What `--probe` sent, and what came of it. It is evidence: a capture holds it, and checks judge it without sending.
+import type { Family } from '../base/net/address.ts';
+import type { Protocol, SocketAddress } from '../base/net/socket.ts';
+import type { Gap } from './gap.ts';
+
+/** Where a probe is sent from: a probe pod on the node's pod network, or the node itself. */
+export interface ProbeOrigin {
+  node: string;
+  network: 'pod' | 'host';
+}
+
+/** A probe pod on the pod network returns what it is sent on the first port. Its kernel refuses the second. */
+export const ECHO_PORT = 61080;
+export const CLOSED_PORT = 61081;
+
+/** What a probe pod found about itself. With a gap, it did not run. */
+export interface ProbePod extends ProbeOrigin {
+  addresses: string[];
+  namespace?: string;
+  labels?: Record<string, string>;
+  mtu?: number;
+  /** Both are set when the kubelet gives pods a resolver for the cluster's names. */
+  resolver?: string;
+  clusterDomain?: string;
+  /** The `kubernetes` Service, as the kubelet tells it to every pod. */
+  api?: SocketAddress;
+  gap?: Gap;
+}
+
+export interface ProbeRequest {
+  from: ProbeOrigin;
+  /**
+   * `connect` opens TCP connections and closes them. `lookup` asks the resolver `to` for `name`.
+   * `burst` knocks at a peer's closed port, and takes an answer only to the first SYN.
+   * `echo` sends a peer one packet of each of `sizes`, until one does not come back.
+   * `single` is one connection or datagram of `protocol` from `source`'s port.
+   * `conntrack` sends nothing: it looks on the node for a connection from `source`.
+   */
+  kind: 'connect' | 'lookup' | 'burst' | 'echo' | 'single' | 'conntrack';
+  to: SocketAddress;
+  /** The node whose probe pod `to` is. */
+  peer?: string;
+  count: number;
+  name?: string;
+  /** Of whole IP packets, in bytes and rising. */
+  sizes?: number[];
+  protocol?: Protocol;
+  source?: Partial<SocketAddress>;
+}
+
+/** `no-client`: the image has no program to send it with. `failed`: the program broke, so the network was not tested. */
+export type ProbeOutcome = 'answered' | 'refused' | 'unreachable' | 'silent' | 'no-client' | 'failed';
+
+export interface ProbeAnswer {
+  request: ProbeRequest;
+  /** One for each attempt. For `conntrack`: `answered` with a reply, `silent` without, and none with no entry. */
+  outcomes: ProbeOutcome[];
+  /** `lookup`: what the name resolved to. */
+  addresses?: string[];
+  /** `echo`: the largest size that came back. */
+  largest?: number;
+  /** `conntrack`: where the node sent the connection. */
+  translatedTo?: SocketAddress;
+  /** For `failed` and `no-client`, or the resolver's error code. */
+  error?: string;
+}
+
+export interface ProbedBackend extends SocketAddress {
+  node?: string;
+  /** `namespace/name`. */
+  pod?: string;
+  hostNetwork?: boolean;
+}
+
+/** A port of a Service, or a resolver, as the clients of one node use it. */
+export interface ProbedService {
+  purpose: 'target' | 'resolver' | 'api';
+  from: ProbeOrigin;
+  /** Undefined for a resolver that no Service owns. */
+  service?: string;
+  portName: string;
+  protocol: Protocol;
+  family: Family;
+  /** Undefined for a headless Service. */
+  address?: SocketAddress;
+  /** Those that are also tried directly. */
+  backends: ProbedBackend[];
+  /** How many ready backends there are in all. */
+  backendCount: number;
+  /** For DNS: the name to ask for, and the addresses that the API gives it. */
+  query?: { name: string; expected: string[] };
+}
+
+/** From one node to the probe pod of another. */
+export interface ProbedLink {
+  from: ProbeOrigin;
+  peer: string;
+  family: Family;
+}
+
+/** What a run set out to test. */
+export interface ProbePlan {
+  /** The origins that the user asked about. Other probe pods only help to narrow a fault down. */
+  origins: ProbeOrigin[];
+  services: ProbedService[];
+  links: ProbedLink[];
+  /** What was asked for and cannot be probed. */
+  gap?: Gap;
+  notes: string[];
+}
+
+export interface ProbeRecord {
+  started: number;
+  finished: number;
+  plan: ProbePlan;
+  pods: ProbePod[];
+  /** In order of time. A request that is repeated has one answer for each round. */
+  answers: ProbeAnswer[];
+}
+
+/** Sends from a live cluster. A failure is a pod with a gap or an answer that `failed`, never an exception. */
+export interface Prober {
+  start(origins: ProbeOrigin[]): Promise<ProbePod[]>;
+  /** All at once, and no earlier than `notBefore`. */
+  send(requests: ProbeRequest[], notBefore?: number): Promise<ProbeAnswer[]>;
+  /** Removes the probe pods that were started so far. */
+  release(): Promise<void>;
+}
+
+/** Decides what to send, round by round. */
+export type ProbeSender = (prober: Prober) => Promise<Omit<ProbeRecord, 'started' | 'finished'>>;
+
+export const originKey = ({ node, network }: ProbeOrigin): string => `${node} ${network}`;

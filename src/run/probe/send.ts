@@ -1,0 +1,108 @@
+// Sends the probes of a diagnosis, round by round, until they have nothing more to tell.
+import { hostOf, ProbeLog, podOn } from '../../analysis/probe/log.ts';
+import { nextOrigins, nextRequests } from '../../analysis/probe/next.ts';
+import { groupsOf, planAudit, planTargets, withPeers } from '../../analysis/probe/plan.ts';
+import { unique } from '../../base/util.ts';
+import type { Pod } from '../../model/objects.ts';
+import {
+  originKey,
+  type ProbeOrigin,
+  type ProbePlan,
+  type ProbePod,
+  type Prober,
+  type ProbeSender,
+} from '../../model/probes.ts';
+import { type ClusterView, viewOf } from '../../model/view.ts';
+import type { Run } from '../open.ts';
+
+/** Three confirm a failure. The others are for what is first asked in a later round, and for the size search. */
+const MAX_ROUNDS = 6;
+/** From start to start. A refusal comes at once, and a second one right after it would confirm nothing. */
+const ROUND_INTERVAL_MS = 1500;
+
+type Gathered = Awaited<ReturnType<ProbeSender>>;
+type Subjects = Omit<ProbePlan, 'origins'>;
+
+const distinct = (origins: ProbeOrigin[]): ProbeOrigin[] => [
+  ...new Map(origins.map((origin) => [originKey(origin), origin])).values(),
+];
+
+function joined(parts: Subjects[]): Subjects {
+  return {
+    services: parts.flatMap(({ services }) => services),
+    links: parts.flatMap(({ links }) => links),
+    gap: parts.find(({ gap }) => gap)?.gap,
+    notes: unique(parts.flatMap(({ notes }) => notes)),
+  };
+}
+
+/** What a pod on the node would plan, so that its peers can start beside it rather than after it. */
+function likelyPeers({ cluster, scope }: Run, origin: ProbeOrigin): ProbeOrigin[] {
+  const guess = { ...origin, addresses: ['0.0.0.0', '::'] };
+  return planTargets(cluster, guess, scope.targets, undefined).links.map(({ peer }) => podOn(peer));
+}
+
+async function probeGroup(
+  run: Run,
+  prober: Prober,
+  origins: ProbeOrigin[],
+  client: Pod | undefined,
+): Promise<Gathered> {
+  const { cluster, scope, source } = run;
+  const nodes = origins.map(({ node }) => node);
+  const isAudit = scope.targets.length === 0;
+  let wanted = distinct([
+    ...origins,
+    ...(isAudit ? withPeers(cluster, nodes).map(podOn) : origins.flatMap((origin) => likelyPeers(run, origin))),
+  ]);
+  let pods = await prober.start(wanted);
+  // The endpoints as they are now, since a pod may have taken a while to start.
+  const now: ClusterView = viewOf(await source.cluster());
+  const own = pods.slice(0, origins.length);
+  const subjects = isAudit
+    ? planAudit(
+        now,
+        pods.filter(({ network }) => network === 'pod'),
+        nodes,
+      )
+    : joined(own.filter(({ gap }) => !gap).map((pod: ProbePod) => planTargets(now, pod, scope.targets, client)));
+  const answers: Gathered['answers'] = [];
+  let notBefore = 0;
+  for (let round = 0; ; round++) {
+    wanted = distinct([...wanted, ...nextOrigins(new ProbeLog({ pods, answers }), subjects)]);
+    pods = await prober.start(wanted);
+    const requests = nextRequests(new ProbeLog({ pods, answers }), subjects);
+    if (requests.length === 0 || round === MAX_ROUNDS) break;
+    const start = Math.max(notBefore, Date.now());
+    answers.push(...(await prober.send(requests, start)));
+    notBefore = start + ROUND_INTERVAL_MS;
+  }
+  return { plan: { ...subjects, origins }, pods, answers };
+}
+
+/** `client` is the Pod that `--client` names. */
+export async function sendProbes(run: Run, prober: Prober, client: Pod | undefined): Promise<Gathered> {
+  const isFromHost = (node: string): boolean =>
+    run.scope.targets.length > 0 && client?.spec.hostNetwork === true && client.spec.nodeName === node;
+  const groups: Gathered[] = [];
+  for (const nodes of groupsOf(run.cluster, run.nodes)) {
+    if (groups.length > 0) await prober.release();
+    groups.push(
+      await probeGroup(
+        run,
+        prober,
+        nodes.map((node) => (isFromHost(node) ? hostOf(node) : podOn(node))),
+        client,
+      ),
+    );
+  }
+  const { notes, ...subjects } = joined(groups.map(({ plan }) => plan));
+  const outside = run.options.source
+    ? ['No probe can be sent from outside the cluster, so they were sent from a pod on the node.']
+    : [];
+  return {
+    plan: { ...subjects, origins: groups.flatMap(({ plan }) => plan.origins), notes: [...outside, ...notes] },
+    pods: groups.flatMap(({ pods }) => pods),
+    answers: groups.flatMap(({ answers }) => answers),
+  };
+}
