@@ -6,6 +6,7 @@ import { groupBy, unique } from '../base/util.ts';
 import type { Flow } from '../kernel/types.ts';
 import { pipelineOf, walk } from '../kernel/walk/index.ts';
 import type { StaleFlow } from './checks/conntrack/stale.ts';
+import { KUBE_PROXY_CONVENTIONS } from './traffic/conventions.ts';
 import type { NodeContext } from './types.ts';
 
 /** It names both directions and the zone, so a flow that has since found a live endpoint does not match. */
@@ -30,7 +31,7 @@ export function deleteCommand({ original, reply, zone }: Flow): string[] {
 export function reasonsDeletionWontHelp({ state }: NodeContext, flows: StaleFlow[]): string[] {
   if (flows.length === 0) return [];
   const host = { addresses: state.rules.addresses, nodeIps: [], isLocalPod: () => false };
-  const pipeline = pipelineOf(state.rules, { host });
+  const pipeline = pipelineOf(state.rules, { host, conventions: KUBE_PROXY_CONVENTIONS });
   const alike = groupBy(flows, ({ destination, target }) => `${formatSocket(destination)} ${formatSocket(target)}`);
   const reasons = [...alike.values()].flatMap((group) => {
     const { flow, destination, target, shape, service } = group[0] as StaleFlow;

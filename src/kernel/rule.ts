@@ -1,5 +1,5 @@
-// What one iptables or nft rule does to the first packet of a TCP, UDP or SCTP connection.
-import { type Family, parseCidr } from '../base/net/address.ts';
+// What one iptables or nft rule does to a packet of a TCP, UDP or SCTP connection.
+import { canonicalIp, type Family, parseCidr } from '../base/net/address.ts';
 
 export interface Range {
   first: bigint;
@@ -9,9 +9,20 @@ export interface Range {
 export type AddressField = 'saddr' | 'daddr' | 'original-saddr' | 'original-daddr';
 export type PortField = 'sport' | 'dport' | 'original-sport' | 'original-dport';
 export type MarkField = 'mark' | 'ct-mark';
-export type NumberField = AddressField | PortField | MarkField;
+export type NumberField = AddressField | PortField | MarkField | 'tcp-flags';
 /** `ct-state` also holds the status words `dnat` and `snat`. */
-export type NameField = 'family' | 'protocol' | 'iif' | 'oif' | 'saddr-type' | 'daddr-type' | 'ct-state' | 'property';
+export type NameField =
+  | 'family'
+  | 'protocol'
+  | 'iif'
+  | 'oif'
+  | 'saddr-type'
+  | 'daddr-type'
+  | 'daddr-type-on-iif'
+  | 'packet-type'
+  | 'ct-state'
+  | 'ct-direction'
+  | 'property';
 export type Field = NumberField | NameField;
 
 /** From a key such as `10.96.0.1 . tcp . 443` to its value, which is empty in a set. */
@@ -19,12 +30,15 @@ export type Elements = Map<string, string>;
 
 export type Match = { negated?: boolean } & (
   | { kind: 'range'; field: NumberField; ranges: Range[]; mask?: bigint }
-  /** Lower case, except interfaces, where a final `*` is a wildcard. A `property` is `bridged` or `ipvs`. */
+  /**
+   * Lower case, except interfaces, where a final `*` is a wildcard. A `property` is `bridged`, `ipvs`, or for
+   * a reverse-path filter `way-back` or `strict-way-back`.
+   */
   | { kind: 'name'; field: NameField; names: string[] }
   | { kind: 'ipset'; set: string; directions: string[] }
   | { kind: 'lookup'; fields: Field[]; set: string | Elements }
   | { kind: 'chance'; probability: number }
-  /** Whether session affinity remembers the client. */
+  /** Whether a `recent` list holds the client, as for session affinity. */
   | { kind: 'remembered'; list: string; seconds: number }
   | { kind: 'always' }
   | { kind: 'unknown'; text: string }
@@ -36,8 +50,8 @@ export type Action =
   | { kind: 'dnat'; ip?: string; port?: number }
   | { kind: 'redirect'; port?: number }
   | { kind: 'snat'; ip?: string }
-  /** field = (field & keep) ^ (from & take) ^ flip */
-  | { kind: 'mark'; field: MarkField; keep: number; flip: number; from?: MarkField; take?: number }
+  /** field = (field & keep) ^ (from & take) ^ flip. The bits of `unknown` get a value that cannot be told. */
+  | { kind: 'mark'; field: MarkField; keep: number; flip: number; from?: MarkField; take?: number; unknown?: number }
   | { kind: 'remember'; list: string }
   /** Looks up the fields, or one of so many numbers, and does what the element says. */
   | { kind: 'map'; key: Field[] | number; set: string | Elements; gives: 'verdict' | 'dnat' }
@@ -52,7 +66,9 @@ export interface Rule {
 
 export const ALL_BITS = 0xffffffff;
 export const NEVER: Match = { kind: 'always', negated: true };
+export const TCP_FLAGS = { fin: 1, syn: 2, rst: 4, psh: 8, ack: 16, urg: 32, ecn: 64, cwr: 128 };
 
+const TCP_FLAG_NAMES = new Map(Object.entries({ ...TCP_FLAGS, all: 63, none: 0 }));
 const PROTOCOL_NUMBERS = new Map([
   ['6', 'tcp'],
   ['17', 'udp'],
@@ -74,7 +90,7 @@ export function isAddressField(field: Field): field is AddressField {
 }
 
 export function isNumberField(field: Field): field is NumberField {
-  return field.endsWith('addr') || field.endsWith('port') || field.endsWith('mark');
+  return field.endsWith('addr') || field.endsWith('port') || field.endsWith('mark') || field === 'tcp-flags';
 }
 
 export function familyMatch(family: Family): Match {
@@ -95,6 +111,32 @@ export function parseAddressRange(text: string): Range | undefined {
 
 export function parseNumber(text: string | undefined): number | undefined {
   return text !== undefined && /^(?:\d{1,10}|0x[\da-f]{1,8})$/i.test(text) ? Number(text) : undefined;
+}
+
+/** `SYN,ACK`, `(syn | ack)` or a number. */
+export function parseTcpFlags(text: string): number | undefined {
+  const names = text.toLowerCase().match(/\w+/g) ?? [];
+  const bits = names.map((name) => TCP_FLAG_NAMES.get(name) ?? parseNumber(name));
+  return names.length > 0 && bits.every((bit) => bit !== undefined)
+    ? bits.reduce((all, bit) => all | bit, 0)
+    : undefined;
+}
+
+/** Of the TCP flags in `mask`, exactly those in `value` are set. */
+export function tcpFlagsMatch(mask: number, value: number, negated: boolean): Match {
+  const ranges = [{ first: BigInt(value), last: BigInt(value) }];
+  return { kind: 'range', field: 'tcp-flags', ranges, mask: BigInt(mask), negated };
+}
+
+/** A mark that is set to something that cannot be worked out, such as a hash. */
+export function unknownMark(field: MarkField): Action {
+  return { kind: 'mark', field, keep: 0, flip: 0, unknown: ALL_BITS };
+}
+
+/** Of `10.0.0.1:1024-2047` or `[fd00::1]:80`, only the address counts. A range of addresses leaves it open. */
+export function snatAction(target = ''): Action {
+  const address = /^\[(.*)\](?::[\d-]+)?$|^([\d.]+):[\d-]+$/.exec(target);
+  return { kind: 'snat', ip: canonicalIp(address?.[1] ?? address?.[2] ?? target) };
 }
 
 /** A number, a well-known port's name, `first:last` or `first-last`. */

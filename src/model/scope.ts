@@ -1,4 +1,5 @@
 import type { Protocol } from '../base/net/socket.ts';
+import type { Pod } from './objects.ts';
 
 /** A TARGET, resolved. A name gives `service`; an address gives `ip`, and `service` too when one owns it. */
 export interface Target {
@@ -20,6 +21,8 @@ export interface ServiceScope {
   /** No TARGET, namespace or selector narrows it. */
   everything: boolean;
   targets: Target[];
+  /** Set when the run is about one client: the Pod of `--client`, or one outside the cluster. */
+  client?: { pod?: Pod };
   /** By `namespace/name`, also for a Service that no longer exists. With a port, whether that port is in scope. */
   includes(service: string, port?: { name: string; protocol: Protocol }): boolean;
   isTarget(service: string): boolean;

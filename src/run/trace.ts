@@ -31,7 +31,7 @@ function senderOf(run: Run, { client, source, namespace }: Selection, node: stri
   if (pod.spec.hostNetwork && home === node) return undefined;
   const ips = podAddressesOf(pod);
   if (ips.length === 0) throw new DoctorError('unknown-pod', `Pod ${objectKey(pod)} has no address yet`);
-  return { ips, isPod: home === node };
+  return { ips, isPod: home === node, pod };
 }
 
 function nodeOf({ nodes, gap }: Run): string {

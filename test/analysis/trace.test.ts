@@ -69,10 +69,16 @@ describe('undecided matches', () => {
 
   it('are bounded where they never do, as are loops', async () => {
     const forks = Array.from({ length: 30 }, (_, at) => `OUTPUT -m cpu --cpu ${at} -j MARK --or-mark ${2 ** at}`);
-    for (const rules of [forks, ['OUTPUT -j A-1', 'A-1 -j A-1', 'A-1 -j A-1']]) {
-      const { outcomes } = await trace(1, 'shop/cart', {}, inLegacy(dump('mangle', ...rules)));
-      expect(outcomes.map(({ verdict }) => verdict)).toContain('unknown');
-    }
+    expect(brief(await trace(1, 'shop/cart', {}, inLegacy(dump('mangle', ...forks))))).toEqual([
+      'forward 1 10.244.1.81:8080 true',
+    ]);
+    const { outcomes } = await trace(
+      1,
+      'shop/cart',
+      {},
+      inLegacy(dump('mangle', 'OUTPUT -j A-1', 'A-1 -j A-1', 'A-1 -j A-1')),
+    );
+    expect(outcomes.map(({ verdict }) => verdict)).toContain('unknown');
   });
 
   it('in a network policy become a note', async () => {

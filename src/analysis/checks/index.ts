@@ -12,11 +12,12 @@ import { POLICY_CHECKS } from './policy/index.ts';
 import { PROXY_CHECKS } from './proxy/index.ts';
 import { unlikePeers } from './proxy/peers.ts';
 import { rulesCheck } from './rules/index.ts';
+import { firewallsOnPath } from './rules/path.ts';
 import { SERVICE_CHECKS, SERVICE_NODE_CHECKS } from './service/index.ts';
 import { nodeAddressCheck } from './service/node-address.ts';
 
 const BY_AREA: AreaChecks[] = [
-  { node: [rulesCheck], path: [] },
+  { node: [rulesCheck], path: [firewallsOnPath] },
   { node: [staleFlowsCheck, conntrackPressure] },
   { cluster: ENDPOINTS_CHECKS },
   { cluster: SERVICE_CHECKS, node: SERVICE_NODE_CHECKS, fleet: [nodeAddressCheck] },

@@ -19,6 +19,9 @@ const HOP_OF_AREA: Partial<Record<Area, HopKind>> = {
 
 /** Where a code departs from its area. `undefined`: it breaks no hop of a client's connection. */
 const HOP_OF_CODE: Partial<Record<FindingCode, HopKind | undefined>> = {
+  // These are about any client. The path check follows this client's own packets.
+  'rules-dropped': undefined,
+  'rules-may-drop': undefined,
   'rules-health-check-filtered': undefined,
   'service-health-check-closed': undefined,
   'service-health-check-wrong': undefined,

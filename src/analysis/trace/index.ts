@@ -3,10 +3,13 @@
 import { familyOf } from '../../base/net/address.ts';
 import { formatSocket } from '../../base/net/socket.ts';
 import { groupBy, unique } from '../../base/util.ts';
+import { carriageOf } from '../../dataplane/carriers/index.ts';
+import type { Carriage } from '../../dataplane/carriers/types.ts';
+import type { ProxyProfile } from '../../dataplane/kube-proxy/config/types.ts';
 import type { ExpectationContext } from '../../dataplane/kube-proxy/expect/types.ts';
 import type { ServicePortPlan } from '../../dataplane/kube-proxy/plan/types.ts';
 import { describeLocation } from '../../kernel/walk/describe.ts';
-import { pipelineOf, type WalkOptions, walk } from '../../kernel/walk/index.ts';
+import { type WalkOptions, walk } from '../../kernel/walk/index.ts';
 import { type Outcome, type RuleStep, stepsOf } from '../../kernel/walk/types.ts';
 import type { Target } from '../../model/scope.ts';
 import { unreadStores } from '../checks/rules/coverage.ts';
@@ -47,10 +50,14 @@ function traceStep({ location, text, number, chance, doubt, does }: RuleStep): T
   return { chain: describeLocation(location), rule: text, number, kubeProxy: location.own, chance, undecided };
 }
 
-function fateOf({ verdict, backend, masquerade, local, trail }: Outcome, plan: ServicePortPlan | undefined): string {
+function fateOf(
+  { verdict, backend, masquerade, local, gaveUp, trail }: Outcome,
+  plan: ServicePortPlan | undefined,
+): string {
+  if (gaveUp) return `cannot be followed further, because of ${trail?.doubt}`;
   if (verdict === 'unknown') return `meets ${trail?.doubt}, which is not understood`;
   if (verdict === 'untouched')
-    return `is not translated, and ${local ? "goes to the node's own port" : 'follows the ordinary routes'}`;
+    return `matches no Service rule, so it ${local ? 'goes to that port on the node itself' : 'is routed to that address as it is'}`;
   if (verdict !== 'forward')
     return `is ${verdict === 'drop' ? 'dropped' : 'rejected'}${backend ? ` on its way to ${backend}` : ''}`;
   const isUsable = plan?.endpoints.some(({ address, ready, serving }) => address === backend && (ready || serving));
@@ -101,18 +108,18 @@ function walkEitherOrder(
   options: WalkOptions,
   notes: string[],
 ): Outcome[] {
-  const ownFirst = pipelineOf(dataplane.rules, {
-    host: dataplane.facts,
-    own: dataplane.expectation.actual,
-    ownFirst: true,
-  });
   const one = settled(walk(dataplane.allRules, sender, destination, options), notes);
-  const other = settled(walk(ownFirst, sender, destination, options), notes);
+  const other = settled(walk(dataplane.proxyFirst, sender, destination, options), notes);
   if (signatureOf(one) === signatureOf(other)) return other;
   notes.push(
     'Two NAT chains of equal priority both take this packet. The one loaded later wins, and no dump shows which that is.',
   );
   return [...one, ...other].map((outcome) => ({ ...outcome, certain: false, probability: outcome.probability / 2 }));
+}
+
+/** Under a replacement, rules that kube-proxy left may still take what the replacement does not. */
+function isTakenElsewhere({ certain }: Carriage, { replacement }: ProxyProfile, outcomes: TraceOutcome[]): boolean {
+  return replacement ? outcomes.every(({ verdict }) => verdict === 'untouched') : certain;
 }
 
 /** `targets` are what one TARGET resolved to. */
@@ -122,16 +129,26 @@ export function traceTarget(context: ExpectationContext, targets: Target[], sour
   const packet = packetFor(dataplane, targets, source);
   const { sender, destination, plan, notes } = packet;
   const ip = sender.ip ?? dataplane.allRules.host.sourceFor(destination.ip);
+  const kind = sender.kind === 'peer' ? 'outside' : sender.kind;
   const options = optionsFor(dataplane, packet, ip);
   let outcomes = walkEitherOrder(dataplane, packet, options, notes).map((outcome) => told(outcome, plan));
 
   const unknown = (summary: string): TraceOutcome[] => [{ verdict: 'unknown', probability: 1, summary, steps: [] }];
   const flowGap = sender.port === undefined ? undefined : state.gaps.conntrack;
   const gap = dataplane.expectation.gap ?? (options.flow ? undefined : flowGap);
+  const traffic = {
+    client: kind,
+    toClusterIp: plan?.port.clusterIp === destination.ip,
+    protocol: destination.protocol,
+    pod: source.pod,
+  };
+  const carriage = plan || profile.replacement ? carriageOf(profile, traffic) : undefined;
   if (gap) outcomes = unknown(`cannot be followed: ${gap.reason}`);
-  else if (profile.replacement && outcomes.every(({ verdict }) => verdict === 'untouched')) {
-    outcomes = unknown(`is handled by ${profile.replacement}, outside the rules that can be read`);
-  } else if (profile.replacement) notes.push(`${profile.replacement} may take the packet before these rules see it.`);
+  else if (carriage && isTakenElsewhere(carriage, profile, outcomes)) {
+    outcomes = unknown(`cannot be followed: ${carriage.words}`);
+    const { name, inspect } = carriage.carrier;
+    if (inspect) notes.push(`To see what ${name} does with it: kubectl ${inspect.join(' ')}`);
+  } else if (carriage) notes.push(`${carriage.carrier.name} may take the packet before these rules see it.`);
   if (sender.port !== undefined && !options.flow && !gap)
     notes.push('Conntrack has no entry for this flow, so it is a new one.');
   if (plan?.port.affinitySeconds && !options.flow)
@@ -142,7 +159,7 @@ export function traceTarget(context: ExpectationContext, targets: Target[], sour
     schemaVersion: 1,
     node: state.node,
     service: plan?.port.service,
-    sender: { kind: sender.kind, ip, port: sender.port },
+    sender: { kind, ip, port: sender.port },
     destination: { ip: destination.ip, port: destination.port, protocol: destination.protocol },
     outcomes: outcomes.map((outcome) => ({ ...outcome, probability: Number(outcome.probability.toPrecision(8)) })),
     notes: unique(notes),

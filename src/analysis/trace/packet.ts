@@ -4,6 +4,7 @@ import { cidrContains, type Family, familyOf, isLoopback } from '../../base/net/
 import { listed } from '../../base/util.ts';
 import type { ServicePortPlan } from '../../dataplane/kube-proxy/plan/types.ts';
 import type { Destination, Sender } from '../../kernel/walk/types.ts';
+import type { Pod } from '../../model/objects.ts';
 import type { Target } from '../../model/scope.ts';
 import { describeDoor, sampleClientsOf } from '../traffic/clients.ts';
 import type { NodeDataplane } from '../traffic/dataplane.ts';
@@ -15,6 +16,8 @@ export interface TraceSource {
   port?: number;
   /** It is known to be a pod of this node. */
   isPod?: boolean;
+  /** The Pod of `--client`. */
+  pod?: Pod;
 }
 
 export interface TracedPacket {
@@ -24,7 +27,7 @@ export interface TracedPacket {
   notes: string[];
 }
 
-function routesOf(
+function plansOf(
   { expectation, context }: NodeDataplane,
   { service, portName, protocol, ip }: Target,
 ): ServicePortPlan[] {
@@ -43,7 +46,7 @@ function destinationsOf(
   target: Target,
   family: Family | undefined,
 ): Pick<TracedPacket, 'destination' | 'plan'>[] {
-  const plans = routesOf(dataplane, target);
+  const plans = plansOf(dataplane, target);
   const candidates = plans.length > 0 ? plans : [undefined];
   return candidates.flatMap((plan) => {
     const nodeIp = (): string | undefined =>
@@ -60,7 +63,11 @@ function senderOf(dataplane: NodeDataplane, ip: string | undefined, { port, isPo
   if (dataplane.allRules.host.isLocal(ip)) return { kind: 'node', ip, port };
   const { podCidrs, context } = dataplane;
   const mayBeHere = podCidrs.length === 0 && context.profile.config.clusterCidrs.some((cidr) => cidrContains(cidr, ip));
-  if (!isPod && !mayBeHere && !dataplane.facts.isLocalPod(ip)) return { kind: 'outside', ip, port };
+  if (!isPod && !mayBeHere && !dataplane.facts.isLocalPod(ip)) {
+    const { nodes, pods } = context.cluster.index;
+    const isOfCluster = pods.withAddress(ip) !== undefined || nodes.withPodRangeHolding(ip).length > 0;
+    return { kind: isOfCluster ? 'peer' : 'outside', ip, port };
+  }
   return { kind: 'pod', ip, port, device: sampleClientsOf(dataplane, familyOf(ip)).pod.sender.device };
 }
 

@@ -1,18 +1,20 @@
-// Others' rules can only tell packets apart by the addresses and ports that they name. Packets that fall between
-// the same names share a fate, so that few of a large cluster's frontends need to be walked.
+// Others' rules tell packets apart only by the addresses, ports and devices that they name. Addresses that no rule
+// separates form one class and share a fate, so that few of a large cluster's frontends and backends need a walk.
 
-import type { SocketAddress } from '../../base/net/socket.ts';
+import { formatSocket, type SocketAddress } from '../../base/net/socket.ts';
+import { groupBy } from '../../base/util.ts';
+import type { ServicePortPlan } from '../../dataplane/kube-proxy/plan/types.ts';
 import { parseNftValue } from '../../kernel/nftables/rule.ts';
 import { type Field, isAddressField, parseAddressRange, type Range, type Rule, valueMatch } from '../../kernel/rule.ts';
-import { type HookPipeline, ruleAt } from '../../kernel/walk/network.ts';
-import { elementsOf, ipsetElements, type Lookup } from '../../kernel/walk/sets.ts';
+import { type HookPipeline, ruleAt } from '../../kernel/walk/pipeline.ts';
+import { elementsOf, type Lookup } from '../../kernel/walk/sets.ts';
 import type { Chain } from '../../kernel/walk/types.ts';
 import { isPolicyEngine } from '../checks/rules/culprit.ts';
 
 export interface PacketClassifier {
   /** No rule or policy of others' can be reached. */
   empty: boolean;
-  classOf(socket: SocketAddress): string;
+  classOf: (socket: SocketAddress) => string;
 }
 
 interface Bounds {
@@ -20,17 +22,24 @@ interface Bounds {
   ports: Set<bigint>;
 }
 
+/** With more backends than this, one of each class is walked. */
+const FEW_BACKENDS = 32;
 /** The two drops that nearly every node has, and that no Service traffic meets. */
 const USUAL_GUARDS = /^! -s 127\.0\.0\.0\/8 -d 127\.0\.0\.0\/8 .* ! --ctstate \S*DNAT|-m mark --mark 0x8000\/0x8000 /;
 
+/** A source counts too, since a backend is the source of its replies. */
+function isAddressOrPort(field: Field): boolean {
+  return field.endsWith('addr') || field.endsWith('port');
+}
+
 function addRanges(bounds: Bounds, field: Field, ranges: Range[]): void {
-  if (!/d(?:addr|port)$/.test(field)) return;
+  if (!isAddressOrPort(field)) return;
   const set = isAddressField(field) ? bounds.addresses : bounds.ports;
   for (const { first, last } of ranges) set.add(first).add(last + 1n);
 }
 
 function addLookup(bounds: Bounds, lookup: Lookup | undefined, seen: Set<unknown>): void {
-  if (!lookup?.fields.some((field) => /d(?:addr|port)$/.test(field)) || seen.has(lookup.elements)) return;
+  if (!lookup?.fields.some(isAddressOrPort) || seen.has(lookup.elements)) return;
   seen.add(lookup.elements);
   for (const key of lookup.elements.keys()) {
     for (const [at, part] of key.split(' . ').entries()) {
@@ -51,8 +60,7 @@ function addRule(
 ): string[] {
   for (const match of matches) {
     if (match.kind === 'range') addRanges(bounds, match.field, match.ranges);
-    if (match.kind === 'ipset')
-      addLookup(bounds, ipsetElements(pipeline.ipsets.get(match.set), match.directions), seen);
+    if (match.kind === 'ipset') addLookup(bounds, pipeline.sets.ipset(match.set, match.directions), seen);
     const elements = match.kind === 'lookup' && elementsOf(match.set, chain);
     if (elements) addLookup(bounds, { fields: match.fields, elements }, seen);
   }
@@ -97,6 +105,21 @@ export function classifierOf(pipeline: HookPipeline, foreignServers: SocketAddre
   const [addresses, ports] = [sort(bounds.addresses), sort(bounds.ports)];
   return {
     empty,
-    classOf: ({ ip, port }) => `${rankIn(addresses, parseAddressRange(ip)?.first ?? 0n)}:${rankIn(ports, port)}`,
+    classOf({ ip, port }) {
+      const link = pipeline.host.linkTo(ip);
+      const ranks = `${rankIn(addresses, parseAddressRange(ip)?.first ?? 0n)}:${rankIn(ports, port)}`;
+      return `${ranks} ${'names' in link ? link.names : link.role}`;
+    },
   };
+}
+
+/** The backends of a large Service that need no walk, because another of their class gets one. */
+export function backendsToSkip({ classOf }: PacketClassifier, plan: ServicePortPlan): Set<string> | undefined {
+  const lists = [plan.clusterBackends ?? [], plan.localBackends ?? []];
+  if (lists.every(({ length }) => length <= FEW_BACKENDS)) return undefined;
+  const skip = new Set(lists.flat().map(formatSocket));
+  for (const list of lists) {
+    for (const [first] of groupBy(list, classOf).values()) if (first) skip.delete(formatSocket(first));
+  }
+  return skip;
 }

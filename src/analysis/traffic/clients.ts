@@ -16,6 +16,9 @@ import { carriageOf } from '../../dataplane/carriers/index.ts';
 import type { FrontendKind, ServicePortPlan } from '../../dataplane/kube-proxy/plan/types.ts';
 import type { Range } from '../../kernel/rule.ts';
 import type { Destination, Sender } from '../../kernel/walk/types.ts';
+import { objectKey, type Pod } from '../../model/objects.ts';
+import { podAddressesOf } from '../../model/pods.ts';
+import type { ServiceScope } from '../../model/scope.ts';
 import type { NodeDataplane } from './dataplane.ts';
 
 export interface Client {
@@ -47,6 +50,7 @@ const EXTERNAL_TEST_ADDRESSES: Record<Family, string[]> = {
 const NEVER_OUTSIDE = ['127.0.0.0/8', '169.254.0.0/16', '224.0.0.0/4', '0.0.0.0/8', '::1', 'fe80::/10', 'ff00::/8'];
 const MAX_NODE_ADDRESSES = 6;
 const MAX_HAIRPINS = 16;
+const ANY_POD = 'pods';
 
 export const NODE_CLIENT: Client = { name: 'the node', sender: { kind: 'node', remembered: [] } };
 
@@ -55,7 +59,7 @@ export function describeDoor(frontendAddress: Destination): string {
 }
 
 /** An address near the end of the range that is not taken. */
-function exampleIn(cidr: Cidr, taken: (ip: string) => boolean): string {
+export function exampleIn(cidr: Cidr, taken: (ip: string) => boolean): string {
   for (let value = cidr.last - 1n; value > cidr.first && value > cidr.last - 256n; value--) {
     const ip = numberToIp(value, cidr.family);
     if (!taken(ip)) return ip;
@@ -92,7 +96,7 @@ function samples(dataplane: NodeDataplane, family: Family): SampleClients {
   const nodeAddresses = unique([...dataplane.facts.nodeIps, ...selected.filter(own.host.isLocal), ...interfaceIps]);
   return {
     pod: {
-      name: 'pods',
+      name: ANY_POD,
       sender: {
         kind: 'pod',
         ip: podIp,
@@ -150,9 +154,10 @@ function clientIn(dataplane: NodeDataplane, cidr: Cidr, text: string, ip: string
 /** False when something else takes this client's traffic before kube-proxy's rules can see it. */
 export function meetsRules(
   { context: { profile } }: NodeDataplane,
-  client: Sender['kind'],
+  sender: Sender['kind'],
   toClusterIp: boolean,
 ): boolean {
+  const client = sender === 'peer' ? 'outside' : sender;
   // What a replacement leaves to old rules is still looked at.
   return profile.replacement !== undefined || !carriageOf(profile, { client, toClusterIp })?.certain;
 }
@@ -192,6 +197,21 @@ function possibleClients(
   const sender = { ...outside.sender, ip: stranger, standsFor };
   const refused = stranger ? [{ name: 'outside the source ranges', sender }] : [];
   return [...admitted, ...refused, pod, NODE_CLIENT];
+}
+
+/** One real pod of this node. */
+export function podClient(dataplane: NodeDataplane, ip: string, pod: Pod | undefined): Client {
+  const { device } = sampleClientsOf(dataplane, familyOf(ip)).pod.sender;
+  return { name: pod ? `pod ${objectKey(pod)}` : ip, sender: { kind: 'pod', ip, device, remembered: [] } };
+}
+
+/** The pod of `--client` takes the place of the example that stands for all pods, and comes first. */
+export function withNamedClient(dataplane: NodeDataplane, { client }: ServiceScope, clients: Client[]): Client[] {
+  const pod = client?.pod;
+  const example = clients.find(({ name }) => name === ANY_POD);
+  if (!pod || !example || pod.spec.hostNetwork || pod.spec.nodeName !== dataplane.context.state.node) return clients;
+  const ip = podAddressesOf(pod).find((each) => familyOf(each) === familyOf(example.sender.ip ?? ''));
+  return ip ? [podClient(dataplane, ip, pod), ...clients.filter((other) => other !== example)] : clients;
 }
 
 export function hairpinsOf(dataplane: NodeDataplane, plan: ServicePortPlan): Client[] {

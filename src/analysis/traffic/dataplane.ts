@@ -5,9 +5,11 @@ import { memoize } from '../../base/util.ts';
 import { expectationOf } from '../../dataplane/kube-proxy/expect/index.ts';
 import type { Expectation, ExpectationContext } from '../../dataplane/kube-proxy/expect/types.ts';
 import { IPVS_DEVICE } from '../../dataplane/kube-proxy/render/ipvs/index.ts';
-import type { IptablesChain, IptablesRules, Ruleset } from '../../kernel/types.ts';
+import type { IptablesChain, Ruleset } from '../../kernel/types.ts';
 import type { HostInputs } from '../../kernel/walk/host.ts';
 import { type HookPipeline, pipelineOf } from '../../kernel/walk/index.ts';
+import { classifierOf, type PacketClassifier } from './classifier.ts';
+import { KUBE_PROXY_CONVENTIONS as conventions } from './conventions.ts';
 
 export interface NodeDataplane {
   context: ExpectationContext;
@@ -24,20 +26,23 @@ export interface NodeDataplane {
   proxyOnly: HookPipeline;
   /** Everything that the node has. Where the order is not known, others' rules come first. */
   allRules: HookPipeline;
+  /** The same, with kube-proxy's rules first. */
+  readonly proxyFirst: HookPipeline;
+  readonly classifier: PacketClassifier;
 }
 
 function editChain(
   rules: Ruleset,
   table: string,
   name: string,
-  edit: (chain: IptablesChain, dump: IptablesRules) => IptablesChain | undefined,
+  edit: (chain: IptablesChain) => IptablesChain | undefined,
 ): Ruleset {
   const iptables = rules.iptables.map((dump) => {
     const old = dump.tables.get(table)?.chains;
     const chain = old?.get(name);
     if (!chain) return dump;
     const chains = new Map(old);
-    const edited = edit(chain, dump);
+    const edited = edit(chain);
     if (edited) chains.set(name, edited);
     else chains.delete(name);
     return { ...dump, tables: new Map(dump.tables).set(table, { chains }) };
@@ -49,17 +54,6 @@ function editChain(
 function withoutKubelet(rules: Ruleset): Ruleset {
   const emptied = editChain(rules, 'filter', 'KUBE-FIREWALL', () => ({ rules: [] }));
   return editChain(emptied, 'nat', 'KUBE-MARK-DROP', () => undefined);
-}
-
-/** Before 1.8.8, iptables prints this drop without its mark match when a later release wrote it. */
-function withReaderDoubt(rules: Ruleset): Ruleset {
-  return editChain(rules, 'filter', 'KUBE-FIREWALL', (chain, { backend, toolVersion = '' }) => {
-    if (backend === 'legacy' || !/^v?1\.8\.[0-7]\b/.test(toolVersion)) return chain;
-    const doubt = `-m hidden-by-iptables-${toolVersion}`;
-    return {
-      rules: chain.rules.map((rule) => rule.replace(/(dropping marked packets") -j DROP$/, `$1 ${doubt} -j DROP`)),
-    };
-  });
 }
 
 function localPodIps({ cluster, state }: ExpectationContext, { plans }: Expectation): Set<string> {
@@ -94,7 +88,11 @@ export const dataplaneOf = memoize((context: ExpectationContext): NodeDataplane 
     device ? device !== IPVS_DEVICE : !wantedIps.has(ip) && !bound.has(ip),
   );
   const facts = { addresses, nodeIps, isLocalPod };
-  const rules = withReaderDoubt(state.rules);
+  const { rules, network } = state;
+  const wholeNode = { host: { ...facts, network }, own: expectation.actual, conventions };
+  const allRules = pipelineOf(rules, wholeNode);
+  let proxyFirst: HookPipeline | undefined;
+  let classifier: PacketClassifier | undefined;
   return {
     rules,
     context,
@@ -104,8 +102,17 @@ export const dataplaneOf = memoize((context: ExpectationContext): NodeDataplane 
     podIps,
     expectedOnly: pipelineOf(withoutKubelet(expectation.expected), {
       host: { ...facts, addresses: others.concat(wanted) },
+      conventions,
     }),
-    proxyOnly: pipelineOf(withoutKubelet(expectation.actual), { host: facts, ignorePolicies: true }),
-    allRules: pipelineOf(rules, { host: facts, own: expectation.actual }),
+    proxyOnly: pipelineOf(withoutKubelet(expectation.actual), { host: facts, conventions, ignorePolicies: true }),
+    allRules,
+    get proxyFirst() {
+      proxyFirst ??= pipelineOf(rules, { ...wholeNode, ownFirst: true });
+      return proxyFirst;
+    },
+    get classifier() {
+      classifier ??= classifierOf(allRules, allRules.ownsIpvs ? [] : rules.virtualServers);
+      return classifier;
+    },
   };
 });

@@ -3,7 +3,7 @@ import { formatSocket, parseSocket } from '../../base/net/socket.ts';
 import { groupBy, listed } from '../../base/util.ts';
 import type { ServicePortPlan } from '../../dataplane/kube-proxy/plan/types.ts';
 import { type HookPipeline, walk } from '../../kernel/walk/index.ts';
-import type { Outcome } from '../../kernel/walk/types.ts';
+import type { Outcome, Packet } from '../../kernel/walk/types.ts';
 import type { Client, FrontendAddress } from './clients.ts';
 import type { NodeDataplane } from './dataplane.ts';
 
@@ -67,7 +67,7 @@ export function whyNotBackend(address: string, plan: ServicePortPlan | undefined
 const FATES = {
   drop: 'dropped',
   reject: 'rejected',
-  untouched: 'left alone',
+  untouched: 'passed on unchanged',
   forward: 'forwarded',
   unknown: 'unknown',
 };
@@ -94,10 +94,15 @@ function changeOfVerdict(
     }
     if (backends.size === 0) {
       const kind = expected?.verdict === 'untouched' ? 'refused' : 'not-refused';
-      return change(kind, `is ${FATES[verdict]}, although ${should}`);
+      return change(
+        kind,
+        verdict === 'untouched'
+          ? `matches no rule of kube-proxy's, but ${should}`
+          : `is ${FATES[verdict]}, but ${should}`,
+      );
     }
     if (verdict === 'untouched')
-      return change('not-forwarded', `reaches no backend${part}, since no rule translates it`);
+      return change('not-forwarded', `reaches no backend${part}, because no rule sends it to one`);
     return change('refused', `is ${FATES[verdict]}${part}, although the Service has a usable endpoint`);
   }
   return undefined;
@@ -149,13 +154,13 @@ function returning(
   { sender }: Client,
   first: Outcome,
 ): Outcome[] {
-  return first.remembers.length === 0
+  return first.packet.remembers.length === 0
     ? [first]
-    : walk(pipeline, { ...sender, remembered: [...first.remembers] }, frontendAddress);
+    : walk(pipeline, { ...sender, remembered: [...first.packet.remembers] }, frontendAddress);
 }
 
-function stickiness(again: Outcome[], backend: string): Outcome['affinitySeconds'] {
-  return again.every((outcome) => outcome.backend === backend) ? again[0]?.affinitySeconds : undefined;
+function stickiness(again: Outcome[], backend: string): Packet['affinitySeconds'] {
+  return again.every((outcome) => outcome.backend === backend) ? again[0]?.packet.affinitySeconds : undefined;
 }
 
 function changeOfAffinity(
@@ -174,7 +179,7 @@ function changeOfAffinity(
     const wantedAgain = returning(dataplane.expectedOnly, frontendAddress, client, expected);
     const foundAgain = returning(dataplane.proxyOnly, frontendAddress, client, actual);
     const astray =
-      actual.remembers.length > 0 &&
+      actual.packet.remembers.length > 0 &&
       (changeOfVerdict(wanted, foundAgain, plan) ?? changeOfBackends(wantedAgain, foundAgain, client));
     if (astray && astray.kind !== 'missing-backend')
       return { ...astray, words: `${astray.words}, when the client returns` };

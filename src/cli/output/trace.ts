@@ -22,13 +22,18 @@ function percent(share: number): string {
   return `${Number((share * 100).toFixed(1))}%`;
 }
 
+function labelOf({ verdict, probability }: Pick<TraceOutcome, 'verdict' | 'probability'>): string {
+  const word = verdict === 'untouched' ? 'no backend' : verdict;
+  return verdict === 'unknown' ? word : `${word} ${percent(probability)}`;
+}
+
 function outcomeLines(
   { verdict, probability, summary }: TraceOutcome,
   lead: string,
   room: number,
   options: TraceOptions,
 ): string[] {
-  const label = verdict === 'unknown' ? verdict : `${verdict} ${percent(probability)}`;
+  const label = labelOf({ verdict, probability });
   const [first = '', ...rest] = wrapText(`${lead}${label}: ${plainText(summary)}`, room, '', '  ');
   return [first.replace(label, paint(options, [VERDICT_STYLES[verdict], 'bold'], label)), ...rest];
 }
@@ -59,6 +64,14 @@ function stepLines(step: TraceStep, previous: TraceStep | undefined, room: numbe
   return [...lines, ...wrapText(plainText(doubt), room, '  ').map((line) => paint(options, 'yellow', line))];
 }
 
+/** The tree is the only place that tells outcomes, so those that it leaves out are summed up. */
+function leftOut(outcomes: TraceOutcome[]): string {
+  const sums = [...groupBy(outcomes, ({ verdict }) => verdict)].map(([verdict, alike]) =>
+    labelOf({ verdict, probability: alike.reduce((sum, { probability }) => sum + probability, 0) }),
+  );
+  return `${outcomes.length} more (${sums.join(', ')}), which -o wide shows`;
+}
+
 function branchLines(outcomes: TraceOutcome[], start: number, room: number, options: TraceOptions): string[] {
   const lines: string[] = [];
   for (let at = start; ; at++) {
@@ -78,7 +91,7 @@ function branchLines(outcomes: TraceOutcome[], start: number, room: number, opti
         lines.push((row === 0 ? (isLast ? '└─ ' : '├─ ') : isLast ? '   ' : '│  ') + line);
       }
     }
-    if (shown.length < branches.length) lines.push(`└─ ${branches.length - shown.length} more, which -o wide draws`);
+    if (shown.length < branches.length) lines.push(`└─ ${leftOut(branches.slice(shown.length).flat())}`);
     return lines;
   }
 }
@@ -92,7 +105,6 @@ export function renderTrace(trace: Trace, options: TraceOptions): string {
   const sections = [
     paragraph(service ? `${title} (${service})` : title).map((line) => paint(options, 'bold', line)),
     branchLines(outcomes, 0, options.width, options),
-    outcomes.length > 1 ? outcomes.flatMap((outcome) => outcomeLines(outcome, '', options.width, options)) : [],
     probe ? paragraph(`Probe: ${probe.summary}`) : [],
     notes.flatMap((note) => paragraph(`Note: ${note}`)),
   ];

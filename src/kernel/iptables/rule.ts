@@ -7,7 +7,12 @@ import {
   type Match,
   NEVER,
   parseNumber,
+  parseTcpFlags,
   type Rule,
+  snatAction,
+  TCP_FLAGS,
+  tcpFlagsMatch,
+  unknownMark,
   valueMatch,
 } from '../rule.ts';
 
@@ -66,6 +71,8 @@ const FIELD_OPTIONS = new Map<string, Field>(
     'saddr-type': ['--src-type'],
     'daddr-type': ['--dst-type'],
     'ct-state': ['--ctstate', '--state'],
+    'ct-direction': ['--ctdir', '--vdir'],
+    'packet-type': ['--pkt-type'],
   }).flatMap(([field, names]) => names.map((name): [string, Field] => [name, field as Field])),
 );
 
@@ -77,7 +84,8 @@ const KNOWN_MODULES = new Set(
 
 /** Targets that leave the packet's way and fate alone. */
 const PASSIVE_TARGETS = new Set(
-  'LOG NFLOG ULOG TRACE AUDIT TCPMSS CHECKSUM TOS DSCP ECN TTL HL CLASSIFY SET SECMARK CONNSECMARK TEE'.split(' '),
+  `LOG NFLOG ULOG TRACE AUDIT TCPMSS CHECKSUM TOS DSCP ECN TTL HL CLASSIFY SET SECMARK CONNSECMARK TEE IDLETIMER LED
+   RATEEST TCPOPTSTRIP FLOWOFFLOAD`.split(/\s+/),
 );
 
 function textOf(options: Option[]): string {
@@ -120,16 +128,16 @@ function optionMatch(module: string, option: Option): Match | undefined {
     }
     case '--match-set':
       return { kind: 'ipset', set: value, directions: second.split(','), negated };
-    case '--syn':
     case '--ipvs':
-      return name === '--syn' ? { kind: 'always', negated } : valueMatch('property', ['ipvs'], negated);
-    case '--tcp-flags':
-      return { kind: 'always', negated: (second === (/SYN|ALL/.test(value) ? 'SYN' : 'NONE')) === negated };
-    case '--ctdir':
-    case '--vdir':
-      return { kind: 'always', negated: (value === 'ORIGINAL') === negated };
-    case '--pkt-type':
-      return { kind: 'always', negated: (value === 'unicast' || value === 'host') === negated };
+      return valueMatch('property', ['ipvs'], negated);
+    case '--syn':
+      return tcpFlagsMatch(TCP_FLAGS.fin | TCP_FLAGS.syn | TCP_FLAGS.rst | TCP_FLAGS.ack, TCP_FLAGS.syn, negated);
+    case '--tcp-flags': {
+      const [mask, flags] = [parseTcpFlags(value), parseTcpFlags(second)];
+      return mask === undefined || flags === undefined ? undefined : tcpFlagsMatch(mask, flags, negated);
+    }
+    case '--ctstatus':
+      return valueMatch('ct-state', value.replaceAll('_', '-').split(','), negated);
     case '--physdev-is-in':
       return valueMatch('property', ['bridged'], negated);
     default:
@@ -140,8 +148,10 @@ function optionMatch(module: string, option: Option): Match | undefined {
 /** Modules whose options only make sense together. */
 function wholeModule(module: string, options: Option[], rule: Rule): boolean {
   if (module === 'comment') rule.comment = optionValue(options, '--comment');
-  else if (module === 'rpfilter') rule.matches.push({ kind: 'always', negated: hasOption(options, '--invert') });
-  else if (module === 'socket' && hasOption(options, '--transparent')) rule.matches.push(NEVER);
+  else if (module === 'rpfilter') {
+    const property = hasOption(options, '--loose') ? 'way-back' : 'strict-way-back';
+    rule.matches.push(valueMatch('property', [property], hasOption(options, '--invert')));
+  } else if (module === 'socket' && hasOption(options, '--transparent')) rule.matches.push(NEVER);
   else if (module === 'statistic') {
     const random = Number(optionValue(options, '--probability'));
     const probability = Number.isNaN(random) ? 1 / Number(optionValue(options, '--every')) : random;
@@ -153,8 +163,7 @@ function wholeModule(module: string, options: Option[], rule: Rule): boolean {
     const seconds = Number(optionValue(options, '--seconds') ?? Number.POSITIVE_INFINITY);
     if (options.some(({ name, negated }) => negated || name === '--rdest' || name === '--hitcount')) return false;
     if (hasOption(options, '--set')) rule.actions.push({ kind: 'remember', list });
-    else if (list.startsWith('KUBE-SEP-')) rule.matches.push({ kind: 'remembered', list, seconds });
-    else return false;
+    else rule.matches.push({ kind: 'remembered', list, seconds });
   } else return module === 'nfacct';
   return true;
 }
@@ -192,6 +201,14 @@ function markAction(field: MarkField, options: Option[]): Action | undefined {
   return keep === undefined ? undefined : { kind: 'mark', field, keep, flip: name === '--and-mark' ? 0 : value };
 }
 
+/** An older iptables prints a newer one's DNAT as `--to-destination :0 --persistent --to-destination 0.0.0.0`. */
+function isMisprintedDnat(options: Option[]): boolean {
+  const targets = options.filter(({ name }) => name === '--to-destination').map(({ values }) => values[0] ?? '');
+  return (
+    targets.length > 1 || targets.some((target) => /^(?:0\.0\.0\.0|\[?::\]?)(?::|$)|^(?:[\d.]*|\[.*\]):0$/.test(target))
+  );
+}
+
 function targetAction(target: string, options: Option[]): Action | undefined {
   switch (target) {
     case 'ACCEPT':
@@ -203,16 +220,23 @@ function targetAction(target: string, options: Option[]): Action | undefined {
     case 'CT':
       return { kind: hasOption(options, '--notrack') ? 'notrack' : 'continue' };
     case 'DNAT':
-      return dnatAction(optionValue(options, '--to-destination') ?? optionValue(options, '--to') ?? '');
+      return isMisprintedDnat(options)
+        ? undefined
+        : dnatAction(optionValue(options, '--to-destination') ?? optionValue(options, '--to') ?? '');
     case 'REDIRECT':
       return { kind: 'redirect', port: parseNumber(optionValue(options, '--to-ports')?.split('-')[0]) };
     case 'MASQUERADE':
       return { kind: 'snat' };
     case 'SNAT':
-      return { kind: 'snat', ip: optionValue(options, '--to-source') };
+      return snatAction(optionValue(options, '--to-source'));
     case 'MARK':
     case 'CONNMARK':
-      return markAction(target === 'MARK' ? 'mark' : 'ct-mark', options);
+      return (
+        markAction(target === 'MARK' ? 'mark' : 'ct-mark', options) ??
+        unknownMark(target === 'MARK' ? 'mark' : 'ct-mark')
+      );
+    case 'HMARK':
+      return unknownMark('mark');
     default:
       if (PASSIVE_TARGETS.has(target)) return { kind: 'continue' };
       return options.length === 0 ? { kind: 'jump', chain: target } : undefined;

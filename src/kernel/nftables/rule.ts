@@ -8,11 +8,13 @@ import {
   isNumberField,
   type MarkField,
   type Match,
-  NEVER,
   parseNumber,
   type Rule,
+  snatAction,
+  unknownMark,
   valueMatch,
 } from '../rule.ts';
+import { isPassiveXtTarget, readPassive, readReversePath, readTcpFlags } from './statements.ts';
 import { unquote, Words } from './words.ts';
 
 const SELECTORS = new Map<string, Field>(
@@ -30,6 +32,9 @@ const SELECTORS = new Map<string, Field>(
     'ct-state': ['ct state', 'ct status'],
     'saddr-type': ['fib saddr type'],
     'daddr-type': ['fib daddr type'],
+    'daddr-type-on-iif': ['fib daddr . iif type'],
+    'ct-direction': ['ct direction'],
+    'packet-type': ['meta pkttype', 'pkttype'],
     'original-saddr': ['ct original ip saddr', 'ct original ip6 saddr', 'ct original saddr'],
     'original-daddr': ['ct original ip daddr', 'ct original ip6 daddr', 'ct original daddr'],
     'original-sport': ['ct original proto-src'],
@@ -52,12 +57,10 @@ const STATEMENT_STARTS = new Set(
   `accept drop reject return continue jump goto notrack dnat snat masquerade redirect counter log comment queue
    tproxy ip ip6 tcp udp sctp th meta ct fib iif iifname oif oifname limit update add numgen vmap`.split(/\s+/),
 );
-const NAT_FLAGS = new Set(['random', 'fully-random', 'persistent', ',']);
-const LOG_OPTIONS = new Set(['prefix', 'level', 'group', 'snaplen', 'queue-threshold', 'flags']);
 
 function readSelector(words: Words, matches: Match[]): Field | undefined {
   let phrase = '';
-  for (let length = 1; length <= 4; length++) {
+  for (let length = 1; length <= 5; length++) {
     phrase += (length > 1 ? ' ' : '') + words.peek(length - 1);
     const field = SELECTORS.get(phrase);
     if (!field) continue;
@@ -177,9 +180,11 @@ function readAction(words: Words, matches: Match[]): Action | undefined {
     case 'redirect':
       return { kind: 'redirect', port: words.take('to') ? parseNumber(/\d+/.exec(words.next())?.[0]) : undefined };
     case 'snat':
-    case 'masquerade':
+    case 'masquerade': {
+      const start = words.position;
       while (!words.done && words.peek() !== 'comment') words.next();
-      return { kind: 'snat' };
+      return snatAction(/^(?:ip6? )?to (\S+)/.exec(words.since(start))?.[1]);
+    }
     case 'update':
     case 'add': {
       const list = words.next().slice(1);
@@ -192,30 +197,14 @@ function readAction(words: Words, matches: Match[]): Action | undefined {
   }
 }
 
-/** Consumes a statement that changes nothing, or a match with one answer for every first packet. */
-function readPassive(words: Words, rule: Rule): boolean {
-  if (words.take('comment')) rule.comment = unquote(words.next());
-  else if (words.take('counter')) while (['packets', 'bytes', 'name'].includes(words.peek())) words.position += 2;
-  else if (words.take('log')) while (LOG_OPTIONS.has(words.peek())) words.position += 2;
-  else if (words.take('flow') || words.take('meta', 'nftrace')) words.position += 2;
-  else if (words.take('tcp', 'option', 'maxseg', 'size', 'set')) words.position += words.peek() === 'rt' ? 2 : 1;
-  else if (words.take('ct', 'direction')) rule.matches.push({ kind: 'always', negated: words.next() !== 'original' });
-  else if (words.peek() === 'fib' && words.peek(1) === 'saddr' && words.peek(2) === '.') {
-    // A reverse-path filter. Every sender that is walked has a route back.
-    const start = words.position;
-    while (!words.done && words.next() !== 'oif');
-    if (words.take('missing') || words.take('0')) rule.matches.push(NEVER);
-    else {
-      words.position = start;
-      return false;
-    }
-  } else if (NAT_FLAGS.has(words.peek())) words.next();
-  else return false;
-  return true;
-}
-
 function readStatement(words: Words, matches: Match[]): Match | { action: Action } | undefined {
   const start = words.position;
+  if (words.take('tcp', 'flags')) {
+    matches.push(valueMatch('protocol', ['tcp']));
+    return readTcpFlags(words);
+  }
+  const reversePath = readReversePath(words);
+  if (reversePath) return reversePath;
   const key = readKey(words, matches);
   let action: Action | undefined;
   if (key === undefined) {
@@ -230,18 +219,37 @@ function readStatement(words: Words, matches: Match[]): Match | { action: Action
   return action && { action };
 }
 
+/** Statements that may settle a packet's fate or rewrite its addresses. Setting any other field, such as DSCP, does not. */
+const DECIDES =
+  /^(?:dnat|tproxy|queue|fwd|synproxy|vmap|xt target)\b| vmap |^(?:ip6?|tcp|udp|th) [sd](?:addr|port) set /;
+
+function startsStatement(words: Words): boolean {
+  return STATEMENT_STARTS.has(words.peek()) || isPassiveXtTarget(words);
+}
+
 function skipUnknown(words: Words, rule: Rule): void {
   const start = words.position;
   const header = HEADERS.get(words.peek());
   if (header) rule.matches.push(header);
   const isNat = words.peek() === 'dnat' || words.peek() === 'tproxy';
   do words.skip();
-  while (!words.done && (isNat ? words.peek() !== 'comment' : !STATEMENT_STARTS.has(words.peek())));
+  while (!words.done && (isNat ? words.peek() !== 'comment' : !startsStatement(words)));
   if (words.take('vmap')) words.skip();
+  // The new value of a field may itself be a field: `ct mark set ip dscp`.
+  while (words.peek(-1) === 'set' && !words.done) {
+    do words.skip();
+    while (!words.done && !STATEMENT_STARTS.has(words.peek()));
+  }
   const text = words.since(start);
-  const acts = /^(?:dnat|tproxy|queue|fwd|synproxy|vmap|xt target)\b| vmap |^(?:ip6?|tcp|udp|th) d\w+ set /.test(text);
-  if (acts) rule.actions.push({ kind: 'unknown', text });
-  else if (!text.includes(' set ') || text.includes('mark')) rule.matches.push({ kind: 'unknown', text });
+  const mark = /^(ct |meta )?mark set /.exec(text);
+  if (mark) rule.actions.push(unknownMark(mark[1] === 'ct ' ? 'ct-mark' : 'mark'));
+  else if (DECIDES.test(text)) rule.actions.push({ kind: 'unknown', text });
+  else if (!text.includes(' set ')) rule.matches.push({ kind: 'unknown', text });
+}
+
+/** A match that follows such an action guards only the rest of the rule, which a Rule cannot say. */
+function changesPacket({ kind }: Action): boolean {
+  return kind !== 'continue' && kind !== 'remember';
 }
 
 /** It never fails: what it does not understand is an `unknown` match or action. */
@@ -256,12 +264,17 @@ export function parseNftRule(text: string): Rule {
       words.position = start;
       skipUnknown(words, rule);
     } else if ('action' in statement) rule.actions.push(statement.action);
-    // A match that follows an action guards only the rest of the rule, which a Rule cannot say.
-    else rule.matches.push(rule.actions.length > 0 ? { kind: 'unknown', text: words.since(start) } : statement);
+    else
+      rule.matches.push(rule.actions.some(changesPacket) ? { kind: 'unknown', text: words.since(start) } : statement);
   }
   // A rule of nothing but an unknown statement may well be an action.
   const last = rule.matches.at(-1);
-  if (rule.actions.length === 0 && last?.kind === 'unknown' && text.endsWith(last.text) && !/^limit /.test(last.text)) {
+  if (
+    rule.actions.length === 0 &&
+    last?.kind === 'unknown' &&
+    text.endsWith(last.text) &&
+    !/^(?:limit|quota|meter|last) /.test(last.text)
+  ) {
     rule.matches.pop();
     rule.actions.push({ kind: 'unknown', text: last.text });
   }

@@ -23,6 +23,10 @@ export class Words {
     return this.words[this.position + ahead] ?? '';
   }
 
+  isAhead(word: string): boolean {
+    return this.words.includes(word, this.position);
+  }
+
   next(): string {
     return this.words[this.position++] ?? '';
   }

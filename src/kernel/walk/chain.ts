@@ -1,197 +1,152 @@
 // Packets through one chain and those that it jumps to.
 
-import { memoize, pushTo } from '../../base/util.ts';
 import { parseNftValue } from '../nftables/rule.ts';
-import type { Action, Match, Rule } from '../rule.ts';
-import { addressOf } from './host.ts';
-import { doubtOf, holds, lookUp, type MatchContext } from './match.ts';
-import { ruleAt } from './network.ts';
-import { advance, byChance, byGuess, isDoubtful, merged, withPacket } from './paths.ts';
+import type { Action, Elements, Match } from '../rule.ts';
+import { advance, type Branch, byChance, byGuess, merged, withPacket } from './branches.ts';
+import { candidates } from './chain-index.ts';
+import { doubtOf } from './describe.ts';
+import { holds, lookUp, type MatchContext } from './match.ts';
+import { ruleAt } from './pipeline.ts';
+import { rewritten } from './rewrite.ts';
 import { elementsOf } from './sets.ts';
-import type { Branch, Chain, Packet, RuleStep } from './types.ts';
+import type { Chain, RuleStep } from './types.ts';
 
-/** Shorter chains are tried rule by rule. */
-const INDEXED_LENGTH = 48;
 /** The kernel refuses loops, but a saved file may hold one. */
 const DEEPEST_JUMP = 64;
-/** Ways through one chain that differ in state because of undecided matches. */
-const MAX_WAYS = 64;
 const MAX_RANDOM_CHOICES = 100_000;
+
+type MapAction = Action & { kind: 'map' };
 
 interface Visit {
   chain: Chain;
   context: MatchContext;
   depth: number;
-  /** Paths that go on to the next rule. */
+  /** Branches that go on to the next rule. */
   next: Branch[];
-  /** Paths that have returned from the chain or ended in it. */
+  /** Branches that have returned from the chain or ended in it. */
   left: Branch[];
 }
 
-function onlyValue({ matches }: Rule, field: 'daddr' | 'dport'): bigint | undefined {
-  for (const match of matches) {
-    if (match.kind !== 'range' || match.field !== field || match.negated || match.ranges.length !== 1) continue;
-    const [range] = match.ranges;
-    if (range && range.first === range.last) return range.first;
-  }
-  return undefined;
+function giveUp(branch: Branch, { chain, left }: Visit, doubt: string): void {
+  left.push(advance(branch, { location: chain, text: '', does: 'unknown', doubt }, branch.packet, 'gave-up'));
 }
 
-/** As iptables-save starts a rule for one IPv4 address. Seeing that saves parsing most of a large node's rules. */
-const FOR_ONE_ADDRESS = /^-d (\d+\.\d+\.\d+\.\d+)\/32 -p /;
-
-function indexKey(chain: Chain, at: number): string {
-  const ip = FOR_ONE_ADDRESS.exec(chain.texts[at] as string)?.[1];
-  if (ip) return `${addressOf({ ip, port: 0 }).value}:`;
-  const rule = ruleAt(chain, at);
-  return `${onlyValue(rule, 'daddr') ?? ''}:${onlyValue(rule, 'dport') ?? ''}`;
-}
-
-const indexOf = memoize((chain: Chain): Map<string, number[]> => {
-  const index = new Map<string, number[]>();
-  for (let at = 0; at < chain.texts.length; at++) pushTo(index, indexKey(chain, at), at);
-  return index;
-});
-
-/** The rules of a long chain that can match this destination. */
-function candidates(chain: Chain, { destination: { value, port } }: Packet): number[] {
-  const index = indexOf(chain);
-  const keys = [`${value}:${port}`, `${value}:`, `:${port}`, ':'];
-  return keys.flatMap((key) => index.get(key) ?? []).sort((left, right) => left - right);
-}
-
-function changed(action: Action, packet: Packet, context: MatchContext): Packet {
-  switch (action.kind) {
-    case 'mark': {
-      const taken = action.from ? packet[action.from] & (action.take ?? 0) : 0;
-      return { ...packet, [action.field]: ((packet[action.field] & action.keep) ^ taken ^ action.flip) >>> 0 };
-    }
-    case 'notrack':
-      return packet.tracking === 'raw' ? { ...packet, tracking: 'untracked' } : packet;
-    case 'remember':
-      return { ...packet, remembers: [...packet.remembers, action.list] };
-    case 'snat':
-      return { ...packet, masqueraded: true };
-    case 'dnat':
-    case 'redirect': {
-      const loopback = context.family === 'IPv4' ? '127.0.0.1' : '::1';
-      const here = (): string =>
-        context.hook === 'output' ? loopback : context.pipeline.host.sourceFor(context.source.ip);
-      const ip = action.kind === 'dnat' ? (action.ip ?? packet.destination.ip) : here();
-      return {
-        ...packet,
-        translated: 'dnat',
-        destination: addressOf({ ip, port: action.port ?? packet.destination.port }),
-      };
-    }
-    default:
-      return packet;
-  }
-}
-
-function givenUp(paths: Branch[], location: Chain, doubt: string): Branch {
-  const [first] = paths as [Branch];
-  const weight = paths.reduce((sum, path) => sum + path.weight, 0);
-  return advance({ ...first, weight }, { location, text: '', does: 'unknown', doubt }, first.packet, 'unknown');
-}
-
-function enter(action: Action & { chain: string }, path: Branch, step: RuleStep, visit: Visit): void {
+function enter(action: Action & { chain: string }, branch: Branch, step: RuleStep, visit: Visit): void {
   const target = visit.chain.neighbour(action.chain);
   if (visit.depth >= DEEPEST_JUMP) {
-    visit.left.push(givenUp([path], visit.chain, 'a loop of jumps'));
-    return;
-  }
-  if (!target) {
-    // Old releases leave this chain, and the rule that drops what it marks, to the kubelet.
-    if (action.chain === 'KUBE-MARK-DROP') perform({ kind: 'drop' }, path, step, visit);
-    else perform({ kind: 'unknown', text: `${action.kind} ${action.chain}` }, path, step, visit);
-    return;
-  }
-  const entering = advance(path, step);
-  for (const back of runChain(target, entering, visit.context, visit.depth + 1)) {
-    if (back.end || action.kind === 'goto') visit.left.push(back);
-    // A jump to a chain in which nothing matched is not worth a step.
-    else visit.next.push(back === entering && step.doubt === undefined ? path : back);
+    visit.context.budget.rules = 0;
+    giveUp(branch, visit, 'a loop of jumps');
+  } else if (!target) {
+    const known = visit.context.pipeline.conventions.actionOfMissingChain(action.chain);
+    perform(known ?? { kind: 'unknown', text: `${action.kind} ${action.chain}` }, branch, step, visit);
+  } else {
+    const entering = advance(branch, step);
+    for (const back of runChain(target, entering, visit.context, visit.depth + 1)) {
+      if (back.end || action.kind === 'goto') visit.left.push(back);
+      // A jump to a chain in which nothing matched is not worth a step.
+      else visit.next.push(back === entering && step.doubt === undefined ? branch : back);
+    }
   }
 }
 
-function performMap(action: Action & { kind: 'map' }, path: Branch, step: RuleStep, visit: Visit): void {
+/** How many of the numbers below `modulus` lead to each value. Undefined is for those that the map lacks. */
+function countsOf(elements: Elements, modulus: number): Map<string | undefined, number> {
+  const counts = new Map<string | undefined, number>();
+  let unmapped = modulus;
+  for (const [numbers, value] of elements) {
+    const [first = 0, last = first] = numbers.split('-').map(Number);
+    const count = Math.max(0, Math.min(last, modulus - 1) - first + 1);
+    if (count > 0) counts.set(value, (counts.get(value) ?? 0) + count);
+    unmapped -= count || 0;
+  }
+  return unmapped > 0 ? counts.set(undefined, unmapped) : counts;
+}
+
+function performMap(action: MapAction, branch: Branch, step: RuleStep, visit: Visit): void {
   const { chain, context } = visit;
   const { key, gives } = action;
   const elements = elementsOf(action.set, chain);
-  if (!elements || (typeof key === 'number' && key > MAX_RANDOM_CHOICES)) {
-    perform({ kind: 'unknown', text: 'a map that could not be read' }, path, step, visit);
-    return;
-  }
   const follow = (value: string | undefined, way: Branch, more?: Partial<RuleStep>): void => {
     if (value === undefined) visit.next.push(way);
     else perform(parseNftValue(value, gives), way, { ...step, ...more }, visit);
   };
-  if (typeof key === 'number') {
-    const counts = new Map<string | undefined, number>();
-    let unmapped = key;
-    for (const [numbers, value] of elements) {
-      const [first = 0, last = first] = numbers.split('-').map(Number);
-      const count = Math.max(0, Math.min(last, key - 1) - first + 1);
-      if (count > 0) counts.set(value, (counts.get(value) ?? 0) + count);
-      unmapped -= count || 0;
+  if (!elements || (typeof key === 'number' && key > MAX_RANDOM_CHOICES)) {
+    perform({ kind: 'unknown', text: 'a map that could not be read' }, branch, step, visit);
+  } else if (typeof key === 'number') {
+    for (const [value, count] of countsOf(elements, key)) {
+      const choice = context.choices.after(branch.choice, action, value ?? '');
+      follow(value, byChance(branch, count / key, choice), { chance: count / key });
     }
-    if (unmapped > 0) counts.set(undefined, unmapped);
-    for (const [value, count] of counts) {
-      follow(value, byChance(path, count / key, chain, `${step.number} ${value}`), { chance: count / key });
+  } else {
+    const { value, possible } = lookUp({ fields: key, elements }, branch.packet, context, chain);
+    const ways = possible.length + 1;
+    for (const other of possible) {
+      follow(other, byGuess(branch, ways, 'match'), {
+        doubt: doubtOf({ kind: 'lookup', fields: key, set: action.set }),
+      });
     }
-    return;
+    follow(value, ways > 1 ? byGuess(branch, ways, 'no-match') : branch);
   }
-  const { value, possible } = lookUp({ fields: key, elements }, path.packet, context, chain);
-  const way = byGuess(path, possible.length + 1);
-  for (const other of possible)
-    follow(other, way, { doubt: doubtOf({ kind: 'lookup', fields: key, set: action.set }) });
-  follow(value, way);
 }
 
 /** Carries out a rule's last action. */
-function perform(action: Action, path: Branch, matched: RuleStep, visit: Visit): void {
+function perform(action: Action, branch: Branch, matched: RuleStep, visit: Visit): void {
   const step = matched.does === action.kind ? matched : { ...matched, does: action.kind };
+  const { packet } = branch;
   switch (action.kind) {
     case 'jump':
     case 'goto':
-      enter(action, path, step, visit);
+      enter(action, branch, step, visit);
       return;
     case 'map':
-      performMap(action, path, step, visit);
+      performMap(action, branch, step, visit);
       return;
     case 'return':
-      visit.left.push(advance(path, step));
+      visit.left.push(advance(branch, step));
       return;
     case 'accept':
     case 'drop':
     case 'reject':
-      visit.left.push(advance(path, step, path.packet, action.kind));
+      visit.left.push(advance(branch, step, packet, action.kind));
       return;
     case 'dnat':
     case 'redirect':
     case 'snat':
-      visit.left.push(advance(path, step, changed(action, path.packet, visit.context), 'accept'));
+      visit.left.push(advance(branch, step, rewritten(action, packet, visit.context), 'accept'));
       return;
     case 'unknown':
-      visit.left.push(advance(byGuess(path, 2), { ...step, doubt: `\`${action.text}\`` }, path.packet, 'unknown'));
-      visit.next.push(byGuess(path, 2));
+      visit.left.push(
+        advance(byGuess(branch, 2, 'match'), { ...step, doubt: `\`${action.text}\`` }, packet, 'unknown'),
+      );
+      visit.next.push(byGuess(branch, 2, 'no-match'));
       return;
     default:
-      visit.next.push(advance(path, step, changed(action, path.packet, visit.context)));
+      visit.next.push(advance(branch, step, rewritten(action, packet, visit.context)));
   }
 }
 
-function affinitySeconds(match: Match, chain: Chain): number | undefined {
-  if (match.kind === 'remembered') return match.seconds;
-  const isAffinity = match.kind === 'lookup' && typeof match.set === 'string' && match.set.startsWith('affinity-');
-  return isAffinity ? (chain.sets?.get(match.set as string)?.timeoutSeconds ?? Number.POSITIVE_INFINITY) : undefined;
+function affinitySeconds(match: Match, { chain, context }: Visit): number | undefined {
+  const list = match.kind === 'remembered' ? match.list : match.kind === 'lookup' && match.set;
+  if (typeof list !== 'string' || !context.pipeline.conventions.isAffinityList(list)) return undefined;
+  return match.kind === 'remembered'
+    ? match.seconds
+    : (chain.sets?.get(list)?.timeoutSeconds ?? Number.POSITIVE_INFINITY);
+}
+
+/** The branch on which an undecided rule does not match. Of a run of such rules, as in a block list, one is shown. */
+function passedBy(branch: Branch, step: RuleStep): Branch {
+  const way = byGuess(branch, 2, 'no-match');
+  const { trail } = branch;
+  const isRepeated = trail?.location === step.location && trail.does === 'continue' && trail.doubt === step.doubt;
+  return isRepeated ? way : advance(way, { ...step, does: 'continue', chance: undefined });
 }
 
 function applyRule(index: number, arriving: Branch, visit: Visit): void {
   const { chain, context } = visit;
-  const { matches, actions } = ruleAt(chain, index);
+  const rule = ruleAt(chain, index);
+  const { matches, actions } = rule;
   const last = actions[actions.length - 1];
+  if (!last || last.kind === 'continue') return void visit.next.push(arriving);
   let doubt: string | undefined;
   let chance: number | undefined;
   let seconds: number | undefined;
@@ -200,47 +155,41 @@ function applyRule(index: number, arriving: Branch, visit: Visit): void {
     if (answer === false) return void visit.next.push(arriving);
     if (answer === undefined) doubt ??= doubtOf(match);
     if (match.kind === 'chance') chance = (chance ?? 1) * match.probability;
-    seconds ??= affinitySeconds(match, chain);
+    seconds ??= affinitySeconds(match, visit);
   }
-  if (!last || chance === 0) return void visit.next.push(arriving);
-  const step: RuleStep = {
-    location: chain,
-    text: chain.texts[index] as string,
-    number: index + 1,
-    does: last.kind,
-    chance,
-    doubt,
-  };
-  let path = arriving;
+  if (chance === 0) return void visit.next.push(arriving);
+  const text = chain.texts[index] as string;
+  doubt ??= context.pipeline.conventions.hiddenMatch(chain, text);
+  const step: RuleStep = { location: chain, text, number: index + 1, does: last.kind, chance, doubt };
+  let branch = arriving;
   if (doubt !== undefined) {
-    path = byGuess(path, 2);
-    visit.next.push(advance(path, { ...step, does: 'continue', chance: undefined }));
+    visit.next.push(passedBy(branch, step));
+    branch = byGuess(branch, 2, 'match');
   }
   if (chance !== undefined && chance < 1) {
-    visit.next.push(byChance(path, 1 - chance, chain, -1 - index));
-    path = byChance(path, chance, chain, index);
+    visit.next.push(byChance(branch, 1 - chance, context.choices.after(branch.choice, rule, 'no')));
+    branch = byChance(branch, chance, context.choices.after(branch.choice, rule, 'yes'));
   }
-  if (seconds !== undefined) path = withPacket(path, { ...path.packet, affinitySeconds: seconds });
-  for (let at = 0; at < actions.length - 1; at++)
-    path = withPacket(path, changed(actions[at] as Action, path.packet, context));
-  perform(last, path, step, visit);
+  if (seconds !== undefined) branch = withPacket(branch, { ...branch.packet, affinitySeconds: seconds });
+  for (let at = 0; at < actions.length - 1; at++) {
+    branch = withPacket(branch, rewritten(actions[at] as Action, branch.packet, context));
+  }
+  perform(last, branch, step, visit);
 }
 
 /** Gives every way out of the chain. Those with no `end` return to the caller. */
 export function runChain(chain: Chain, entering: Branch, context: MatchContext, depth = 0): Branch[] {
   const visit: Visit = { chain, context, depth, next: [entering], left: [] };
-  const indexes = chain.texts.length < INDEXED_LENGTH ? undefined : candidates(chain, entering.packet);
+  const indexes = candidates(chain, entering.packet);
   const count = indexes?.length ?? chain.texts.length;
   for (let at = 0; at < count && visit.next.length > 0; at++) {
     const arriving = merged(visit.next);
     visit.next = [];
     context.budget.rules -= arriving.length;
-    const isTooWide =
-      arriving.length > MAX_WAYS &&
-      arriving.filter(isDoubtful).length > MAX_WAYS * new Set(arriving.map(({ randomChoices }) => randomChoices)).size;
-    if (isTooWide || context.budget.rules < 0)
-      visit.left.push(givenUp(arriving, chain, 'more undecided rules than can be followed'));
-    else for (const path of arriving) applyRule(indexes?.[at] ?? at, path, visit);
+    for (const branch of arriving) {
+      if (context.budget.rules < 0) giveUp(branch, visit, 'more rules than can be followed');
+      else applyRule(indexes?.[at] ?? at, branch, visit);
+    }
   }
   return merged(visit.left.length === 0 ? visit.next : visit.left.concat(visit.next));
 }

@@ -1,103 +1,124 @@
-// A node's addresses and interfaces. Routes are not read, so interfaces are told from addresses and customary names.
+// A node's addresses, and which interface leads where: by its routes when they were read, and else by guesses.
 
-import {
-  type Cidr,
-  cidrContains,
-  type Family,
-  familyOf,
-  isLinkLocalV6,
-  isLoopback,
-  parseCidr,
-} from '../../base/net/address.ts';
+import { cidrContains, type Family, familyOf, isLinkLocalV6, isLoopback } from '../../base/net/address.ts';
 import type { SocketAddress } from '../../base/net/socket.ts';
 import { unique } from '../../base/util.ts';
+import { type RouteFinder, routeFinder } from '../network/lookup.ts';
+import type { DeviceAddress, NodeNetwork, RouteQuery } from '../network/types.ts';
 import { parseAddressRange } from '../rule.ts';
 import type { InterfaceAddress } from '../types.ts';
-import type { Address, Link, Sender } from './types.ts';
+import { deviceOf, LinkGuesses } from './guesses.ts';
+import type { Address, AddressGroup, Egress, Link, Sender } from './types.ts';
 
 export interface HostInputs {
   addresses: InterfaceAddress[];
   /** The Node's own, best first. They count as local even when no addresses were read. */
   nodeIps: string[];
   isLocalPod(ip: string): boolean;
+  network?: NodeNetwork;
 }
-
-export interface Host {
-  isLocal(ip: string): boolean;
-  /** The source address that the node gives its own packets. */
-  sourceFor(ip: string): string;
-  linkFrom(sender: Sender): Link;
-  linkTo(ip: string): Link;
-}
-
-const POD_DEVICE = /^(?:cali|lxc|veth|cni|cbr|azv|eni|gke|kube-bridge|weave|antrea-gw|tap)/;
-const UPLINK_DEVICE = /^(?:eth|en[ospx]|em\d|bond|wl|tunl|flannel|vxlan|wg|wireguard|tailscale|cilium_(?:vxlan|wg))/;
-/** They carry no Service traffic. */
-const ASIDE_DEVICE = /^(?:lo$|docker|br-|virbr|podman|lxdbr|lxcbr|kube-ipvs0|kube-dummy|nodelocaldns|dummy)/;
 
 export const LOOPBACK: Link = { names: ['lo'] };
+const ANY_ADDRESS: AddressGroup = { within: { first: 0n, last: (1n << 128n) - 1n }, except: [] };
+const ANY_IPV4_ADDRESS: AddressGroup = { within: { first: 0n, last: 0xffffffffn }, except: [] };
 
-export function addressOf({ ip, port }: SocketAddress): Address {
-  return { ip, port, value: parseAddressRange(ip)?.first ?? 0n };
+export function addressOf({ ip, port }: SocketAddress, standsFor?: AddressGroup): Address {
+  return { ip, port, value: parseAddressRange(ip)?.first ?? 0n, standsFor };
 }
 
-function nameFits(pattern: string, name: string): boolean {
-  return pattern.endsWith('*') ? name.startsWith(pattern.slice(0, -1)) : pattern === name;
-}
+export class Host {
+  private readonly inputs: HostInputs;
+  private readonly local: Set<string>;
+  private readonly guesses: LinkGuesses;
+  private readonly findRoute: RouteFinder | undefined;
 
-/** Undefined when it may or may not be. A packet has no link on the side where it starts or ends. */
-export function linkFits(link: Link | undefined, pattern: string): boolean | undefined {
-  if (pattern === '*') return true;
-  if (!link) return false;
-  if ('names' in link) {
-    const fitting = link.names.filter((name) => nameFits(pattern, name)).length;
-    return fitting === 0 ? false : fitting === link.names.length || undefined;
+  constructor(inputs: HostInputs) {
+    const { addresses, nodeIps, network } = inputs;
+    this.inputs = inputs;
+    this.local = new Set([...nodeIps, ...addresses.map(({ ip }) => ip)]);
+    this.guesses = new LinkGuesses(addresses, nodeIps);
+    this.findRoute = network && routeFinder(network);
   }
-  const otherRole = link.role === 'pod' ? UPLINK_DEVICE : POD_DEVICE;
-  return ASIDE_DEVICE.test(pattern) || otherRole.test(pattern) || link.never.includes(pattern) ? false : undefined;
-}
 
-export function hostOf({ addresses, nodeIps, isLocalPod }: HostInputs): Host {
-  const local = new Set([...nodeIps, ...addresses.map(({ ip }) => ip)]);
-  const subnets = addresses
-    .flatMap(({ ip, prefix, device }) => {
-      if (device === undefined || ASIDE_DEVICE.test(device) || isLinkLocalV6(ip)) return [];
-      return [{ ip, device, cidr: parseCidr(prefix === undefined ? ip : `${ip}/${prefix}`) as Cidr }];
-    })
-    .sort((left, right) => right.cidr.prefix - left.cidr.prefix);
-  const uplinks = unique(subnets.map(({ device }) => device).filter((device) => !POD_DEVICE.test(device)));
-  const primary = subnets.filter(({ ip }) => nodeIps.includes(ip)).map(({ device }) => device);
-  const anyUplink: Link = uplinks.length > 0 ? { names: uplinks } : { role: 'uplink', never: [] };
-  const subnetOf = (ip: string): (typeof subnets)[number] | undefined => {
-    const family = familyOf(ip);
-    const value = parseAddressRange(ip)?.first ?? 0n;
-    return subnets.find(({ cidr }) => cidr.family === family && cidr.first <= value && value <= cidr.last);
-  };
-  const podLink = (ip: string): Link => {
-    const device = subnetOf(ip)?.device;
-    return device && !primary.includes(device) && !UPLINK_DEVICE.test(device)
-      ? { names: [device] }
-      : { role: 'pod', never: uplinks };
-  };
-  const isLocal = (ip: string): boolean => local.has(ip) || isLoopback(ip);
-  const nodeIp = (family: Family): string =>
-    [...nodeIps, ...subnets.map(({ ip }) => ip)].find((ip) => familyOf(ip) === family) ??
-    (family === 'IPv4' ? '127.0.0.1' : '::1');
-  return {
-    isLocal,
-    sourceFor: (ip) => (isLocal(ip) ? ip : (subnetOf(ip)?.ip ?? nodeIp(familyOf(ip)))),
-    linkFrom({ kind, ip = '', device }) {
-      if (device !== undefined) return { names: [device] };
-      if (kind === 'pod') return podLink(ip);
-      const near = subnets.find(({ cidr }) => cidrContains(cidr, ip))?.device;
-      if (near) return { names: [near] };
-      return primary.length > 0 ? { names: unique(primary) } : anyUplink;
-    },
-    linkTo(ip) {
-      if (isLocal(ip)) return LOOPBACK;
-      if (isLocalPod(ip)) return podLink(ip);
-      const device = subnetOf(ip)?.device;
-      return device ? { names: [device] } : anyUplink;
-    },
-  };
+  /** A function of its own, so that it can be passed on. */
+  readonly isLocal = (ip: string): boolean => this.local.has(ip) || isLoopback(ip);
+
+  route(query: RouteQuery): Egress {
+    const { destination } = query;
+    if (this.isLocal(destination)) return { link: LOOPBACK, route: 'read' };
+    const result = this.findRoute?.(query);
+    const names = result?.kind === 'forward' ? unique(result.route.nextHops.flatMap(({ device }) => device ?? [])) : [];
+    if (result?.kind === 'forward' && names.length > 0) {
+      const { nextHops, preferredSource } = result.route;
+      const gateway = nextHops.length === 1 ? nextHops[0]?.gateway : undefined;
+      return { link: { names }, gateway, source: preferredSource, route: 'read' };
+    }
+    const { guesses } = this;
+    const link = this.inputs.isLocalPod(destination) ? guesses.toPod(destination) : guesses.toRemote(destination);
+    return { link, route: result?.kind === 'no-route' ? 'none' : 'guess' };
+  }
+
+  linkTo(ip: string): Link {
+    return this.route({ destination: ip }).link;
+  }
+
+  /** Packets are taken to arrive where the way back to their sender starts. */
+  linkFrom({ kind, ip = '', device, standsFor }: Sender): Link {
+    const { link, gateway, route } = this.route({ destination: ip });
+    const name = deviceOf(link);
+    if (kind === 'pod') {
+      // Where each pod has a route of its own, an example address has none.
+      const isDirect = route === 'read' && gateway === undefined && name !== undefined;
+      if (isDirect && (!standsFor || this.guesses.servesPods(name))) return link;
+      return device === undefined ? this.guesses.toPod(ip) : { names: [device] };
+    }
+    if (device !== undefined) return { names: [device] };
+    return route === 'read' || kind === 'peer' ? link : this.guesses.fromOutside(ip);
+  }
+
+  /** The source address that the node gives its own packets. */
+  sourceFor(ip: string): string {
+    if (this.isLocal(ip)) return ip;
+    const egress = this.route({ destination: ip });
+    const onDevice = egress.route === 'read' ? this.addressOn(egress, ip) : undefined;
+    return egress.source ?? onDevice ?? this.guesses.subnetOf(ip)?.ip ?? this.nodeIp(familyOf(ip));
+  }
+
+  /** The address that masquerading picks. Where the device is in doubt, so is the address. */
+  masqueradeAddress(egress: Egress | undefined, destination: string): Address {
+    const ip = this.isLocal(destination) ? destination : egress && this.addressOn(egress, destination);
+    if (ip) return addressOf({ ip, port: 0 });
+    const any = familyOf(destination) === 'IPv4' ? ANY_IPV4_ADDRESS : ANY_ADDRESS;
+    return addressOf({ ip: this.sourceFor(destination), port: 0 }, any);
+  }
+
+  /** The device that has this address of the node's. */
+  deviceWith(ip: string): string | undefined {
+    const named = this.inputs.addresses.find((address) => address.ip === ip && address.device)?.device;
+    const devices = [...(this.inputs.network?.devices.values() ?? [])];
+    return named ?? devices.find(({ addresses }) => addresses?.some((address) => address.ip === ip))?.name;
+  }
+
+  private addressesOn(device: string): DeviceAddress[] {
+    const listed = this.inputs.network?.devices.get(device)?.addresses;
+    if (listed && listed.length > 0) return listed;
+    return this.guesses.subnets.flatMap(({ ip, cidr, device: name }) =>
+      name === device ? { ip, prefix: cidr.prefix } : [],
+    );
+  }
+
+  /** Of the device's addresses, the one in the next hop's subnet, or else the first. */
+  private addressOn({ link, gateway }: Egress, destination: string): string | undefined {
+    const device = deviceOf(link);
+    const usable = (device === undefined ? [] : this.addressesOn(device)).filter(
+      ({ ip }) => familyOf(ip) === familyOf(destination) && !isLinkLocalV6(ip),
+    );
+    if (usable.length < 2) return usable[0]?.ip;
+    return (usable.find(({ ip, prefix }) => cidrContains(`${ip}/${prefix}`, gateway ?? destination)) ?? usable[0])?.ip;
+  }
+
+  private nodeIp(family: Family): string {
+    const known = [...this.inputs.nodeIps, ...this.guesses.subnets.map(({ ip }) => ip)];
+    return known.find((ip) => familyOf(ip) === family) ?? (family === 'IPv4' ? '127.0.0.1' : '::1');
+  }
 }

@@ -1,9 +1,9 @@
 import { formatSocket } from '../../base/net/socket.ts';
 import type { IpvsConnection, RealServer, VirtualServer } from '../types.ts';
+import { advance, type Branch, byChance } from './branches.ts';
 import { addressOf } from './host.ts';
 import type { MatchContext } from './match.ts';
-import { advance, byChance } from './paths.ts';
-import type { Branch, Location } from './types.ts';
+import type { Location } from './types.ts';
 
 const UNWEIGHTED_SCHEDULERS = new Set(['rr', 'lc']);
 const PROTOCOL_FLAGS = { TCP: '-t', UDP: '-u', SCTP: '--sctp-service' };
@@ -17,7 +17,7 @@ export function serverName(server: Pick<VirtualServer, 'protocol' | 'ip' | 'port
 /** Shares are those of many new connections from many clients, which every scheduler spreads by weight or evenly. */
 export function schedule(
   server: VirtualServer,
-  path: Branch,
+  branch: Branch,
   context: MatchContext,
   known: IpvsConnection | undefined,
 ): Branch[] {
@@ -35,16 +35,20 @@ export function schedule(
   const pinned = known && server.realServers.find(({ ip, port }) => ip === known.real.ip && port === known.real.port);
   if (pinned) {
     const connection: Location = { ...location, name: 'connection table' };
-    return [send(pinned, advance(path, { location: connection, text: known.text, does: 'continue' }))];
+    return [send(pinned, advance(branch, { location: connection, text: known.text, does: 'continue' }))];
   }
   const usable = server.realServers.filter(({ weight }) => weight > 0);
   if (usable.length === 0) {
     const text = server.realServers.length > 0 ? 'every real server has weight 0' : 'no real servers';
-    return [advance(path, { location, text, does: 'reject' }, path.packet, 'reject')];
+    return [advance(branch, { location, text, does: 'reject' }, branch.packet, 'reject')];
   }
   const weightOf = ({ weight }: RealServer): number => (UNWEIGHTED_SCHEDULERS.has(server.scheduler) ? 1 : weight);
   const total = usable.reduce((sum, real) => sum + weightOf(real), 0);
   return usable.map((real, at) =>
-    send(real, byChance(path, weightOf(real) / total, location, at), weightOf(real) / total),
+    send(
+      real,
+      byChance(branch, weightOf(real) / total, context.choices.after(branch.choice, server, at)),
+      weightOf(real) / total,
+    ),
   );
 }

@@ -1,30 +1,37 @@
 // Whether a match holds for a packet: true, false, or undefined when what was read cannot tell.
 
 import type { Family } from '../../base/net/address.ts';
-import type { Field, Match, NameField, NumberField, Range } from '../rule.ts';
-import { linkFits } from './host.ts';
-import type { HookPipeline } from './network.ts';
-import { elementsOf, ipsetElements, type Lookup, patternsOf } from './sets.ts';
-import type { Address, Chain, Hook, Link, Packet, Sender } from './types.ts';
+import { type Field, type MarkField, type Match, type NameField, type Range, TCP_FLAGS } from '../rule.ts';
+import type { ChoiceTree } from './choices.ts';
+import { deviceOf, linkFits } from './guesses.ts';
+import type { HookPipeline } from './pipeline.ts';
+import { elementsOf, type Lookup } from './sets.ts';
+import type { Address, Chain, Hook, Link, Opening, Packet, Phase } from './types.ts';
 
 /** What stays the same while a packet crosses one hook. */
 export interface MatchContext {
   pipeline: HookPipeline;
-  sender: Sender;
+  opening: Opening;
+  phase: Phase;
   family: Family;
   /** In lower case. */
   protocol: string;
-  source: Address;
-  original: Address;
   hook: Hook;
   inLink: Link | undefined;
+  choices: ChoiceTree;
   /** Rules left to try before the walk gives up. */
   budget: { rules: number };
 }
 
 export type MatchResult = boolean | undefined;
+type RangeMatch = Match & { kind: 'range' };
 
-const EPHEMERAL_PORTS: Range = { first: 32768n, last: 60999n };
+const CLIENT_PORTS: Range = { first: 32768n, last: 60999n };
+const FLAGS_IN: Record<Phase, number> = {
+  first: TCP_FLAGS.syn,
+  reply: TCP_FLAGS.syn | TCP_FLAGS.ack,
+  later: TCP_FLAGS.ack,
+};
 
 function covers(outer: Range, inner: Range): boolean {
   return outer.first <= inner.first && inner.last <= outer.last;
@@ -37,52 +44,89 @@ function within(ranges: Range[], possible: Range, except: Range[] = []): MatchRe
   return ranges.some(touches) ? undefined : false;
 }
 
-function numberOf(field: NumberField, packet: Packet, context: MatchContext): bigint | number {
+/** The end of the packet, or of the connection's first packet, that an address or port field is about. */
+function endOf(field: Field, packet: Packet, { opening }: MatchContext): Address | undefined {
   switch (field) {
     case 'daddr':
-      return packet.destination.value;
     case 'dport':
-      return packet.destination.port;
-    case 'original-daddr':
-      return context.original.value;
-    case 'original-dport':
-      return context.original.port;
+      return packet.destination;
     case 'saddr':
-    case 'original-saddr':
-      return context.source.value;
     case 'sport':
+      return packet.source;
+    case 'original-daddr':
+    case 'original-dport':
+      return opening.destination;
+    case 'original-saddr':
     case 'original-sport':
-      return context.source.port;
+      return opening.source;
     default:
-      return packet[field];
+      return undefined;
   }
 }
 
-function rangeHolds(
-  match: Match & { kind: 'range' },
-  packet: Packet,
-  context: MatchContext,
-  chain: Chain,
-): MatchResult {
-  const { field, ranges, mask } = match;
-  const { standsFor, port } = context.sender;
-  if (standsFor && !chain.own && field.endsWith('saddr')) return within(ranges, standsFor.within, standsFor.except);
-  if (port === undefined && field.endsWith('sport')) return within(ranges, EPHEMERAL_PORTS);
-  const plain = numberOf(field, packet, context);
+function valueHolds({ ranges, mask }: RangeMatch, plain: bigint | number): boolean {
   const value = mask === undefined ? plain : BigInt(plain) & mask;
   for (const { first, last } of ranges) if (first <= value && value <= last) return true;
   return false;
 }
 
+function markHolds(match: RangeMatch, field: MarkField, packet: Packet): MatchResult {
+  if (packet.unknownBits[field] === 0) return valueHolds(match, packet[field]);
+  const mask = match.mask ?? 0xffffffffn;
+  const [unknown, known] = [BigInt(packet.unknownBits[field]) & mask, BigInt(packet[field]) & mask];
+  const possible = match.ranges.filter(({ first, last }) => first !== last || (first & ~unknown) === known);
+  return within(possible, { first: known, last: known | unknown });
+}
+
+function rangeHolds(match: RangeMatch, packet: Packet, context: MatchContext, chain: Chain): MatchResult {
+  const { field, ranges } = match;
+  if (field === 'mark' || field === 'ct-mark') return markHolds(match, field, packet);
+  const end = endOf(field, packet, context);
+  if (!end) return valueHolds(match, FLAGS_IN[context.phase]);
+  if (field.endsWith('port')) return end.port === 0 ? within(ranges, CLIENT_PORTS) : valueHolds(match, end.port);
+  if (!end.standsFor || chain.own) return valueHolds(match, end.value);
+  return match.mask === undefined ? within(ranges, end.standsFor.within, end.standsFor.except) : undefined;
+}
+
 function stateHolds(state: string, { tracking, translated, masqueraded }: Packet): MatchResult {
-  if (state === 'dnat') return translated === 'dnat';
-  if (state === 'snat') return masqueraded;
-  if (['confirmed', 'assured', 'seen-reply'].includes(state)) return tracking === 'established';
+  const isTracked = tracking === 'new' || tracking === 'established';
+  if (state === 'dnat') return isTracked && translated === 'dnat';
+  if (state === 'snat') return isTracked && masqueraded;
+  if (state === 'confirmed' || state === 'seen-reply') return tracking === 'established';
+  if (state === 'assured') return tracking === 'established' ? undefined : false;
   return state === (tracking === 'raw' ? 'invalid' : tracking);
 }
 
-function nameHolds(field: NameField, name: string, packet: Packet, context: MatchContext): MatchResult {
+/** Whether there is a route back to the source: by any device, or for `strict` by the one that the packet came in on. */
+function hasWayBack(strict: boolean, packet: Packet, { pipeline: { host }, inLink }: MatchContext): MatchResult {
+  const { source, destination, mark } = packet;
+  if (source.standsFor || host.isLocal(source.ip)) return true;
+  const back = host.route({ destination: source.ip, source: destination.ip, mark });
+  if (back.route !== 'read') return back.route === 'guess';
+  const device = deviceOf(inLink);
+  return !strict || device === undefined || linkFits(back.link, device) !== false;
+}
+
+function propertyHolds(name: string, packet: Packet, context: MatchContext): MatchResult {
+  const { opening, phase, inLink, pipeline } = context;
+  if (name === 'ipvs') return packet.translated === 'ipvs';
+  if (name === 'strict-way-back' || name === 'way-back') return hasWayBack(name !== 'way-back', packet, context);
+  const isFromPod = phase === 'reply' ? pipeline.isLocalPod(packet.source.ip) : opening.sender.kind === 'pod';
+  if (!isFromPod || !inLink) return false;
+  const kind = pipeline.network?.devices.get(deviceOf(inLink) ?? '')?.kind;
+  return kind === undefined ? 'names' in inLink || undefined : kind === 'bridge';
+}
+
+/** The type of the destination as the incoming interface alone sees it. */
+function typeOnLinkHolds(name: string, { destination: { ip } }: Packet, context: MatchContext): MatchResult {
   const { host } = context.pipeline;
+  if (!host.isLocal(ip)) return name === 'unicast';
+  if (name !== 'local' && name !== 'unicast') return false;
+  const device = host.deviceWith(ip);
+  return device !== undefined && linkFits(context.inLink, device) ? name === 'local' : undefined;
+}
+
+function nameHolds(field: NameField, name: string, packet: Packet, context: MatchContext): MatchResult {
   switch (field) {
     case 'protocol':
       return name === context.protocol;
@@ -90,30 +134,35 @@ function nameHolds(field: NameField, name: string, packet: Packet, context: Matc
       return name === context.family.toLowerCase();
     case 'ct-state':
       return stateHolds(name, packet);
+    case 'ct-direction':
+      return name === (context.phase === 'reply' ? 'reply' : 'original');
+    case 'packet-type':
+      return name === 'unicast' || name === 'host';
     case 'iif':
       return linkFits(context.inLink, name);
-    case 'oif': {
-      const leaves = context.hook !== 'prerouting' && context.hook !== 'input';
-      return linkFits(leaves ? host.linkTo(packet.destination.ip) : undefined, name);
-    }
+    case 'oif':
+      return linkFits(
+        context.hook === 'prerouting' || context.hook === 'input' ? undefined : packet.egress?.link,
+        name,
+      );
     case 'property':
-      if (name === 'ipvs') return packet.translated === 'ipvs';
-      return context.sender.kind === 'pod' && context.inLink ? 'names' in context.inLink || undefined : false;
+      return propertyHolds(name, packet, context);
+    case 'daddr-type-on-iif':
+      return typeOnLinkHolds(name, packet, context);
     default: {
-      const { ip } = field === 'saddr-type' ? context.source : packet.destination;
-      return name === (host.isLocal(ip) ? 'local' : 'unicast');
+      const { ip } = field === 'saddr-type' ? packet.source : packet.destination;
+      return name === (context.pipeline.host.isLocal(ip) ? 'local' : 'unicast');
     }
   }
 }
 
 /** The field as a set's key spells it, when it has exactly one value. */
 function keyText(field: Field, packet: Packet, context: MatchContext, chain: Chain): string | undefined {
-  if (field === 'daddr') return packet.destination.ip;
-  if (field === 'dport') return String(packet.destination.port);
   if (field === 'protocol') return context.protocol;
-  if (field === 'original-daddr') return context.original.ip;
-  if (field === 'original-dport') return String(context.original.port);
-  return field === 'saddr' && (chain.own || !context.sender.standsFor) ? context.source.ip : undefined;
+  const end = endOf(field, packet, context);
+  if (!end) return undefined;
+  if (field.endsWith('port')) return end.port === 0 ? undefined : String(end.port);
+  return chain.own || !end.standsFor ? end.ip : undefined;
 }
 
 /** The value of the element that certainly holds the packet, or else the values of those that may. */
@@ -128,7 +177,7 @@ export function lookUp(
   const value = exact ? lookup.elements.get(parts.join(' . ')) : undefined;
   if (value !== undefined) return { value, possible: [] };
   const possible = new Set<string>();
-  for (const pattern of patternsOf(lookup, exact, parts[0])) {
+  for (const pattern of context.pipeline.sets.patternsOf(lookup, exact, parts[0])) {
     const answers = pattern.matches.map((match) => holds(match, packet, context, chain));
     if (answers.every(Boolean)) return { value: pattern.value, possible: [] };
     if (!answers.includes(false)) possible.add(pattern.value);
@@ -143,7 +192,8 @@ function isMember(lookup: Lookup | undefined, packet: Packet, context: MatchCont
 }
 
 function plainlyHolds(match: Match, packet: Packet, context: MatchContext, chain: Chain): MatchResult {
-  const { remembered } = context.sender;
+  const { remembered } = context.opening.sender;
+  const { sets, conventions } = context.pipeline;
   switch (match.kind) {
     case 'range':
       return rangeHolds(match, packet, context, chain);
@@ -157,16 +207,16 @@ function plainlyHolds(match: Match, packet: Packet, context: MatchContext, chain
       return answer;
     }
     case 'ipset':
-      return isMember(ipsetElements(context.pipeline.ipsets.get(match.set), match.directions), packet, context, chain);
+      return isMember(sets.ipset(match.set, match.directions), packet, context, chain);
     case 'lookup': {
-      if (remembered && typeof match.set === 'string' && match.set.startsWith('affinity-')) {
+      if (remembered && typeof match.set === 'string' && conventions.isAffinityList(match.set)) {
         return remembered.includes(match.set);
       }
       const elements = elementsOf(match.set, chain);
       return isMember(elements && { fields: match.fields, elements }, packet, context, chain);
     }
     case 'remembered':
-      return remembered?.includes(match.list) ?? false;
+      return conventions.isAffinityList(match.list) ? (remembered?.includes(match.list) ?? false) : undefined;
     case 'unknown':
       return undefined;
     default:
@@ -178,21 +228,4 @@ function plainlyHolds(match: Match, packet: Packet, context: MatchContext, chain
 export function holds(match: Match, packet: Packet, context: MatchContext, chain: Chain): MatchResult {
   const answer = plainlyHolds(match, packet, context, chain);
   return answer === undefined || !match.negated ? answer : !answer;
-}
-
-const FIELD_WORDS: Partial<Record<Field, string>> = {
-  iif: 'the incoming interface',
-  oif: 'the outgoing interface',
-  saddr: 'the source address',
-  sport: 'the source port',
-  property: 'whether the packet was bridged',
-};
-
-/** What an undecided match depends on. */
-export function doubtOf(match: Match): string {
-  if (match.kind === 'unknown') return `\`${match.text}\``;
-  if (match.kind === 'ipset') return `ipset ${match.set}`;
-  if (match.kind === 'lookup' && typeof match.set === 'string') return `set @${match.set}`;
-  const fields = match.kind === 'lookup' ? match.fields : 'field' in match ? [match.field] : [];
-  return fields.map((field) => FIELD_WORDS[field] ?? field).join(' and ');
 }

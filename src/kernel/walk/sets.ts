@@ -1,6 +1,6 @@
 // nftables sets and ipsets in one form. Plain keys are found by hashing; only ranges and wildcards are tried in turn.
 
-import { memoize, pushTo } from '../../base/util.ts';
+import { pushTo } from '../../base/util.ts';
 import { unquote } from '../nftables/words.ts';
 import { type Elements, type Field, type Match, valueMatch } from '../rule.ts';
 import type { IpSet } from '../types.ts';
@@ -26,7 +26,7 @@ export function elementsOf(set: string | Elements, chain: Chain): Elements | und
   return typeof set === 'string' ? chain.sets?.get(set)?.elements : set;
 }
 
-function compile({ fields, elements }: Lookup, skipPlain: boolean): Patterns {
+function compile({ fields, elements }: Lookup, skipPlain: boolean, byAddress: boolean): Patterns {
   const patterns: Patterns = new Map();
   const protocolAt = fields.indexOf('protocol');
   for (const [key, value] of elements) {
@@ -36,23 +36,12 @@ function compile({ fields, elements }: Lookup, skipPlain: boolean): Patterns {
     if (plain && !/^\d/.test(parts[protocolAt] ?? '')) continue;
     const matches = fields.map((field, at) => valueMatch(field, [unquote(parts[at] ?? '')]));
     const [first = ''] = parts;
-    pushTo(patterns, fields[0] === 'daddr' && ONE_ADDRESS.test(first) ? first : '', { matches, value });
+    pushTo(patterns, byAddress && ONE_ADDRESS.test(first) ? first : '', { matches, value });
   }
   return patterns;
 }
 
-const compiled = memoize((_elements: Elements) => new Map<string, Patterns>());
-
-/** With `exact`, the caller has already looked for the packet's own key. */
-export function patternsOf(lookup: Lookup, exact: boolean, firstPart: string | undefined): Pattern[] {
-  const known = compiled(lookup.elements);
-  const key = `${exact} ${lookup.fields}`;
-  const patterns = known.get(key) ?? compile(lookup, exact);
-  known.set(key, patterns);
-  return [...((firstPart && patterns.get(firstPart)) || []), ...(patterns.get('') ?? [])];
-}
-
-const membersOf = memoize(({ members }: IpSet): Elements | undefined => {
+function membersOf({ members }: IpSet): Elements | undefined {
   const elements: Elements = new Map();
   for (const member of members) {
     if (member.includes('nomatch')) return undefined;
@@ -60,21 +49,45 @@ const membersOf = memoize(({ members }: IpSet): Elements | undefined => {
     elements.set(key.replace(/,([a-z][a-z\d-]*):(?=\d+(?:,|$))/, ',$1,').replaceAll(',', ' . '), '');
   }
   return elements;
-});
+}
 
-/** Undefined for a set that was not read, or of a type that is not understood. */
-export function ipsetElements(set: IpSet | undefined, directions: string[]): Lookup | undefined {
-  const elements = set && membersOf(set);
-  if (!set || !elements) return undefined;
-  const fields: Field[] = [];
-  const [method, dimensions = ''] = set.type.split(':');
-  for (const [at, dimension] of dimensions.split(',').entries()) {
-    const side = directions[at] === 'src' ? 's' : 'd';
-    if (directions[at] === undefined) return { fields, elements: new Map() };
-    if (dimension === 'ip' || dimension === 'net') fields.push(`${side}addr`);
-    else if (dimension !== 'port') return undefined;
-    else if (method === 'bitmap') fields.push(`${side}port`);
-    else fields.push('protocol', `${side}port`);
+/** One node's sets, each prepared when a rule first asks for it. */
+export class SetIndex {
+  private readonly ipsets: Map<string, IpSet>;
+  private readonly members = new Map<IpSet, Elements | undefined>();
+  private readonly compiled = new Map<Elements, Map<string, Patterns>>();
+
+  constructor(ipsets: Map<string, IpSet>) {
+    this.ipsets = ipsets;
   }
-  return { fields, elements };
+
+  /** With `exact`, the caller has already looked for the packet's own key. `firstPart` is that key's, if it has one. */
+  patternsOf(lookup: Lookup, exact: boolean, firstPart: string | undefined): Pattern[] {
+    const byAddress = firstPart !== undefined && lookup.fields[0]?.endsWith('addr') === true;
+    const forms = this.compiled.get(lookup.elements) ?? new Map<string, Patterns>();
+    const key = `${exact} ${byAddress} ${lookup.fields}`;
+    const patterns = forms.get(key) ?? compile(lookup, exact, byAddress);
+    this.compiled.set(lookup.elements, forms.set(key, patterns));
+    const general = patterns.get('') ?? [];
+    return (byAddress && patterns.get(firstPart)?.concat(general)) || general;
+  }
+
+  /** Undefined for a set that was not read, or of a type that is not understood. */
+  ipset(name: string, directions: string[]): Lookup | undefined {
+    const set = this.ipsets.get(name);
+    if (set && !this.members.has(set)) this.members.set(set, membersOf(set));
+    const elements = set && this.members.get(set);
+    if (!set || !elements) return undefined;
+    const fields: Field[] = [];
+    const [method, dimensions = ''] = set.type.split(':');
+    for (const [at, dimension] of dimensions.split(',').entries()) {
+      const side = directions[at] === 'src' ? 's' : 'd';
+      if (directions[at] === undefined) return { fields, elements: new Map() };
+      if (dimension === 'ip' || dimension === 'net') fields.push(`${side}addr`);
+      else if (dimension !== 'port') return undefined;
+      else if (method === 'bitmap') fields.push(`${side}port`);
+      else fields.push('protocol', `${side}port`);
+    }
+    return { fields, elements };
+  }
 }

@@ -12,7 +12,7 @@ export interface Location {
   /** `nat`, or for nftables `inet firewalld`. */
   table: string;
   name: string;
-  /** It is part of what the running kube-proxy writes. */
+  /** It is part of what the running proxy writes. */
   own: boolean;
 }
 
@@ -20,8 +20,12 @@ export interface Chain extends Location {
   texts: string[];
   /** Filled as rules are reached. */
   parsed: Rule[];
+  /** For a long chain, once it was walked: the positions of its rules, by the one destination that they are for. */
+  index?: Map<string, number[]>;
   neighbour(name: string): Chain | undefined;
   sets: Map<string, NftSet> | undefined;
+  /** The release of the tool that printed an iptables chain. */
+  toolVersion?: string;
 }
 
 /** A rule that a packet matched. */
@@ -37,23 +41,29 @@ export interface RuleStep {
   doubt?: string;
 }
 
-/** Steps, newest first. Paths that fork share what came before. */
+/** Steps, newest first. Branches share what came before they parted. */
 export interface Trail extends RuleStep {
   previous: Trail | undefined;
 }
 
-/** An interface: one of `names`, or a pod's own, of which only some names can be ruled out. */
+/** An interface: one of `names`, or one of which only the role is known, so that some names can be ruled out. */
 export type Link = { names: string[] } | { role: 'pod' | 'uplink'; never: string[] };
 
+/** The addresses that one example stands for. Others' rules that tell them apart are undecided. */
+export interface AddressGroup {
+  within: Range;
+  except: Range[];
+}
+
 export interface Sender {
-  kind: 'node' | 'pod' | 'outside';
+  /** `pod` is one of this node. `peer` is another node, or a pod there. */
+  kind: 'node' | 'pod' | 'peer' | 'outside';
   /** Undefined for the node, which takes the address that the kernel would. */
   ip?: string;
   port?: number;
   /** The interface that it arrives on, when that is known. */
   device?: string;
-  /** Makes `ip` an example of these addresses. Others' rules that tell them apart are then undecided. */
-  standsFor?: { within: Range; except: Range[] };
+  standsFor?: AddressGroup;
   /** The affinity lists that hold it. Undefined goes by the members that were read. */
   remembered?: string[];
 }
@@ -62,53 +72,80 @@ export interface Destination extends SocketAddress {
   protocol: Protocol;
 }
 
+/** One end of a packet. Port 0 is any that a client may be given. */
 export interface Address extends SocketAddress {
   value: bigint;
+  standsFor?: AddressGroup;
 }
+
+/** Where the routes send a packet. */
+export interface Egress {
+  link: Link;
+  gateway?: string;
+  /** The route's own choice of a source address. */
+  source?: string;
+  /** `guess`: routes were not read, or do not tell. With `none` there is no route, and `link` is a guess too. */
+  route: 'read' | 'guess' | 'none';
+}
+
+/** `first` opens a connection, `reply` answers it, and `later` is the client's next packet. */
+export type Phase = 'first' | 'reply' | 'later';
 
 /** All that can change on the way. */
 export interface Packet {
+  source: Address;
   destination: Address;
   mark: number;
   'ct-mark': number;
+  /** The bits of each mark whose value is not known. */
+  unknownBits: { mark: number; 'ct-mark': number };
   /** `raw` until conntrack has seen it. */
-  tracking: 'raw' | 'new' | 'established' | 'untracked';
+  tracking: 'raw' | 'new' | 'established' | 'invalid' | 'untracked';
+  /** These two describe the connection, so they hold for its replies too. */
   translated: 'no' | 'dnat' | 'ipvs';
   masqueraded: boolean;
+  /** The last routing decision. Undefined before the first, and for a packet that arrives for the node. */
+  egress: Egress | undefined;
   /** The affinity lists that it was added to. */
   remembers: readonly string[];
   affinitySeconds: number | 'unknown' | undefined;
 }
 
-/** One way that a packet may take. */
-export interface Branch {
-  packet: Packet;
-  /** The random choices made so far, and their probability. */
-  randomChoices: string;
-  share: number;
-  /** The share, halved at each undecided match. It is whole again when the halves meet. */
-  weight: number;
-  trail: Trail | undefined;
-  /** Set once its fate is known. `accept` ends one base chain only. */
-  end?: 'accept' | 'drop' | 'reject' | 'unknown';
+/** A connection as its first packet entered the node. */
+export interface Opening {
+  sender: Sender;
+  protocol: Protocol;
+  source: Address;
+  destination: Address;
+  /** Undefined for the node's own. */
+  inLink: Link | undefined;
 }
 
 export type Verdict = 'forward' | 'reject' | 'drop' | 'untouched' | 'unknown';
 
+/** One way that a packet may end on a node, or leave it. */
 export interface Outcome {
+  /** `forward` and `untouched` both get through: the first belongs to a translated connection. */
   verdict: Verdict;
+  /** For an outcome that is not certain, only an even split of the share that is in doubt. */
   probability: number;
-  /** False when it depends on a match that could not be decided. `probability` is then only a weight. */
+  /** Every way to decide the undecided matches leads to this verdict and backend. */
   certain: boolean;
-  /** Where it was translated to, even if it was dropped after that. */
+  /** How many undecided matches it takes to hold. */
+  assumptions: number;
+  /** With `unknown`: the rules were too many to follow, or loop. */
+  gaveUp: boolean;
+  /** Where the connection was translated to, even if the packet was dropped after that. */
   backend: string | undefined;
   masquerade: boolean;
   /** It ends at a socket of the node itself. */
   local: boolean;
-  untracked: boolean;
-  remembers: readonly string[];
-  /** How long the affinity lasts that chose the backend, or that IPVS will keep. */
-  affinitySeconds: number | 'unknown' | undefined;
+  /** The packet as it leaves, with its device and next hop, or as the rule that stopped it saw it. */
+  packet: Packet;
+  phase: Phase;
+  /** Where it was stopped. */
+  hook: Hook | undefined;
+  opening: Opening;
   trail: Trail | undefined;
 }
 
@@ -116,4 +153,12 @@ export function stepsOf(trail: Trail | undefined): RuleStep[] {
   const steps: RuleStep[] = [];
   for (let step = trail; step; step = step.previous) steps.push(step);
   return steps.reverse();
+}
+
+export function isRefusal({ verdict }: Outcome): boolean {
+  return verdict === 'drop' || verdict === 'reject';
+}
+
+export function getsThrough({ verdict }: Outcome): boolean {
+  return verdict === 'forward' || verdict === 'untouched';
 }

@@ -12,6 +12,8 @@ const savedOn = (name, n, file) => readFileSync(fixture(`samples/${name}/nodes/n
 describe.each([1, 2, 3])("others' rules on node-%i", (n) => {
   // In IPVS mode a DNS cache takes only its link-local address.
   const styles = FOREIGN_STYLES.filter((name) => n !== 3 || name !== 'node-local-dns.rules');
+  // IPVS comes after every NAT chain. In the other modes, which of two such chains comes first is in no dump.
+  const inTie = n === 3 ? 'error' : 'warning';
   it.each(styles)('%s raises no alarm', async (name) => {
     const text = foreign(name);
     const result = await checkRules(sample(n, name.endsWith('.nft') ? inNft(text) : inLegacy(text)));
@@ -42,7 +44,7 @@ describe.each([1, 2, 3])("others' rules on node-%i", (n) => {
     [
       'a REDIRECT',
       inLegacy(dump('nat', 'OUTPUT -d 10.96.0.81/32 -p tcp -j REDIRECT --to-ports 15001')),
-      'error rules-shadowed shop/cart',
+      `${inTie} rules-shadowed shop/cart`,
     ],
     [
       'a drop of one client',
@@ -57,7 +59,7 @@ describe.each([1, 2, 3])("others' rules on node-%i", (n) => {
     [
       'a hostPort on a node port',
       inLegacy(foreign('portmap.rules').replaceAll('dport 9100', 'dport 30080').replace('dports 9100', 'dports 30080')),
-      'error rules-host-port-shadow shop/web',
+      `${inTie} rules-host-port-shadow shop/web`,
     ],
     [
       'a blanket drop',
@@ -106,9 +108,11 @@ describe("others' rules", () => {
       sample(1, { 'iptables-nft-save': [/(\*filter\n.*\n:FORWARD) ACCEPT/, '$1 DROP'] }),
     );
     expect(all).toEqual([`error rules-dropped ${EVERY}`]);
-    expect(findings[0].next.at(-1).command).toBe(
-      'iptables-nft -t filter -I FORWARD -m conntrack --ctstate DNAT -j ACCEPT',
-    );
+    expect(findings[0].next.filter(({ changes }) => changes).map(({ command }) => command)).toEqual([
+      'iptables-nft -t filter -A FORWARD -s 10.244.0.0/16 -j ACCEPT',
+      'iptables-nft -t filter -A FORWARD -d 10.244.0.0/16 -j ACCEPT',
+      'iptables-nft -t filter -A FORWARD -m conntrack --ctstate DNAT -j ACCEPT',
+    ]);
   });
 
   it.each([
@@ -151,9 +155,14 @@ describe("others' rules", () => {
     expect(await check({ objects: withPod('10.244.1.40') })).toEqual(['info rules-host-port-duplicate']);
   });
 
-  it("another mode's rules are an error where they are stale, and a warning where they still agree", async () => {
+  it("another mode's rules are an error where they are stale and seen to win, and otherwise a warning", async () => {
     const old = savedOn('healthy', 1, 'iptables-nft-save').replaceAll('10.244.1.81:8080', '10.244.1.99:8080');
-    const { all } = await checkRules(sample(2, { 'iptables-nft-save': old }));
+    expect((await checkRules(sample(2, { 'iptables-nft-save': old }))).all).toEqual([
+      `warning rules-two-sets ${EVERY}`,
+    ]);
+    const flow =
+      'tcp      6 118 SYN_SENT src=10.244.2.7 dst=10.96.0.81 sport=40000 dport=80 [UNREPLIED] src=10.244.1.99 dst=10.244.2.7 sport=8080 dport=40000 mark=0 use=1';
+    const { all } = await checkRules(sample(2, { 'iptables-nft-save': old, conntrack: (text) => `${flow}\n${text}` }));
     expect(all).toEqual([
       'error rules-two-sets shop/cart,shop/web',
       'warning rules-two-sets default/kubernetes,shop/dns,shop/web',

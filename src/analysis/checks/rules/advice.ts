@@ -6,8 +6,8 @@ import type { Difference } from '../../../dataplane/kube-proxy/expect/types.ts';
 import type { PortId } from '../../../dataplane/kube-proxy/plan/types.ts';
 import { tokenizeIptablesRule } from '../../../kernel/iptables/rule.ts';
 import { describeLocation } from '../../../kernel/walk/describe.ts';
-import type { Location, RuleStep as WalkStep } from '../../../kernel/walk/types.ts';
-import { type Client, describeDoor, type FrontendAddress } from '../../traffic/clients.ts';
+import type { Destination, Location, RuleStep } from '../../../kernel/walk/types.ts';
+import { type Client, describeDoor } from '../../traffic/clients.ts';
 import type { PortRef, Remedy } from '../../types.ts';
 
 const MAX_LINES = 4;
@@ -16,7 +16,7 @@ export function portRef({ name, protocol, family }: PortId): PortRef {
   return { name, protocol, family };
 }
 
-export function traffic(client: Client, frontendAddress: FrontendAddress): string {
+export function traffic(client: Client, frontendAddress: Destination): string {
   return `Traffic from ${client.name} to ${describeDoor(frontendAddress)}`;
 }
 
@@ -49,11 +49,11 @@ export function quoteDifferences(differences: Difference[], focus?: string): str
   return total > shown.length ? [...shown, `and ${counted(total - shown.length, 'more line')}`] : shown;
 }
 
-export function quoteStep({ location, text, doubt }: WalkStep): string {
-  return `${describeLocation(location)}: ${text}${doubt ? ` (depends on ${doubt})` : ''}`;
+export function quoteStep({ location, text, doubt, does }: RuleStep): string {
+  return `${describeLocation(location)}: ${text}${doubt && does !== 'unknown' ? ` (depends on ${doubt})` : ''}`;
 }
 
-export function traceStep(frontendAddress: FrontendAddress, { sender }: Client): Remedy {
+export function traceStep(frontendAddress: Destination, { sender }: Pick<Client, 'sender'>): Remedy {
   const source = sender.ip === undefined ? [] : ['--source', sender.ip];
   const args = ['trace', describeDoor(frontendAddress), ...source];
   return { why: 'Follow one such packet through the rules', changes: false, run: 'plugin', args, nodes: 'first' };
@@ -64,7 +64,7 @@ export function iptablesCommand({ store, family, table }: Location): string[] {
 }
 
 /** Takes one of others' rules out of the way. nftables deletes by handle, which has to be looked up. */
-export function removalSteps({ location, text, number }: WalkStep): Remedy[] {
+export function removalSteps({ location, text, number }: RuleStep): Remedy[] {
   const { store, table, name } = location;
   if (store === 'ipvs') {
     return [

@@ -1,9 +1,10 @@
 // Whose rule a step is.
 import { isProxyChain } from '../../../dataplane/kube-proxy/expect/index.ts';
-import { isKubeletChain } from '../../../kernel/walk/network.ts';
 import type { Location } from '../../../kernel/walk/types.ts';
+import { isKubeletChain } from '../../traffic/conventions.ts';
 
-const POLICY_CHAIN = /^(?:cali-|filter-cali-|KUBE-POD-FW-|KUBE-NWPLCY-|WEAVE-NPC|AZURE-NPM|ANTREA-POL)/;
+const POLICY_CHAIN =
+  /^(?:cali-|filter-cali-|KUBE-POD-FW-|KUBE-NWPLCY-|KUBE-ROUTER-(?:INPUT|FORWARD|OUTPUT)$|WEAVE-NPC|AZURE-NPM|ANTREA-POL)/;
 const POLICY_TABLE = /^\w+ (?:calico|.*network-?polic.*)$/;
 
 /** Drops there are what a NetworkPolicy asked for. */

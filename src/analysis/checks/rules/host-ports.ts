@@ -3,7 +3,7 @@
 import { formatSocket } from '../../../base/net/socket.ts';
 import { groupBy, unique } from '../../../base/util.ts';
 import type { Rule } from '../../../kernel/rule.ts';
-import { ruleAt } from '../../../kernel/walk/network.ts';
+import { ruleAt } from '../../../kernel/walk/pipeline.ts';
 import type { Chain, RuleStep } from '../../../kernel/walk/types.ts';
 import type { NodeDataplane } from '../../traffic/dataplane.ts';
 import type { Observation } from '../../types.ts';

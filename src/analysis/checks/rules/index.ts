@@ -7,6 +7,7 @@ import type { Gap } from '../../../model/evidence.ts';
 import { dataplaneOf } from '../../traffic/dataplane.ts';
 import type { Check, CheckResult, NodeContext } from '../../types.ts';
 import { quoteStep, traffic } from './advice.ts';
+import { checkArrivals } from './arrivals.ts';
 import { cutDump, unreadNote } from './coverage.ts';
 import { type Drift, survey } from './drift.ts';
 import { checkForeignRules } from './foreign.ts';
@@ -38,17 +39,24 @@ function run(context: NodeContext): CheckResult {
   const undecided = drifts.find(({ effect }) => effect.kind === 'undecided');
   const decided = drifts.filter(({ effect }) => effect.kind !== 'undecided');
   const foreign = checkForeignRules(dataplane, scope, found);
+  const arrivals = checkArrivals(dataplane, scope);
   const hasSecondSet = foreign.observations.some(({ code }) => code === 'rules-two-sets');
   return {
     observations: [
       ...driftObservations(dataplane, decided, found.shared),
       ...idleObservations(dataplane, drifts, scope),
       ...foreign.observations,
+      ...arrivals.observations,
       ...unreadNote(dataplane),
       ...(scope.everything ? duplicateHostPorts(dataplane) : []),
       ...(scope.everything && !hasSecondSet ? [...idleSecondSets(dataplane), ...idleVirtualServers(dataplane)] : []),
     ],
-    gap: dataplane.expectation.gap ?? cutDump(dataplane) ?? (undecided && undecidedGap(undecided)) ?? foreign.gap,
+    gap:
+      dataplane.expectation.gap ??
+      cutDump(dataplane) ??
+      (undecided && undecidedGap(undecided)) ??
+      foreign.gap ??
+      arrivals.gap,
   };
 }
 

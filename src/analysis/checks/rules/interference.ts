@@ -1,210 +1,202 @@
 // What others' rules do to one client's packets, found by walking kube-proxy's rules alone and then the whole node.
 
-import { groupBy, memoize } from '../../../base/util.ts';
+import { groupBy } from '../../../base/util.ts';
 import type { ServicePortPlan } from '../../../dataplane/kube-proxy/plan/types.ts';
 import { describeLocation } from '../../../kernel/walk/describe.ts';
 import { walk } from '../../../kernel/walk/index.ts';
-import { type Outcome, type RuleStep, stepsOf } from '../../../kernel/walk/types.ts';
-import type { FindingCode } from '../../catalogue/index.ts';
+import { isRefusal, type Outcome, type RuleStep, stepsOf } from '../../../kernel/walk/types.ts';
+import type { Gap } from '../../../model/evidence.ts';
 import type { Client, FrontendAddress } from '../../traffic/clients.ts';
 import type { NodeDataplane } from '../../traffic/dataplane.ts';
 import { forwarded, whyNotBackend } from '../../traffic/effect.ts';
-import type { Severity } from '../../types.ts';
-import { isHostPort, isOtherProxy, isPolicyEngine } from './culprit.ts';
+import { type Obstacle, obstacleToExchange } from '../../traffic/passage.ts';
+import { quoteStep, removalSteps, traceStep, traffic } from './advice.ts';
+import { isHostPort, isOtherProxy } from './culprit.ts';
+import { causeOf, obstacleFinding, type RuleFinding, undecidedGap } from './obstacles.ts';
+import { cleanupSteps } from './second-set.ts';
+import { isInNat, isLocalCache, isSameRule, takerOf } from './takers.ts';
 
+/** A finding, or the reason why there can be none. */
 export interface Interference {
-  /** `undecided` leaves the node's rules not checked. `policy` is told only for a TARGET. */
-  code: FindingCode | 'undecided' | 'policy';
-  severity: Severity;
+  finding?: RuleFinding;
+  gap?: Gap;
+  /** A NetworkPolicy enforcer may be the cause, which is told only for a TARGET. */
+  isPolicy?: boolean;
+  /** Set when `finding` holds only if this rule's NAT chain runs before kube-proxy's, which has the same priority. */
+  tie?: { culprit: RuleStep; outcome: Outcome; otherwise: RuleFinding };
+}
+
+export interface Trial {
+  dataplane: NodeDataplane;
+  frontendAddress: FrontendAddress;
   client: Client;
-  /** Follows "Traffic from X to Y". */
-  words: string;
-  culprit: RuleStep;
-  /** The last match before it that could not be decided. */
-  doubt: RuleStep | undefined;
-  outcome: Outcome;
+  plan: ServicePortPlan;
+  /** Backends that others' rules cannot tell from one that is walked. */
+  skip: Set<string> | undefined;
 }
 
-const arrivals = memoize(forwarded);
-const byBackend = memoize((outcomes: Outcome[]) => groupBy(outcomes, ({ backend }) => backend));
-
-type InterferenceCause = Pick<Interference, 'code' | 'severity' | 'words' | 'culprit'>;
-
-export function isRefusal({ verdict }: Outcome): boolean {
-  return verdict === 'drop' || verdict === 'reject';
+/** A trial, with what kube-proxy's rules do alone. */
+interface Comparison extends Trial {
+  alone: Outcome[];
+  intended: Map<string, Outcome>;
 }
 
-function isInNat({ allRules: whole }: NodeDataplane, { location }: RuleStep): boolean {
-  if (location.store !== 'nftables') return location.table === 'nat';
-  const bases = whole.bases.filter(({ chain }) => chain.table === location.table);
-  return (
-    bases.find(({ chain }) => chain === location)?.nat ?? (bases.every(({ nat }) => nat) || /nat/i.test(location.name))
-  );
+function findingOf(
+  trial: Trial,
+  code: RuleFinding['code'],
+  severity: RuleFinding['severity'],
+  culprit: RuleStep,
+  words: string,
+): RuleFinding {
+  const { client, frontendAddress } = trial;
+  const { location } = culprit;
+  const isSecondSet = code === 'rules-two-sets';
+  return {
+    code,
+    severity,
+    cause: isSecondSet ? location.store : code === 'rules-host-port-shadow' ? code : causeOf(location),
+    summary: `${traffic(client, frontendAddress)} ${words}`,
+    evidence: [quoteStep(culprit)],
+    next: [...(isSecondSet ? cleanupSteps(location) : removalSteps(culprit)), traceStep(frontendAddress, client)],
+  };
 }
 
-/** The step of others' that took the packet, or kept kube-proxy's rules from seeing it. */
-function takerOf(dataplane: NodeDataplane, outcome: Outcome, steps: RuleStep[]): RuleStep | undefined {
-  const foreign = steps.filter(({ location }) => !location.own);
-  const last = steps.at(-1);
-  const translator = foreign.find(({ does }) => does === 'dnat' || does === 'redirect');
-  if (translator || outcome.backend !== undefined) return translator;
-  if (outcome.verdict === 'unknown')
-    return last && (isInNat(dataplane, last) || /tproxy|dnat/i.test(last.text)) ? last : undefined;
-  if (isRefusal(outcome) && !last?.location.own) return undefined;
-  const skips = ({ does }: RuleStep): boolean => does === 'accept' || does === 'return' || does === 'goto';
-  const inNat = foreign.filter(
-    (step) => skips(step) && isInNat(dataplane, step) && /^(?:PREROUTING|OUTPUT)$/.test(step.location.name),
-  );
-  return (
-    foreign.find(({ does }) => does === 'notrack') ??
-    inNat.at(-1) ??
-    foreign.find((step) => step.does === 'accept' && isInNat(dataplane, step))
-  );
-}
-
-/** A node-local DNS cache binds the Service's address to the node and turns conntrack off for it. */
-function isLocalCache(
-  { facts, context }: NodeDataplane,
-  frontendAddress: FrontendAddress,
-  { does, text }: RuleStep,
-): boolean {
-  if (does !== 'notrack' || frontendAddress.port !== 53) return false;
-  if (text.includes('NodeLocal DNS')) return true;
-  const cacheRule = (rule: string): boolean => rule.includes('169.254.');
-  return (
-    facts.addresses.some(({ ip, device }) => ip === frontendAddress.ip && device !== 'kube-ipvs0') ||
-    (facts.addresses.length === 0 &&
-      context.state.rules.iptables.some(({ tables }) =>
-        tables.get('raw')?.chains.get('PREROUTING')?.rules.some(cacheRule),
-      ))
-  );
+/** The code and the words for a taker. `verb` is "is" or "may be". */
+function takingInWords(
+  { plan }: Trial,
+  { location, does }: RuleStep,
+  backend: string | undefined,
+  verb: string,
+): [RuleFinding['code'], string] {
+  const where = describeLocation(location);
+  if (backend === undefined) {
+    const how = does === 'notrack' ? 'turns off connection tracking for it' : "comes before kube-proxy's rules";
+    return ['rules-shadowed', `reaches no backend, because a rule in ${where} ${how}`];
+  }
+  if (isOtherProxy(location)) {
+    return [
+      'rules-two-sets',
+      `${verb} taken by a second set of kube-proxy rules, in ${location.store}, and sent to ${backend}, ${whyNotBackend(backend, plan)}`,
+    ];
+  }
+  if (isHostPort(location)) return ['rules-host-port-shadow', `${verb} sent to ${backend} by a hostPort rule`];
+  return ['rules-shadowed', `${verb} sent to ${backend} by a rule in ${where}`];
 }
 
 function judgeTaking(
+  comparison: Comparison,
   culprit: RuleStep,
   outcome: Outcome,
-  certain: boolean,
-  alone: Outcome[],
-  plan: ServicePortPlan,
-): InterferenceCause | undefined {
-  const { location, does } = culprit;
+  isSure: boolean,
+  isTied: () => boolean,
+): Interference[] {
+  const { client, frontendAddress, alone, intended, skip } = comparison;
+  const { location } = culprit;
   const { backend } = outcome;
-  const where = describeLocation(location);
-  if (isOtherProxy(location) && backend !== undefined) {
-    const isRight = arrivals(alone).has(backend);
-    const then = isRight ? 'which is right only until the endpoints change' : whyNotBackend(backend, plan);
-    const words = `can be taken by a second set of kube-proxy rules, in ${location.store}, and sent to ${backend}, ${then}`;
-    return { code: 'rules-two-sets', severity: isRight ? 'warning' : 'error', words, culprit };
+  const isSecondSet = isOtherProxy(location) && backend !== undefined;
+  const isIntended = backend !== undefined && (intended.has(backend) || skip?.has(backend) === true);
+  if (isSecondSet && isIntended) {
+    const words = `can be taken by a second set of kube-proxy rules, in ${location.store}, and sent to ${backend}, which is right only until the endpoints change`;
+    return [{ finding: findingOf(comparison, 'rules-two-sets', 'warning', culprit, words) }];
   }
-  if (backend === undefined ? arrivals(alone).size === 0 : arrivals(alone).has(backend) && alone.length === 1)
-    return undefined;
-  if (!certain) return { code: 'undecided', severity: 'info', words: `may be taken by a rule in ${where}`, culprit };
-  if (isHostPort(location)) {
-    return {
-      code: 'rules-host-port-shadow',
-      severity: 'error',
-      words: `goes to ${backend}, since a hostPort rule comes first`,
-      culprit,
-    };
+  const changesNothing = backend === undefined ? intended.size === 0 : isIntended && alone.length === 1 && !skip;
+  if (changesNothing) return [];
+  if (!isSure && !isSecondSet) {
+    const doubt = stepsOf(outcome.trail).findLast((step) => step.doubt) ?? culprit;
+    const reason = `${traffic(client, frontendAddress)} may be taken by a rule in ${describeLocation(location)}: ${quoteStep(doubt)}`;
+    return [{ gap: { reasonCode: 'undecided-rule', reason } }];
   }
-  const how = does === 'notrack' ? 'turns off connection tracking for it' : 'comes before kube-proxy';
-  const words = backend
-    ? `is sent to ${backend} by a rule in ${where}`
-    : `reaches no backend, since a rule in ${where} ${how}`;
-  return { code: 'rules-shadowed', severity: 'error', words, culprit };
+  const [code, words] = takingInWords(comparison, culprit, backend, 'is');
+  const finding = findingOf(comparison, code, 'error', culprit, words);
+  if (!isTied()) return [{ finding }];
+  const otherwise = findingOf(
+    comparison,
+    code,
+    'warning',
+    culprit,
+    takingInWords(comparison, culprit, backend, 'may be')[1],
+  );
+  otherwise.evidence.push(
+    "This NAT chain has the same priority as kube-proxy's. The one that was loaded later wins, and no dump shows which that is",
+  );
+  return [{ finding, tie: { culprit, outcome, otherwise } }];
 }
 
-function judgeRefusal(steps: RuleStep[], outcome: Outcome, certain: boolean): InterferenceCause {
-  const culprit = steps.at(-1) as RuleStep;
-  const fate = outcome.verdict === 'reject' ? 'rejected' : 'dropped';
-  const by = `${culprit.number === undefined ? 'the policy of' : 'a rule in'} ${describeLocation(culprit.location)}`;
-  if (isPolicyEngine(culprit.location)) {
-    return {
-      code: 'policy',
-      severity: 'info',
-      words: `may be ${fate} by a network policy, in ${describeLocation(culprit.location)}`,
-      culprit,
-    };
-  }
-  if (!certain) return { code: 'rules-may-drop', severity: 'info', words: `may be ${fate} by ${by}`, culprit };
-  if (isOtherProxy(culprit.location)) {
-    const words = `is ${fate} by a second set of kube-proxy rules, in ${culprit.location.store}`;
-    return { code: 'rules-two-sets', severity: 'error', words, culprit };
-  }
-  const way = outcome.backend ? ` on its way to ${outcome.backend},` : '';
-  return { code: 'rules-dropped', severity: 'error', words: `is ${fate}${way} by ${by}`, culprit };
+function judgeTakers(comparison: Comparison, found: Outcome[], takers: Map<Outcome, RuleStep>): Interference[] {
+  const { dataplane, client, frontendAddress, skip } = comparison;
+  const allTaken = found.every(
+    (outcome) => outcome.verdict !== 'unknown' && (takers.has(outcome) || isRefusal(outcome)),
+  );
+  let takersIfLast: (RuleStep | undefined)[] | undefined;
+  const isTied = (culprit: RuleStep): boolean => {
+    takersIfLast ??= walk(dataplane.proxyFirst, client.sender, frontendAddress, { skip }).map((way) =>
+      takerOf(dataplane, way),
+    );
+    return !takersIfLast.some((other) => isSameRule(culprit, other));
+  };
+  return [...takers].flatMap(([outcome, culprit]) =>
+    isLocalCache(dataplane, frontendAddress, culprit)
+      ? []
+      : judgeTaking(comparison, culprit, outcome, outcome.certain || allTaken, () => isTied(culprit)),
+  );
 }
 
 /** The packet still arrives, but others' rules undo a part of what kube-proxy's do. */
-function judgeArrival(
-  dataplane: NodeDataplane,
-  steps: RuleStep[],
-  outcome: Outcome,
-  alone: Outcome[],
-  found: Outcome[],
-): InterferenceCause | undefined {
-  const foreign = steps.filter(
-    ({ location, does }) => !location.own && ['accept', 'return', 'mark', 'notrack'].includes(does),
-  );
-  const verdict = (culprit: RuleStep | undefined, what: string): InterferenceCause | undefined =>
-    culprit && {
-      code: 'rules-shadowed',
-      severity: 'warning',
-      words: `${what}, because of a rule in ${describeLocation(culprit.location)}`,
-      culprit,
-    };
+function judgeArrival(comparison: Comparison, outcome: Outcome, ways: Outcome[]): Interference[] {
+  const { dataplane, alone, intended } = comparison;
+  const foreignSteps = (): RuleStep[] =>
+    stepsOf(outcome.trail).filter(
+      ({ location, does }) => !location.own && ['accept', 'return', 'mark', 'notrack'].includes(does),
+    );
+  const warning = (culprit: RuleStep | undefined, what: string): Interference[] => {
+    if (!culprit) return [];
+    const words = `${what}, because of a rule in ${describeLocation(culprit.location)}`;
+    return [{ finding: findingOf(comparison, 'rules-shadowed', 'warning', culprit, words) }];
+  };
   if (alone.every(isRefusal)) {
-    return outcome.certain
-      ? verdict(
-          foreign.find(({ does }) => does === 'accept'),
-          'gets through although kube-proxy would refuse it',
-        )
-      : undefined;
+    const culprit = outcome.certain ? foreignSteps().find(({ does }) => does === 'accept') : undefined;
+    return warning(culprit, 'gets through although kube-proxy would refuse it');
   }
-  const ways = byBackend(found).get(outcome.backend) ?? [];
-  if (!arrivals(alone).get(outcome.backend ?? '')?.masquerade || ways.some(({ masquerade }) => masquerade))
-    return undefined;
-  const culprit = foreign.findLast(
+  if (!intended.get(outcome.backend ?? '')?.masquerade || ways.some(({ masquerade }) => masquerade)) return [];
+  const culprit = foreignSteps().findLast(
     (step) => step.does === 'mark' || step.does === 'notrack' || isInNat(dataplane, step),
   );
-  return verdict(culprit, `reaches ${outcome.backend} without being masqueraded`);
+  return warning(culprit, `reaches ${outcome.backend} without being masqueraded`);
 }
 
-export function interferenceWith(
-  dataplane: NodeDataplane,
-  frontendAddress: FrontendAddress,
-  client: Client,
-  plan: ServicePortPlan,
-): Interference[] {
-  const found = walk(dataplane.allRules, client.sender, frontendAddress);
-  const alone = walk(dataplane.proxyOnly, client.sender, frontendAddress);
-  const should = arrivals(alone);
-  const does = forwarded(found);
-  const trails = found.map(({ trail }) => stepsOf(trail));
-  const takers = found.map((outcome, at) => takerOf(dataplane, outcome, trails[at] as RuleStep[]));
-  const allTaken = found.every((outcome, at) => outcome.verdict !== 'unknown' && (takers[at] || isRefusal(outcome)));
-  const mayPass = found.some(({ verdict }) => verdict === 'unknown');
-  return found.flatMap((outcome, at) => {
-    const steps = trails[at] as RuleStep[];
-    const taker = takers[at];
-    const { backend } = outcome;
-    let verdict: InterferenceCause | undefined;
-    if (taker) {
-      if (!isLocalCache(dataplane, frontendAddress, taker))
-        verdict = judgeTaking(taker, outcome, outcome.certain || allTaken, alone, plan);
-    } else if (outcome.verdict === 'forward') verdict = judgeArrival(dataplane, steps, outcome, alone, found);
-    else if (
-      outcome.verdict !== 'untouched' &&
-      !outcome.trail?.location.own &&
-      (backend ? should.has(backend) : should.size > 0)
-    ) {
-      const noWayThrough = !mayPass && (backend ? !does.has(backend) : does.size === 0);
-      // When a network policy decides on some of the ways, the others are only what is left if it does not.
-      const alongside = byBackend(found)
-        .get(backend)
-        ?.some((other) => other.trail && isRefusal(other) && isPolicyEngine(other.trail.location));
-      verdict = judgeRefusal(steps, outcome, (outcome.certain || noWayThrough) && !alongside);
-    }
-    return verdict ? [{ ...verdict, client, outcome, doubt: steps.findLast(({ doubt }) => doubt) }] : [];
-  });
+function judgeObstacle({ dataplane, client, frontendAddress }: Trial, obstacle: Obstacle | undefined): Interference[] {
+  if (!obstacle) return [];
+  const subject = traffic(client, frontendAddress);
+  if (obstacle.kind === 'undecided') return [{ gap: undecidedGap(obstacle, subject) }];
+  const finding = obstacleFinding(dataplane, obstacle, subject, [traceStep(frontendAddress, client)]);
+  return [{ finding, isPolicy: obstacle.kind === 'policy' }];
+}
+
+export function interferenceWith(trial: Trial): Interference[] {
+  const { dataplane, client, frontendAddress, skip } = trial;
+  const found = walk(dataplane.allRules, client.sender, frontendAddress, { skip });
+  const alone = walk(dataplane.proxyOnly, client.sender, frontendAddress, { skip });
+  const comparison: Comparison = { ...trial, alone, intended: forwarded(alone) };
+  const takers = new Map<Outcome, RuleStep>();
+  for (const outcome of found) {
+    const taker = takerOf(dataplane, outcome);
+    if (taker) takers.set(outcome, taker);
+  }
+  const byBackend = groupBy(
+    found.filter((outcome) => !takers.has(outcome)),
+    ({ backend }) => backend,
+  );
+  const stoppedEarly = (byBackend.get(undefined) ?? []).filter(({ verdict }) => verdict !== 'untouched');
+  byBackend.delete(undefined);
+  const obstacleTo = (ways: Outcome[]): Interference[] =>
+    judgeObstacle(trial, obstacleToExchange(dataplane.allRules, [...stoppedEarly, ...ways]));
+  const isServed = comparison.intended.size > 0 || stoppedEarly.some(({ gaveUp }) => gaveUp);
+  return [
+    ...judgeTakers(comparison, found, takers),
+    ...(byBackend.size === 0 && isServed ? obstacleTo([]) : []),
+    ...[...byBackend].flatMap(([backend = '', ways]) => [
+      ...ways.flatMap((way) => (way.verdict === 'forward' ? judgeArrival(comparison, way, ways) : [])),
+      ...(comparison.intended.has(backend) ? obstacleTo(ways) : []),
+    ]),
+  ];
 }

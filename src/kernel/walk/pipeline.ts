@@ -2,10 +2,12 @@
 
 import { FAMILIES, type Family } from '../../base/net/address.ts';
 import { parseIptablesRule } from '../iptables/rule.ts';
+import type { NodeNetwork } from '../network/types.ts';
 import { parseNftRule } from '../nftables/rule.ts';
-import type { Rule } from '../rule.ts';
-import type { IpSet, IptablesRules, NftTable, Ruleset, VirtualServer } from '../types.ts';
-import { type Host, type HostInputs, hostOf } from './host.ts';
+import type { Action, Rule } from '../rule.ts';
+import type { IptablesRules, NftTable, Ruleset, VirtualServer } from '../types.ts';
+import { Host, type HostInputs } from './host.ts';
+import { SetIndex } from './sets.ts';
 import type { Chain, Destination, Hook } from './types.ts';
 
 export interface BaseChain {
@@ -14,38 +16,51 @@ export interface BaseChain {
   priority: number;
   nat: boolean;
   drops: boolean;
-  /** Its table holds the running kube-proxy's chains. */
+  /** Its table holds the running proxy's chains. */
   shared: boolean;
 }
 
-export type Stage = BaseChain | 'conntrack' | 'ipvs' | 'known-flow';
+/** At `known-flow`, conntrack translates the packets of a connection that it knows. */
+export type Stage = BaseChain | 'conntrack' | 'known-flow' | 'ipvs' | 'ipvs-reply';
+
+/** What only those who know the proxy can say about its rules. */
+export interface Conventions {
+  /** Whether an iptables chain of this name can be the proxy's. */
+  ownsChain(table: string, name: string): boolean;
+  /** Whether this set or `recent` list remembers clients for session affinity. */
+  isAffinityList(name: string): boolean;
+  /** What a jump to a chain that the dump lacks is known to do. */
+  actionOfMissingChain(name: string): Action | undefined;
+  /** Words for a match that the rule may have although the dump does not show it. */
+  hiddenMatch(chain: Chain, text: string): string | undefined;
+}
 
 export interface HookPipeline {
   host: Host;
   bases: BaseChain[];
   stages: Record<Family, Record<Hook, Stage[]>>;
-  ipsets: Map<string, IpSet>;
+  sets: SetIndex;
+  conventions: Conventions;
+  network: NodeNetwork | undefined;
+  isLocalPod(ip: string): boolean;
   virtualServer(destination: Destination): VirtualServer | undefined;
   ownsIpvs: boolean;
 }
 
-export interface NetworkOptions {
+export interface PipelineOptions {
   host: HostInputs;
-  /** The part that is the running kube-proxy's. By default, all of it. */
+  conventions: Conventions;
+  /** The part that is the running proxy's. By default, all of it. */
   own?: Ruleset;
   /** Of two NAT chains with one priority the later loaded runs first, and no dump says which that is. */
   ownFirst?: boolean;
-  /** Takes the policy of iptables' built-in chains, which is not kube-proxy's to set, to be ACCEPT. */
+  /** Takes the policy of iptables' built-in chains, which is not the proxy's to set, to be ACCEPT. */
   ignorePolicies?: boolean;
-}
-
-/** The kubelet writes these too. The nat table's `KUBE-FIREWALL`, in old IPVS releases, is kube-proxy's alone. */
-export function isKubeletChain(table: string, name: string): boolean {
-  return name === (table === 'nat' ? 'KUBE-MARK-DROP' : 'KUBE-FIREWALL');
 }
 
 const HOOKS: readonly Hook[] = ['prerouting', 'input', 'forward', 'output', 'postrouting'];
 const TABLE_PRIORITIES = new Map(Object.entries({ raw: -300, mangle: -150, filter: 0, security: 50 }));
+const IPVS_REPLY_PRIORITIES: Partial<Record<Hook, number>> = { input: 98, forward: 100, output: -99 };
 const NFT_FAMILIES: Record<Family, string> = { IPv4: 'ip', IPv6: 'ip6' };
 
 function natPriority(hook: Hook): number {
@@ -61,7 +76,7 @@ export function ruleAt(chain: Chain, index: number): Rule {
 /** Makes the chains of a table as they are reached. */
 function chainFinder(
   source: Map<string, { rules: string[] }>,
-  { store, family, table, sets }: Pick<Chain, 'store' | 'family' | 'table' | 'sets'>,
+  { store, family, table, sets, toolVersion }: Pick<Chain, 'store' | 'family' | 'table' | 'sets' | 'toolVersion'>,
   isOwn: (name: string) => boolean,
 ): Chain['neighbour'] {
   const made = new Map<string, Chain>();
@@ -70,20 +85,35 @@ function chainFinder(
     if (known) return known;
     const texts = source.get(name)?.rules;
     if (!texts) return undefined;
-    const chain = { store, family, table, name, own: isOwn(name), texts, parsed: [], neighbour, sets };
+    const chain = {
+      store,
+      family,
+      table,
+      name,
+      own: isOwn(name),
+      texts,
+      parsed: [],
+      neighbour,
+      sets,
+      toolVersion,
+      index: undefined,
+    };
     made.set(name, chain);
     return chain;
   };
 }
 
-function iptablesBases({ family, backend, tables }: IptablesRules, own: Ruleset): BaseChain[] {
+function iptablesBases(
+  { family, backend, tables, toolVersion }: IptablesRules,
+  own: Ruleset,
+  conventions: Conventions,
+): BaseChain[] {
   const ownTables = own.iptables.find((rules) => rules.family === family && rules.backend === backend)?.tables;
   const store = backend ? (`iptables-${backend}` as const) : 'iptables';
   return [...tables].flatMap(([table, { chains }]) => {
     const ownChains = ownTables?.get(table)?.chains;
-    const isOwn = (name: string): boolean =>
-      name.startsWith('KUBE-') && !isKubeletChain(table, name) && ownChains?.has(name) === true;
-    const find = chainFinder(chains, { store, family, table, sets: undefined }, isOwn);
+    const isOwn = (name: string): boolean => conventions.ownsChain(table, name) && ownChains?.has(name) === true;
+    const find = chainFinder(chains, { store, family, table, sets: undefined, toolVersion }, isOwn);
     return HOOKS.flatMap((hook) => {
       const chain = find(hook.toUpperCase());
       const priority = table === 'nat' ? natPriority(hook) : TABLE_PRIORITIES.get(table);
@@ -123,16 +153,17 @@ function stagesOf(bases: BaseChain[], hook: Hook, ownFirst: boolean): Stage[] {
   if (hook === 'prerouting' || hook === 'output') add('conntrack', -200);
   if (hook !== 'forward') add('known-flow', natPriority(hook));
   if (hook === 'input' || hook === 'output') add('ipvs', hook === 'input' ? 99 : -98);
+  if (hook in IPVS_REPLY_PRIORITIES) add('ipvs-reply', IPVS_REPLY_PRIORITIES[hook] as number);
   return entries
     .sort((left, right) => left.order.map((key, at) => key - (right.order[at] as number)).find(Boolean) ?? 0)
     .map(({ stage }) => stage);
 }
 
-export function pipelineOf(rules: Ruleset, options: NetworkOptions): HookPipeline {
-  const { host, own = rules, ownFirst = false, ignorePolicies } = options;
+export function pipelineOf(rules: Ruleset, options: PipelineOptions): HookPipeline {
+  const { host, conventions, own = rules, ownFirst = false, ignorePolicies } = options;
   const bases = [
     ...rules.iptables
-      .flatMap((iptables) => iptablesBases(iptables, own))
+      .flatMap((iptables) => iptablesBases(iptables, own, conventions))
       .map((base) => (ignorePolicies ? { ...base, drops: false } : base)),
     ...rules.nftables.flatMap((table) => nftBases(table, own)),
   ];
@@ -143,10 +174,13 @@ export function pipelineOf(rules: Ruleset, options: NetworkOptions): HookPipelin
   const keyOf = ({ ip, port, protocol }: Destination): string => `${protocol} ${ip} ${port}`;
   const servers = new Map(rules.virtualServers.map((server) => [keyOf(server), server]));
   return {
-    host: hostOf(host),
+    host: new Host(host),
     bases,
     stages: { IPv4: hooksOf('IPv4'), IPv6: hooksOf('IPv6') },
-    ipsets: rules.ipsets,
+    sets: new SetIndex(rules.ipsets),
+    conventions,
+    network: host.network,
+    isLocalPod: host.isLocalPod,
     virtualServer: (destination) => (servers.size > 0 ? servers.get(keyOf(destination)) : undefined),
     ownsIpvs: own.virtualServers.length > 0,
   };

@@ -1,0 +1,96 @@
+// Whether a packet gets through one node's firewalls, from all the ways that it may take there.
+import { formatSocket } from '../../base/net/socket.ts';
+import { type HookPipeline, walkLater, walkReply } from '../../kernel/walk/index.ts';
+import { getsThrough, isRefusal, type Outcome, type RuleStep, stepsOf } from '../../kernel/walk/types.ts';
+import { isPolicyEngine } from '../checks/rules/culprit.ts';
+
+/** Worst first. */
+const OBSTACLE_KINDS = ['blocked', 'undecided', 'may-block', 'policy'] as const;
+
+/** What stands in a packet's way, or may. */
+export interface Obstacle {
+  /**
+   * `may-block`: some packets of this kind get through, or all may. `policy`: a NetworkPolicy enforcer decides.
+   * `undecided`: the walk gave up, or the only way through is a statement that is not understood.
+   */
+  kind: (typeof OBSTACLE_KINDS)[number];
+  outcome: Outcome;
+  culprit: RuleStep;
+}
+
+function obstacle(kind: Obstacle['kind'], outcome: Outcome): Obstacle {
+  return { kind, outcome, culprit: outcome.trail as RuleStep };
+}
+
+export function worstOf<Found extends Pick<Obstacle, 'kind'>>(found: (Found | undefined)[]): Found | undefined {
+  return OBSTACLE_KINDS.map((kind) => found.find((one) => one?.kind === kind)).find(Boolean);
+}
+
+/** Of several things that may each be what happens: it is blocked only if all are. */
+export function commonTo<Found extends Pick<Obstacle, 'kind'>>(found: (Found | undefined)[]): Found | undefined {
+  if (found.every((one) => one?.kind === 'blocked')) return found[0];
+  return worstOf(found.map((one) => (one?.kind === 'blocked' ? { ...one, kind: 'may-block' } : one)));
+}
+
+/** `ways` are those of one packet to one destination. What kube-proxy's own rules refuse is judged elsewhere. */
+export function obstacleIn(ways: Outcome[]): Obstacle | undefined {
+  const lost = ways.find(({ gaveUp }) => gaveUp);
+  if (lost) return obstacle('undecided', lost);
+  const stopped = ways
+    .filter((way) => !getsThrough(way) && way.trail && !way.trail.location.own)
+    .sort((left, right) => left.assumptions - right.assumptions);
+  const byPolicy = stopped.filter(({ trail }) => trail && isPolicyEngine(trail.location));
+  const others = stopped.filter((way) => !byPolicy.includes(way));
+  // An enforcer accepts for its whole table, so what else stops the packet there may only be where a guess led past it.
+  const isBesidePolicy = ({ trail }: Outcome): boolean =>
+    byPolicy.some(
+      ({ trail: other }) =>
+        other?.location.store === trail?.location.store && other?.location.table === trail?.location.table,
+    );
+  const sure = others.find((way) => way.certain && !isBesidePolicy(way));
+  if (sure) return obstacle('blocked', sure);
+  const unknown = others.find((way) => !isRefusal(way));
+  if (unknown && !ways.some(getsThrough)) return obstacle('undecided', unknown);
+  const [doubtful] = others;
+  if (doubtful) return obstacle('may-block', doubtful);
+  return byPolicy[0] && obstacle('policy', byPolicy[0]);
+}
+
+/** A reply that conntrack did not see keeps the backend's address, and the client ignores it. */
+function untranslatedReply(ways: Outcome[]): Obstacle | undefined {
+  const found = ways.filter(getsThrough).map((outcome): Obstacle | undefined => {
+    const { packet, opening, trail } = outcome;
+    const isRestored =
+      formatSocket(packet.source) === formatSocket(opening.destination) && packet.destination.ip === opening.source.ip;
+    const culprit = isRestored ? undefined : stepsOf(trail).find(({ does }) => does === 'notrack');
+    return culprit && { kind: 'blocked', outcome, culprit };
+  });
+  return commonTo(found);
+}
+
+/** For the reply to a first packet that took one of these ways. `device` is where the reply comes in, if that is known. */
+export function obstacleToReply(pipeline: HookPipeline, ways: Outcome[], device?: string): Obstacle | undefined {
+  return commonTo(
+    ways.filter(getsThrough).map((request) => {
+      const replies = walkReply(pipeline, request, device);
+      return worstOf([obstacleIn(replies), untranslatedReply(replies)]);
+    }),
+  );
+}
+
+/** For the packet that completes a TCP handshake. A UDP exchange needs none. */
+export function obstacleToLater(pipeline: HookPipeline, ways: Outcome[]): Obstacle | undefined {
+  const requests = ways.filter((way) => getsThrough(way) && way.opening.protocol === 'TCP');
+  return commonTo(requests.map((request) => obstacleIn(walkLater(pipeline, request))));
+}
+
+/**
+ * For a whole exchange on one node: the first packet, the reply, and the next packet. Mere doubts count only for the
+ * first, or every rule about one destination would be a doubt about the replies to a client that stands for many.
+ */
+export function obstacleToExchange(pipeline: HookPipeline, ways: Outcome[]): Obstacle | undefined {
+  const first = obstacleIn(ways);
+  if (first?.kind === 'blocked') return first;
+  const after = [obstacleToReply(pipeline, ways), obstacleToLater(pipeline, ways)];
+  return worstOf([first, ...after.filter((one) => one?.kind === 'blocked' || one?.kind === 'undecided')]);
+}

@@ -1,0 +1,74 @@
+// Between nodes, a VXLAN device wraps each packet in a UDP one, which meets both nodes' firewalls by itself.
+import { type Family, familyOf } from '../../base/net/address.ts';
+import { deviceOf } from '../../kernel/walk/guesses.ts';
+import { walk } from '../../kernel/walk/index.ts';
+import type { Egress } from '../../kernel/walk/types.ts';
+import type { NodeDataplane } from './dataplane.ts';
+import { commonTo, type Obstacle, obstacleIn } from './passage.ts';
+
+export interface VxlanTunnel {
+  device: string;
+  /** More than one when the device's settings were not read, and its name does not tell. */
+  ports: number[];
+  /** Of the outer packets. */
+  family: Family;
+  /** The outer source address, if the device has one set. */
+  local: string | undefined;
+}
+
+const LINUX_PORT = 8472;
+const IANA_PORT = 4789;
+const CUSTOMARY_PORTS = new Map([
+  ['flannel.1', LINUX_PORT],
+  ['flannel-v6.1', LINUX_PORT],
+  ['cilium_vxlan', LINUX_PORT],
+  ['vxlan.calico', IANA_PORT],
+  ['vxlan-v6.calico', IANA_PORT],
+]);
+const OTHER_TUNNEL = /^(?:tunl|ipip|ip6tnl|sit|gre|ip6gre|geneve|wireguard|tun$|wg)/;
+
+function vxlanTunnel({ allRules: { network } }: NodeDataplane, device: string): VxlanTunnel | undefined {
+  const { kind, vxlan } = network?.devices.get(device) ?? {};
+  const port = vxlan?.port || CUSTOMARY_PORTS.get(device);
+  if (kind === undefined ? port === undefined : kind !== 'vxlan') return undefined;
+  const family = vxlan?.local ? familyOf(vxlan.local) : device.includes('v6') ? 'IPv6' : 'IPv4';
+  return { device, ports: port ? [port] : [LINUX_PORT, IANA_PORT], family, local: vxlan?.local };
+}
+
+/** Those that a packet may leave by. */
+export function tunnelsOn(dataplane: NodeDataplane, egress: Egress | undefined): VxlanTunnel[] {
+  const devices = egress && 'names' in egress.link ? egress.link.names : [];
+  return devices.flatMap((device) => vxlanTunnel(dataplane, device) ?? []);
+}
+
+export function describeTunnel({ ports }: VxlanTunnel): string {
+  return `VXLAN traffic (UDP port ${ports.join(' or ')})`;
+}
+
+/** Whether the packet leaves by a tunnel of another kind, whose outer packets are not followed. */
+export function isOtherTunnel({ allRules: { network } }: NodeDataplane, egress: Egress | undefined): boolean {
+  const device = deviceOf(egress?.link) ?? '';
+  return OTHER_TUNNEL.test(network?.devices.get(device)?.kind ?? device);
+}
+
+/** For the outer packets that this node sends to a peer. Each way is a flow of its own, since no port is answered. */
+export function obstacleToTunnelOut(
+  { allRules }: NodeDataplane,
+  tunnel: VxlanTunnel,
+  peerIp: string,
+): Obstacle | undefined {
+  const sender = { kind: 'node', ip: tunnel.local } as const;
+  return commonTo(
+    tunnel.ports.map((port) => obstacleIn(walk(allRules, sender, { ip: peerIp, port, protocol: 'UDP' }))),
+  );
+}
+
+export function obstacleToTunnelIn(
+  { allRules }: NodeDataplane,
+  tunnel: VxlanTunnel,
+  peerIp: string,
+): Obstacle | undefined {
+  const ip = tunnel.local ?? allRules.host.sourceFor(peerIp);
+  const sender = { kind: 'outside', ip: peerIp } as const;
+  return commonTo(tunnel.ports.map((port) => obstacleIn(walk(allRules, sender, { ip, port, protocol: 'UDP' }))));
+}
