@@ -33,6 +33,13 @@ export interface Remedy {
   forSeveralNodes?: Pick<Remedy, 'why' | 'args'>;
 }
 
+export type StaleShape =
+  'dead-target' | 'port-changed' | 'no-endpoints' | 'never-translated' | 'service-deleted' | 'port-removed';
+
+export interface ObservationDetails {
+  staleFlows?: { shape: StaleShape; viaNodePort: boolean; deletionFailed: boolean };
+}
+
 /**
  * What one check saw on one node, or in the API. Observations with the same code, severity and cause become one
  * finding, as long as their Services are affected on the same nodes.
@@ -56,6 +63,8 @@ export interface Observation {
   /** The few lines that prove it. */
   evidence: string[];
   next: Remedy[];
+  /** For the checks that explain this observation. Reports leave it out. */
+  details?: ObservationDetails;
   /** The check compared two readings itself, or the fact cannot be a passing state. */
   settled?: boolean;
 }

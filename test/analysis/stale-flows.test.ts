@@ -135,8 +135,9 @@ describe('a look-alike', () => {
 
 describe('several readings', () => {
   /** Answers each request for a reading at the time asked for, with the timer that the client's sending gives. */
-  async function severityWith(timerAt) {
-    const source = evidence('');
+  async function severityWith(timerAt, options = {}) {
+    const client = podObject('shop/client', { status: { podIP: '10.244.1.7' } });
+    const source = evidence('', { edit: (items) => [...items, client] });
     const template = await source.nextReading('node-1');
     source.nextReading = async (_node, time = 0) => ({
       ...template,
@@ -152,7 +153,7 @@ describe('several readings', () => {
         },
       ],
     });
-    const [finding] = await findingsOf(source, { settleMs: 3000 });
+    const [finding] = await findingsOf(source, { settleMs: 3000, ...options });
     return `${finding.severity} ${finding.confirmed}`;
   }
 
@@ -169,6 +170,10 @@ describe('several readings', () => {
     const flow = (timeout) => ({ protocol: 'UDP', original: { source: socket, destination: socket }, timeout });
     const context = { previous: { finished: 0, flows: [flow(33)] }, state: { started: 5000, sysctls: new Map() } };
     expect(flowActivity(context)(flow(28))).toEqual({ state: 'idle' });
+  });
+
+  it('do not excuse the flow of a named client that has paused', async () => {
+    expect(await severityWith((seconds) => 29 - Math.ceil(seconds), { client: 'shop/client' })).toBe('error true');
   });
 
   it('show a flow to be idle', async () => {

@@ -37,6 +37,6 @@ it("compiles and runs the docs' example in another project", async () => {
   writeFileSync(`${project}/example.mts`, example + misuse);
   await inProject`${ROOT}node_modules/.bin/tsc --strict --module nodenext --target es2023 example.mts`;
   const { stdout } = await inProject`node example.mjs`;
-  expect(stdout).toContain('conntrack-stale-udp node-1,node-2,node-3');
+  expect(stdout).toContain('conntrack-stale-udp node-1,node-2');
   expect(stdout).toContain('dnat to 10.244.1.5:8080');
 });

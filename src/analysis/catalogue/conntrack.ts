@@ -5,7 +5,8 @@ export const CONNTRACK_CODES = {
     title: 'UDP flows are pinned to the wrong place',
     meaning:
       'NAT rules see only the first packet of a flow. After that its conntrack entry decides, and every packet renews the entry. These entries send a Service address to something that is not a serving endpoint, so a client that keeps its source port fails until it restarts, even when the rules are right.',
-    severity: 'An error. A note once two readings show that no such flow has sent anything for 12 seconds.',
+    severity:
+      'An error. A note once two readings show that no such flow has sent anything for 12 seconds, unless one is from the `--client` or kube-proxy logged that it failed to delete them.',
     causes: [
       'An endpoint went away or changed its port, and kube-proxy did not delete its flows.',
       'The Service was scaled to zero or deleted: several kube-proxy releases skip the clean-up then.',
@@ -23,8 +24,9 @@ export const CONNTRACK_CODES = {
   'conntrack-ipvs-pinned': {
     title: 'UDP flows are pinned in the IPVS table',
     meaning:
-      'IPVS keeps a connection table of its own. These rows send a Service address to a real server that no longer serves, and every packet renews them. Deleting conntrack entries does not move them.',
-    severity: 'An error. A note once two readings show that no such flow has sent anything for 12 seconds.',
+      'IPVS keeps a connection table of its own. These rows send a Service address to a real server that no longer serves, and every packet renews them. Deleting their conntrack entries does not move them, so those are not reported again.',
+    severity:
+      'An error. A note once two readings show that no such flow has sent anything for 12 seconds, unless one is from the `--client`.',
     causes: [
       'kube-proxy has not removed the real server, or keeps it at weight 0.',
       'The real server is gone but `net.ipv4.vs.expire_nodest_conn` is 0, so its rows live on.',

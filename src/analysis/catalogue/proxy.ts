@@ -78,7 +78,7 @@ const WORKLESS = {
       'The watch did not recover from an outage of the API server, or a balancer in front of it keeps a dead connection open.',
     ],
     fixes: [RESTART],
-    notRaisedFor: 'Wrong rules for a change that kube-proxy did hear of, which point to another writer.',
+    notRaisedFor: 'Wrong rules for a change older than the last one that kube-proxy heard of: see `proxy-lost-update`.',
     explains: IDLE_EFFECTS,
   },
   'proxy-api-failing': {
@@ -100,7 +100,7 @@ const WORKLESS = {
   'proxy-sync-failing': {
     title: 'kube-proxy cannot write its rules',
     meaning:
-      'Syncs fail, and none has succeeded since. A sync is all or nothing, so one refused rule holds back every Service on the node. When the log shows it, the finding names the module or the Service behind that rule.',
+      'Syncs fail, and none has succeeded since. A sync is all or nothing, so one refused rule holds back every Service on the node. When the log shows it, the finding names the module or the Service behind that rule. Just after a restart, it goes by the log of the last run.',
     severity: UNTIL_RULES_ARE_WRONG,
     causes: [
       'The kernel lacks a module that a rule needs, such as `xt_recent` for session affinity.',
@@ -137,6 +137,21 @@ export const WORKLESS_CODES: readonly string[] = Object.keys(WORKLESS);
 
 export const PROXY_CODES = {
   ...WORKLESS,
+  'proxy-lost-update': {
+    title: 'kube-proxy lost an update',
+    meaning:
+      'kube-proxy hears of changes and syncs, yet the rules of a Service are complete and consistent for an older state of it. The change never reached the rules, and kube-proxy does not look at that Service again until it changes.',
+    severity: UNTIL_RULES_ARE_WRONG,
+    causes: [
+      'A watch event was lost between the API server and kube-proxy, or a partial sync skipped the Service.',
+      'A program restored an older copy of the rules.',
+    ],
+    fixes: [RESTART],
+    notRaisedFor:
+      'Single rules that were added, changed or deleted by hand; more than 20 wrong Services; a node without metrics.',
+    explains: [...STALE_RULE_CODES],
+    explainsOwnServicesOnly: true,
+  },
   'proxy-replaced': {
     title: 'Something else serves Services',
     meaning:

@@ -1,19 +1,16 @@
-// What one reading of a node shows of one Service: its rules, its flows, and a packet's way.
-import { frontendFinder } from '../../analysis/checks/conntrack/frontends.ts';
+import { flowsOfService } from '../../analysis/service-flows.ts';
 import { traceTarget } from '../../analysis/trace/index.ts';
 import type { NodeContext } from '../../analysis/types.ts';
 import { DoctorError } from '../../base/errors.ts';
-import { familyOf } from '../../base/net/address.ts';
-import { formatSocket, type Protocol, type SocketAddress } from '../../base/net/socket.ts';
 import { counted } from '../../base/util.ts';
 import { expectationOf } from '../../dataplane/kube-proxy/expect/index.ts';
+import { rulePairs } from '../../dataplane/kube-proxy/expect/rule-pairs.ts';
 import { servicePortsOf } from '../../dataplane/kube-proxy/plan/ports.ts';
 import type { ProxiedPort } from '../../dataplane/kube-proxy/plan/types.ts';
 import { plainText, type Terminal, wrapText } from '../output/terminal.ts';
 import { renderTrace } from '../output/trace.ts';
-import type { CellEvidence, FlowRow } from './cell-rows.ts';
+import type { CellEvidence } from './cell-rows.ts';
 import { WHOLE } from './grid.ts';
-import { rulePairs } from './rule-pairs.ts';
 
 function portsOf({ cluster }: NodeContext, service: string): ProxiedPort[] {
   const state = cluster.services.get(service);
@@ -23,21 +20,16 @@ function portsOf({ cluster }: NodeContext, service: string): ProxiedPort[] {
 function rulesOf(context: NodeContext, service: string): ReturnType<CellEvidence['rules']> {
   const { replacement } = context.profile;
   if (replacement) return { remark: `${replacement} replaces kube-proxy on this node.`, pairs: [] };
-  const { gap } = expectationOf(context);
+  const expectation = expectationOf(context);
+  const { gap } = expectation;
   // Beside a dump that is not whole, every rule would look missing.
   if (gap) return { remark: `The rules could not be compared: ${gap.reason}`, pairs: [] };
-  const pairs = rulePairs(context, service);
+  const pairs = rulePairs(context, expectation, service === WHOLE ? undefined : service);
   return { remark: pairs.length === 0 ? 'No rule is expected for it, and none was found.' : undefined, pairs };
 }
 
-function standingOf(port: ProxiedPort, destination: SocketAddress, backend: SocketAddress): string {
-  const endpoint = port.endpoints.find(({ address }) => address === formatSocket(backend));
-  if (!endpoint) return formatSocket(backend) === formatSocket(destination) ? 'not translated' : 'not an endpoint';
-  return endpoint.ready ? 'ready' : endpoint.terminating ? 'terminating' : 'not ready';
-}
-
 function flowsOf(context: NodeContext, service: string): ReturnType<CellEvidence['flows']> {
-  const { flows, ipvsConnections, gaps } = context.state;
+  const { flows, gaps } = context.state;
   const unread = gaps.conntrack && `Conntrack was not read whole: ${gaps.conntrack.reason}`;
   if (service === WHOLE) {
     return {
@@ -45,30 +37,7 @@ function flowsOf(context: NodeContext, service: string): ReturnType<CellEvidence
       rows: [],
     };
   }
-  const ports = portsOf(context, service);
-  const { isNodeAddress } = frontendFinder(context);
-  const rowOf = (protocol: Protocol, client: SocketAddress, to: SocketAddress, backend: SocketAddress): FlowRow[] => {
-    const port = ports.find(
-      (each) =>
-        each.protocol === protocol &&
-        each.frontends.some(
-          ({ ip, port }) =>
-            port === to.port && (ip ? ip === to.ip : each.family === familyOf(to.ip) && isNodeAddress(to.ip)),
-        ),
-    );
-    if (!port) return [];
-    const [source, destination] = [formatSocket(client), `${formatSocket(to)}/${protocol.toLowerCase()}`];
-    return [{ source, destination, backend: formatSocket(backend), standing: standingOf(port, to, backend) }];
-  };
-  const all = [
-    ...ipvsConnections.flatMap(({ protocol, client, virtual, real }) => rowOf(protocol, client, virtual, real)),
-    ...flows.flatMap(({ protocol, original, reply }) =>
-      rowOf(protocol, original.source, original.destination, reply.source),
-    ),
-  ];
-  // IPVS keeps a flow in its own table and in conntrack.
-  const rows = [...new Map(all.map((row) => [`${row.source} ${row.destination} ${row.backend}`, row])).values()];
-  rows.sort((left, right) => Number(left.standing === 'ready') - Number(right.standing === 'ready'));
+  const rows = flowsOfService(context, service);
   return { remark: unread ?? `${counted(rows.length, 'flow')} to the addresses that it has now.`, rows };
 }
 

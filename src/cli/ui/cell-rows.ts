@@ -1,26 +1,17 @@
 // The tabs of an open cell, as rows of text.
 import wrapAnsi from 'wrap-ansi';
+import type { ServiceFlow } from '../../analysis/service-flows.ts';
+import type { RulePair } from '../../dataplane/kube-proxy/expect/rule-pairs.ts';
 import { tableLines } from '../output/table.ts';
 import { fitted, paint, plainText, type Terminal, wrapText } from '../output/terminal.ts';
 import { briefRule, findingInFull, prose } from '../output/text-finding.ts';
 import type { Cell, Grid } from './grid.ts';
 import type { Tab } from './state.ts';
 
-/** A heading, or a rule beside its counterpart. A side is undefined where the rule is absent. */
-export type RulePair = { heading: string } | { expected?: string; actual?: string; same: boolean };
-
-export interface FlowRow {
-  source: string;
-  destination: string;
-  backend: string;
-  /** What the API says of the backend. */
-  standing: string;
-}
-
 /** What one reading of a node holds for a cell. Each part is worked out when its tab is opened. */
 export interface CellEvidence {
   rules(): { remark?: string; pairs: RulePair[] };
-  flows(): { remark?: string; rows: FlowRow[] };
+  flows(): { remark?: string; rows: ServiceFlow[] };
   /** Safe to print, and painted. */
   trace(terminal: Terminal): string[];
 }
@@ -77,7 +68,7 @@ function pairLines(pair: RulePair, screen: Terminal): string[] {
   );
 }
 
-function flowLines(rows: FlowRow[], screen: Terminal): string[] {
+function flowLines(rows: ServiceFlow[], screen: Terminal): string[] {
   if (rows.length === 0) return [];
   const titles = ['CLIENT', 'TO', 'BACKEND', 'BACKEND STATE'];
   const cells = rows
@@ -87,7 +78,7 @@ function flowLines(rows: FlowRow[], screen: Terminal): string[] {
   const [heading = '', ...body] = lines.map((line) => line.trimEnd());
   return [
     paint(screen, 'dim', heading),
-    ...body.map((line, at) => paint(screen, rows[at]?.standing === 'ready' ? [] : 'red', line)),
+    ...body.map((line, at) => paint(screen, rows[at]?.stale ? 'red' : [], line)),
     ...(rows.length > MAX_ITEMS ? [`… and ${rows.length - MAX_ITEMS} more.`] : []),
   ];
 }

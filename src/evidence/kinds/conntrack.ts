@@ -27,11 +27,11 @@ const addFlows: DumpMerger = (state, sections) => {
   const pieces = sections.map((section) =>
     pieceOf(section, (section.form === 'conntrack-xml' ? parseConntrackXml : parseConntrack)(section.lines)),
   );
-  state.flows = merged(
-    pieces,
-    ({ protocol, zone, original }) =>
-      `${protocol} ${zone} ${formatSocket(original.source)} ${formatSocket(original.destination)}`,
-  );
+  const keyOf = ({ protocol, zone, original }: Flow): string =>
+    `${protocol} ${zone} ${formatSocket(original.source)} ${formatSocket(original.destination)}`;
+  // Our own listings are one for each family, so they repeat nothing.
+  const mayRepeat = sections.some(({ trusted }) => !trusted);
+  state.flows = mayRepeat ? merged(pieces, keyOf) : pieces.flatMap(({ value }) => value);
   // One way of reading the table may fail where another works.
   const ran = pieces.filter(({ section }) => section.form !== 'failed');
   return firstGap(ran.some(({ value }) => value.length > 0) ? ran : pieces) ?? missingFlows(state, sections);

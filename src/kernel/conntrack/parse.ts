@@ -13,26 +13,51 @@ export const SAVED_FLOW = /^-[AI] (?:-t \d+ )?-u [A-Z]/;
 const TUPLE = 'src=(\\S+) dst=(\\S+) sport=(\\d{1,5}) dport=(\\d{1,5})\\b';
 const TUPLES = new RegExp(`^${TUPLE}.*? ${TUPLE}`);
 
-function socketOf(address = '', port = ''): SocketAddress | undefined {
-  const ip = canonicalIp(address);
-  return ip && /^\d+$/.test(port) ? { ip, port: Number(port) } : undefined;
+/** A table of a million flows names a few thousand addresses and destinations, so flows share those objects. */
+class SocketPool {
+  readonly #byAddress = new Map<string, { ip: string | undefined; sockets?: Map<string, SocketAddress> }>();
+
+  /** For a client, whose ports seldom repeat. */
+  fresh(address = '', port = ''): SocketAddress | undefined {
+    const { ip } = this.#entry(address);
+    return ip ? { ip, port: Number(port) } : undefined;
+  }
+
+  shared(address = '', port = ''): SocketAddress | undefined {
+    const entry = this.#entry(address);
+    entry.sockets ??= new Map();
+    const socket = entry.sockets.get(port) ?? this.fresh(address, port);
+    if (socket) entry.sockets.set(port, socket);
+    return socket;
+  }
+
+  #entry(address: string): { ip: string | undefined; sockets?: Map<string, SocketAddress> } {
+    let entry = this.#byAddress.get(address);
+    if (!entry) {
+      entry = { ip: canonicalIp(address) };
+      this.#byAddress.set(address, entry);
+    }
+    return entry;
+  }
 }
 
 /** `other` is a well-formed flow of a protocol that no Service can have. */
-function readFlow(text: string): Flow | 'other' | undefined {
+function readFlow(text: string, pool: SocketPool): Flow | 'other' | undefined {
   const start = FLOW_START.exec(text);
   if (!start) return undefined;
   const protocol = parseProtocol(start[1] as string);
   if (!protocol) return 'other';
   const found = TUPLES.exec(text.slice(start[0].length));
   if (!found) return undefined;
-  const source = socketOf(found[1], found[3]);
-  const destination = socketOf(found[2], found[4]);
-  const replySource = socketOf(found[5], found[7]);
-  const replyDestination = socketOf(found[6], found[8]);
+  const source = pool.fresh(found[1], found[3]);
+  const destination = pool.shared(found[2], found[4]);
+  const replySource = pool.shared(found[5], found[7]);
+  const isMasqueraded = found[6] !== found[1] || found[8] !== found[3];
+  const replyDestination = isMasqueraded ? pool.fresh(found[6], found[8]) : source;
   if (!source || !destination || !replySource || !replyDestination) return undefined;
   const flow: Flow = {
     protocol,
+    timeout: start[2] ? Number(start[2]) : undefined,
     original: { source, destination },
     reply: { source: replySource, destination: replyDestination },
     zone: text.includes(' zone') ? Number(/ zone(?:-orig)?=(\d+)/.exec(text)?.[1] ?? 0) : 0,
@@ -40,7 +65,6 @@ function readFlow(text: string): Flow | 'other' | undefined {
     assured: text.includes('[ASSURED]'),
     text,
   };
-  if (start[2]) flow.timeout = Number(start[2]);
   if (start[3]) flow.state = start[3];
   return flow;
 }
@@ -82,10 +106,11 @@ export function parseConntrack(lines: Lines): Parsed<Flow[]> {
   const flows: Flow[] = [];
   let flaw: ParseProblem | undefined;
   let seen = 0;
+  const pool = new SocketPool();
   const last = lastTextLine(lines);
   lines.forEach((text, line) => {
     if (text === '' || text[0] === '#' || FLOW_SUMMARY.test(text)) return;
-    const flow = readFlow(text[0] === '-' ? plainOfSaved(text) : text);
+    const flow = readFlow(text[0] === '-' ? plainOfSaved(text) : text, pool);
     const lostItsEnd = line === last && flows[0]?.text.includes(' use=') && !text.includes(' use=');
     seen++;
     if (!flow || lostItsEnd) flaw ??= badLine(lines, line, 'a conntrack entry');

@@ -1,4 +1,4 @@
-// Every packet resets an entry's timer, so one whose timer only falls carries no traffic.
+// Every packet resets a flow's timeout. So a flow whose timeout only fell between two readings sent nothing.
 
 import { formatSocket } from '../../../base/net/socket.ts';
 import type { Flow, IpvsConnection } from '../../../kernel/types.ts';
@@ -12,6 +12,8 @@ const DEFAULT_TIMEOUTS = { udp: 30, stream: 120, ipvs: 300 };
 /** `quiet` has sent nothing between two readings, but not for long enough to call it idle. */
 export type Activity = { state: 'active' | 'idle' } | { state: 'quiet'; secondsToIdle: number };
 
+const ACTIVE: Activity = { state: 'active' };
+
 interface Timer {
   now: number | undefined;
   before: number | undefined;
@@ -21,11 +23,11 @@ interface Timer {
 
 function activityOf({ state, previous }: NodeContext, { now, before, full }: Timer): Activity {
   if (now === undefined || before === undefined || state.started === undefined || previous?.finished === undefined) {
-    return { state: 'active' };
+    return ACTIVE;
   }
   const elapsed = (state.started - previous.finished) / 1000;
   // Timers are whole seconds, so a true fall can look up to one short.
-  if (before - now < Math.max(1, Math.floor(elapsed))) return { state: 'active' };
+  if (before - now < Math.max(1, Math.floor(elapsed))) return ACTIVE;
   const silence = Math.max(0, full - now);
   if (Math.max(silence, elapsed) >= IDLE_SECONDS) return { state: 'idle' };
   return { state: 'quiet', secondsToIdle: IDLE_SECONDS - silence };
@@ -35,8 +37,9 @@ const flowKey = ({ original, zone }: Flow): string =>
   `${formatSocket(original.source)} ${formatSocket(original.destination)} ${zone}`;
 
 export function flowActivity(context: NodeContext): (flow: Flow) => Activity {
-  const udp = (context.previous?.flows ?? []).filter(({ protocol }) => protocol === 'UDP');
-  const before = new Map(udp.map((flow) => [flowKey(flow), flow.timeout]));
+  if (!context.previous) return () => ACTIVE;
+  const before = new Map<string, number | undefined>();
+  for (const flow of context.previous.flows) if (flow.protocol === 'UDP') before.set(flowKey(flow), flow.timeout);
   const setting = (name: string, otherwise: number): number =>
     Number(context.state.sysctls.get(`net.netfilter.${name}`)) || otherwise;
   const single = setting('nf_conntrack_udp_timeout', DEFAULT_TIMEOUTS.udp);

@@ -1,98 +1,142 @@
 import { familyOf } from '../../../base/net/address.ts';
+import type { SocketAddress } from '../../../base/net/socket.ts';
 import { formatSocket } from '../../../base/net/socket.ts';
 import { groupBy, sortedUnique, unique } from '../../../base/util.ts';
 import { replacedGap } from '../../../dataplane/carriers/index.ts';
+import { flowCleanupErrors, logOf, quoted } from '../../../dataplane/kube-proxy/discover/log.ts';
+import type { Flow, IpvsConnection } from '../../../kernel/types.ts';
 import type { Gap } from '../../../model/evidence.ts';
 import { objectKey } from '../../../model/objects.ts';
+import { podAddressesOf } from '../../../model/pods.ts';
 import type { FindingCode } from '../../catalogue/index.ts';
 import type { Check, CheckResult, NodeContext, Observation, Remedy } from '../../types.ts';
+import { failedDeletion } from './cleanup-log.ts';
 import { contextLines, deleteStep, removeRealServerSteps, type StaleGroup, summarizeFlows } from './describe.ts';
 import { type Activity, flowActivity, ipvsActivity } from './idle.ts';
-import { findStaleFlows, findStaleIpvsConnections, type Staleness } from './stale.ts';
+import type { StaleIpvsConnection } from './stale.ts';
+import { findStaleIpvsConnections, groupStaleFlows, type Staleness } from './stale.ts';
 
 const FLOWS_SHOWN = 4;
 
-/** A stale entry of either table. */
-interface StaleEntry extends Staleness {
-  client: string;
-  text: string;
-  activity: Activity;
-}
-
-interface FlowTable {
+/** How to read the entries of one of the kernel's two tables. */
+interface FlowTable<Entry> {
   code: FindingCode;
   noun: string;
+  clientOf(entry: Entry): SocketAddress;
+  activityOf(entry: Entry): Activity;
   steps(group: StaleGroup): Remedy[];
 }
 
-const CONNTRACK: FlowTable = { code: 'conntrack-stale-udp', noun: 'UDP flow', steps: ([first]) => [deleteStep(first)] };
-const IPVS: FlowTable = { code: 'conntrack-ipvs-pinned', noun: 'IPVS UDP flow', steps: removeRealServerSteps };
+/** Entries that go from one frontend to one wrong target. There may be a million, so they are never copied. */
+interface StaleEntries<Entry> {
+  staleness: Staleness;
+  entries: Entry[];
+}
 
-/** kube-proxy's known bugs are told apart by the shape and the kind of frontend, so both lead the cause. */
+interface Judged {
+  observation: Observation;
+  /** How long until flows that send nothing can be called idle. */
+  waitMs: number;
+}
+
 function causeOf({ shape, port, destination, viaNodePort }: Staleness): string {
   const unowned = viaNodePort ? destination.port : formatSocket(destination);
   return `${shape} ${viaNodePort ? 'node-port' : 'address'} ${port?.label ?? unowned}`;
 }
 
-function observe(context: NodeContext, table: FlowTable, all: StaleGroup<StaleEntry>): Observation {
-  const live = all.filter(({ activity }) => activity.state !== 'idle');
+function judge<Entry extends { text: string }>(
+  context: NodeContext,
+  table: FlowTable<Entry>,
+  all: StaleEntries<Entry>[],
+): Judged {
+  const { cluster, scope, state } = context;
+  const failure =
+    table.code === 'conntrack-stale-udp'
+      ? failedDeletion(
+          flowCleanupErrors(logOf(state)),
+          all.map(({ staleness }) => staleness),
+        )
+      : undefined;
+  const namedClient = scope.client?.pod ? podAddressesOf(scope.client.pod) : [];
+  let [isActive, waitMs] = [false, 0];
+  const matters = (entry: Entry): boolean => {
+    // A client that has paused meets its stale flow again when it resumes.
+    const isKnownHarm = failure !== undefined || namedClient.includes(table.clientOf(entry).ip);
+    const activity = isKnownHarm ? ({ state: 'active' } as const) : table.activityOf(entry);
+    isActive ||= activity.state === 'active';
+    if (activity.state === 'quiet') waitMs = Math.max(waitMs, activity.secondsToIdle * 1000);
+    return activity.state !== 'idle';
+  };
+  const live = all
+    .map(({ staleness, entries }) => ({ staleness, entries: entries.filter(matters) }))
+    .filter(({ entries }) => entries.length > 0);
   const idle = live.length === 0;
-  const group = (idle ? all : live) as StaleGroup<StaleEntry>;
+  const shown = idle ? all : live;
+  const group = shown.map(({ staleness }) => staleness) as StaleGroup;
   const [first] = group;
-  const senders = unique(group.map(({ client }) => client)).flatMap(
-    (ip) => context.cluster.index.pods.withAddress(ip) ?? [],
-  );
-  const clients = sortedUnique(senders.map((pod) => `pod ${objectKey(pod)}`));
-  const summarize = (count: number): string => summarizeFlows(group, count, idle ? `idle ${table.noun}` : table.noun);
+  const count = shown.reduce((sum, { entries }) => sum + entries.length, 0);
+  const clientIps = new Set<string>();
+  for (const { entries } of shown) for (const entry of entries) clientIps.add(table.clientOf(entry).ip);
+  const senders = [...clientIps].flatMap((ip) => cluster.index.pods.withAddress(ip) ?? []);
+  const samples = shown.flatMap(({ entries }) => entries.slice(0, FLOWS_SHOWN)).slice(0, FLOWS_SHOWN);
+  const summarize = (total: number): string =>
+    summarizeFlows(group, total, idle ? `idle ${table.noun}` : table.noun) +
+    (failure ? `; kube-proxy failed to delete ${total === 1 ? 'it' : 'them'}` : '');
   const families = unique(group.map(({ destination }) => familyOf(destination.ip)));
-  const { port } = first;
-  return {
+  const { port, shape, viaNodePort } = first;
+  const observation: Observation = {
     code: table.code,
     severity: idle ? 'info' : 'error',
     cause: causeOf(first),
     services: first.service ? [first.service] : [],
     ports: port ? families.map((family) => ({ name: port.name, protocol: 'UDP', family })) : [],
-    summary: summarize(group.length),
-    tally: { count: group.length, summarize },
-    evidence: [...group.slice(0, FLOWS_SHOWN).map(({ text }) => text), ...contextLines(first, clients)],
+    summary: summarize(count),
+    tally: { count, summarize },
+    evidence: [
+      ...(failure ? quoted(failure, 2) : []),
+      ...samples.map(({ text }) => text),
+      ...contextLines(first, sortedUnique(senders.map((pod) => `pod ${objectKey(pod)}`))),
+    ],
     next: idle ? [] : table.steps(group),
+    details: { staleFlows: { shape, viaNodePort, deletionFailed: failure !== undefined } },
   };
+  return { observation, waitMs: isActive ? 0 : waitMs };
 }
 
-function entriesOf(context: NodeContext): [FlowTable, StaleEntry[]][] {
-  const flows = findStaleFlows(context);
-  const rows = findStaleIpvsConnections(context);
-  if (flows.length + rows.length === 0) return [];
-  const [ofFlow, ofRow] = [flowActivity(context), ipvsActivity(context)];
-  return [
-    [
-      CONNTRACK,
-      flows.map(({ flow, ...stale }) => ({
-        ...stale,
-        client: flow.original.source.ip,
-        text: flow.text,
-        activity: ofFlow(flow),
-      })),
-    ],
-    [
-      IPVS,
-      rows.map(({ connection: row, ...stale }) => ({
-        ...stale,
-        client: row.client.ip,
-        text: row.text,
-        activity: ofRow(row),
-      })),
-    ],
-  ];
+function byCause<Entry>(found: StaleEntries<Entry>[]): StaleEntries<Entry>[][] {
+  return [...groupBy(found, ({ staleness }) => causeOf(staleness)).values()];
 }
 
-/** How long until a group that sends nothing can be called idle. A group with one active flow needs no waiting. */
-function patienceMs(group: StaleEntry[]): number {
-  if (group.some(({ activity }) => activity.state === 'active')) return 0;
-  return group.reduce(
-    (most, { activity }) => Math.max(most, activity.state === 'quiet' ? activity.secondsToIdle * 1000 : 0),
-    0,
-  );
+function judgeRows(context: NodeContext, rows: StaleIpvsConnection[]): Judged[] {
+  if (rows.length === 0) return [];
+  const table: FlowTable<IpvsConnection> = {
+    code: 'conntrack-ipvs-pinned',
+    noun: 'IPVS UDP flow',
+    clientOf: ({ client }) => client,
+    activityOf: ipvsActivity(context),
+    steps: removeRealServerSteps,
+  };
+  const found = rows.map(({ connection, ...staleness }) => ({ staleness, entries: [connection] }));
+  return byCause(found).map((alike) => judge(context, table, alike));
+}
+
+/** IPVS also keeps a conntrack entry for each of its rows. Deleting that moves nothing, so only the row is reported. */
+function judgeFlows(context: NodeContext, rows: StaleIpvsConnection[]): Judged[] {
+  const keyOf = (client: SocketAddress, to: SocketAddress): string => `${formatSocket(client)} ${formatSocket(to)}`;
+  const pinned = new Set(rows.map(({ connection }) => keyOf(connection.client, connection.virtual)));
+  const isUnpinned = ({ original }: Flow): boolean => !pinned.has(keyOf(original.source, original.destination));
+  const found = [...groupStaleFlows(context)]
+    .map(([staleness, flows]) => ({ staleness, entries: pinned.size > 0 ? flows.filter(isUnpinned) : flows }))
+    .filter(({ entries }) => entries.length > 0);
+  if (found.length === 0) return [];
+  const table: FlowTable<Flow> = {
+    code: 'conntrack-stale-udp',
+    noun: 'UDP flow',
+    clientOf: ({ original }) => original.source,
+    activityOf: flowActivity(context),
+    steps: ([first]) => [deleteStep(first)],
+  };
+  return byCause(found).map((alike) => judge(context, table, alike));
 }
 
 function gapOf({ state, profile }: NodeContext): Gap | undefined {
@@ -105,13 +149,12 @@ function run(context: NodeContext): CheckResult {
   if (notApplicable) return { observations: [], notApplicable };
   const unreadObjects = cluster.gaps.Service ?? cluster.gaps.EndpointSlice;
   if (unreadObjects) return { observations: [], gap: unreadObjects };
-  const groups = entriesOf(context).flatMap(([table, entries]) =>
-    [...groupBy(entries, causeOf).values()].map((group) => ({ table, group: group as StaleGroup<StaleEntry> })),
-  );
+  const rows = findStaleIpvsConnections(context);
+  const judged = [...judgeFlows(context, rows), ...judgeRows(context, rows)];
   return {
-    observations: groups.map(({ table, group }) => observe(context, table, group)),
+    observations: judged.map(({ observation }) => observation),
     gap: gapOf(context),
-    readAgainAfterMs: groups.reduce((most, { group }) => Math.max(most, patienceMs(group)), 0),
+    readAgainAfterMs: judged.reduce((most, { waitMs }) => Math.max(most, waitMs), 0),
   };
 }
 

@@ -1,14 +1,13 @@
 // Which UDP flows are pinned to a place that no longer serves.
 
 import { formatSocket, type SocketAddress } from '../../../base/net/socket.ts';
+import { pushTo } from '../../../base/util.ts';
 import { servicePortsOf } from '../../../dataplane/kube-proxy/plan/ports.ts';
 import type { ProxiedPort } from '../../../dataplane/kube-proxy/plan/types.ts';
 import type { Flow, IpvsConnection } from '../../../kernel/types.ts';
+import type { StaleShape } from '../../types.ts';
 import { abandonedFinder } from './abandoned.ts';
 import { type FlowContext, frontendFinder, type UdpFrontend } from './frontends.ts';
-
-export type StaleShape =
-  'dead-target' | 'port-changed' | 'no-endpoints' | 'never-translated' | 'service-deleted' | 'port-removed';
 
 export interface Staleness {
   shape: StaleShape;
@@ -79,15 +78,29 @@ function stalenessJudge(
   };
 }
 
-/** The conntrack entries in scope that no acceptable state of the API accounts for. */
-export function findStaleFlows(context: FlowContext): StaleFlow[] {
+/**
+ * The conntrack entries in scope that no acceptable state of the API accounts for, by what is wrong with them.
+ * Flows that share a destination and a target are judged once.
+ */
+export function groupStaleFlows(context: FlowContext): Map<Staleness, Flow[]> {
   const judge = stalenessJudge(context);
-  const stale: StaleFlow[] = [];
+  type Judged = Map<SocketAddress, Map<SocketAddress, Staleness | undefined>>;
+  const [replied, unreplied]: [Judged, Judged] = [new Map(), new Map()];
+  const groups = new Map<Staleness, Flow[]>();
   for (const flow of context.state.flows) {
-    const staleness = flow.protocol === 'UDP' && judge(flow.original.destination, flow.reply.source, flow.replied);
-    if (staleness) stale.push({ ...staleness, flow });
+    if (flow.protocol !== 'UDP') continue;
+    const [destination, target] = [flow.original.destination, flow.reply.source];
+    const judged = flow.replied ? replied : unreplied;
+    const byTarget = judged.get(destination) ?? new Map<SocketAddress, Staleness | undefined>();
+    if (!byTarget.has(target)) judged.set(destination, byTarget.set(target, judge(destination, target, flow.replied)));
+    const staleness = byTarget.get(target);
+    if (staleness) pushTo(groups, staleness, flow);
   }
-  return stale;
+  return groups;
+}
+
+export function findStaleFlows(context: FlowContext): StaleFlow[] {
+  return [...groupStaleFlows(context)].flatMap(([staleness, flows]) => flows.map((flow) => ({ ...staleness, flow })));
 }
 
 /** The same for the IPVS connection table. */
@@ -101,11 +114,11 @@ export function findStaleIpvsConnections(context: FlowContext): StaleIpvsConnect
       .flatMap((server) => server.realServers.map((real) => `${formatSocket(server)} ${formatSocket(real)}`)),
   );
   // kube-proxy turns this on: a row whose real server is gone is then dropped by the flow's next packet.
-  const expiresOrphans = sysctls.get('net.ipv4.vs.expire_nodest_conn') !== '0' && !gaps.ipvs;
+  const expiresRows = sysctls.get('net.ipv4.vs.expire_nodest_conn') !== '0' && !gaps.ipvs;
   return ipvsConnections.flatMap((connection) => {
     const { protocol, client, virtual, real } = connection;
     if (protocol !== 'UDP' || client.port === 0) return [];
-    if (expiresOrphans && !programmed.has(`${formatSocket(virtual)} ${formatSocket(real)}`)) return [];
+    if (expiresRows && !programmed.has(`${formatSocket(virtual)} ${formatSocket(real)}`)) return [];
     const staleness = judge(virtual, real, false);
     return staleness ? [{ ...staleness, connection }] : [];
   });

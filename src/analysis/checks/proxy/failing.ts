@@ -1,69 +1,113 @@
 // The kernel, or the tool that talks to it, refuses every sync.
-
-import { sortedUnique } from '../../../base/util.ts';
-import { type LogEntry, logOf, quoted, syncErrors, timeOf } from '../../../dataplane/kube-proxy/discover/log.ts';
-import { metricsOf } from '../../../dataplane/kube-proxy/discover/metrics.ts';
-import { type SyncProgress, syncProgress } from '../../../dataplane/kube-proxy/discover/progress.ts';
+import { counted, sortedUnique } from '../../../base/util.ts';
+import {
+  type LogEntry,
+  lastWords,
+  parseLog,
+  quoted,
+  syncErrors,
+  timeOf,
+} from '../../../dataplane/kube-proxy/discover/log.ts';
+import { proxyContainerStatus } from '../../../dataplane/kube-proxy/discover/pod.ts';
 import { DIFF_STEP } from '../../remedies.ts';
-import type { NodeContext, Observation } from '../../types.ts';
-import { type Backlog, backlogsOf, earlierProgress } from './backlog.ts';
+import type { Observation } from '../../types.ts';
 import { findCulprit } from './culprit.ts';
-import { harmOf, logSteps, wrongRules } from './effects.ts';
+import { logSteps } from './effects.ts';
+import { type Backlog, type SyncHealth, sameLoop } from './sync-health.ts';
+
+/** kube-proxy retries at least once a sync period, so an error that is this many periods old is over. */
+const PERIODS_OF_AN_ERROR = 3;
 
 /** The last error, if kube-proxy would have retried and logged again by now were it older. */
-function currentError({ state, profile }: NodeContext, progress: SyncProgress[]): LogEntry | undefined {
-  const log = logOf(state);
+function currentError({ context: { state, profile }, log, loops }: SyncHealth): LogEntry | undefined {
   const error = syncErrors(log).at(-1);
   if (!error) return undefined;
-  const near = state.finished ?? progress[0]?.queuedMs ?? 0;
+  const near = state.finished ?? loops[0]?.queuedMs ?? 0;
   const lastLogged = timeOf(log.findLast(({ stamp }) => stamp !== undefined) ?? error, near);
-  const times = [state.finished, lastLogged, ...progress.map(({ syncedMs }) => syncedMs)];
+  const times = [state.finished, lastLogged, ...loops.map(({ syncedMs }) => syncedMs)];
   const latest = Math.max(...times.filter((time) => time !== undefined));
-  return latest - (timeOf(error, near) ?? latest) <= 3 * profile.config.syncPeriodMs ? error : undefined;
+  return latest - (timeOf(error, near) ?? latest) <= PERIODS_OF_AN_ERROR * profile.config.syncPeriodMs
+    ? error
+    : undefined;
 }
 
-function failsBehind(context: NodeContext, backlog: Backlog, error: LogEntry | undefined): boolean {
-  const { syncedMs, failures, waited } = backlog;
-  if (error && (timeOf(error, backlog.queuedMs) ?? Number.POSITIVE_INFINITY) > (syncedMs ?? 0)) return true;
-  // The log dates the failures before the last success.
-  if (failures === 0 || (error && syncedMs !== undefined)) return false;
-  return syncedMs === undefined || waited || wrongRules(context).length > 0;
+/**
+ * The error on which the last run ended, while the new run has not shown that it does better. Failing syncs fail the
+ * liveness probe, so they are also why kube-proxy restarts.
+ */
+export function errorOfLastRun({ context: { state, profile, cluster }, log, loops }: SyncHealth): LogEntry | undefined {
+  const status = profile.pod && proxyContainerStatus(profile.pod);
+  const running = status?.state?.running;
+  const isDown = status !== undefined && !running;
+  if ((status?.state?.terminated ?? status?.lastState?.terminated)?.reason === 'OOMKilled') return undefined;
+  const uptimeMs = (cluster.time ?? Number.NaN) - Date.parse(running?.startedAt ?? '');
+  const limitMs = PERIODS_OF_AN_ERROR * profile.config.syncPeriodMs;
+  const isUnproven =
+    loops.length > 0 ? loops.some(({ syncedMs }) => syncedMs === undefined) : isDown || uptimeMs <= limitMs;
+  if (!isUnproven || uptimeMs > limitMs) return undefined;
+  const lastRun = isDown && state.proxyLog ? log : parseLog(state.previousProxyLog ?? '');
+  const words = lastWords(lastRun);
+  return words && syncErrors(lastRun).includes(words) ? words : undefined;
 }
 
-/** Timestamps cannot clear it: one family's successes hide the other's failures, and IPVS carries on past errors. */
-function failsUnseen(context: NodeContext, progress: SyncProgress[], error: LogEntry | undefined): boolean {
-  const { state, profile } = context;
-  const [both] = progress.filter(({ family }) => family === undefined);
-  const isWrong = wrongRules(context).length > 0;
-  if (progress.length === 0) {
-    const isUnread = state.rules.iptables.length + state.rules.nftables.length === 0;
-    return error !== undefined && (isWrong || (isUnread && syncErrors(logOf(state)).length >= 3));
-  }
-  if (!isWrong || (!both && profile.mode !== 'ipvs')) return false;
-  if (state.proxyLog) return error !== undefined;
-  return (
-    both !== undefined && (both.fullFailures > 0 || both.failures > (earlierProgress(context, both) ?? both).failures)
-  );
+function failingBacklogs({ backlogs, rulesAreWrong }: SyncHealth, error: LogEntry | undefined): Backlog[] {
+  return backlogs.filter(({ syncedMs, queuedMs, failures, waited }) => {
+    if (error && (timeOf(error, queuedMs) ?? Number.POSITIVE_INFINITY) > (syncedMs ?? 0)) return true;
+    const failedBeforeLastSuccess = error !== undefined && syncedMs !== undefined;
+    return failures > 0 && !failedBeforeLastSuccess && (syncedMs === undefined || waited || rulesAreWrong);
+  });
 }
 
-/** A periodic sync queues nothing, so its failures leave no backlog. */
-function failsSinceLastSuccess(context: NodeContext, progress: SyncProgress[]): boolean {
-  if (progress.length === 0) return false;
-  const syncedMs = Math.max(...progress.map((each) => each.syncedMs ?? each.queuedMs));
-  const since = syncErrors(logOf(context.state)).filter((entry) => (timeOf(entry, syncedMs) ?? 0) > syncedMs);
-  return since.length >= (wrongRules(context).length > 0 ? 1 : 2);
+/** Any one of these shows that syncs fail. */
+const SIGNS: Record<string, (health: SyncHealth, error: LogEntry | undefined) => boolean> = {
+  'a change waits behind a failure': (health, error) => failingBacklogs(health, error).length > 0,
+
+  // A periodic sync queues nothing, so its failures leave no backlog.
+  'errors were logged after the last success': ({ loops, log, rulesAreWrong }, error) => {
+    if (!error || loops.length === 0) return false;
+    const syncedMs = Math.max(...loops.map((loop) => loop.syncedMs ?? loop.queuedMs));
+    const since = syncErrors(log).filter((entry) => (timeOf(entry, syncedMs) ?? 0) > syncedMs);
+    return since.length >= (rulesAreWrong ? 1 : 2);
+  },
+
+  'there are no metrics, and the log has errors': ({ loops, log, rulesAreWrong, context: { state } }, error) => {
+    const rulesAreUnread = state.rules.iptables.length + state.rules.nftables.length === 0;
+    return (
+      loops.length === 0 && error !== undefined && (rulesAreWrong || (rulesAreUnread && syncErrors(log).length >= 3))
+    );
+  },
+
+  // Where both families share one timestamp, or IPVS mode carries on past an error, a success hides a failure.
+  'rules are wrong, and errors hide behind successes': ({ loops, earlierLoops, rulesAreWrong, context }, error) => {
+    const shared = loops.find(({ family }) => family === undefined);
+    if (!rulesAreWrong || loops.length === 0 || (!shared && context.profile.mode !== 'ipvs')) return false;
+    if (context.state.proxyLog) return error !== undefined;
+    return (
+      shared !== undefined &&
+      (shared.fullFailures > 0 || shared.failures > (sameLoop(earlierLoops, shared) ?? shared).failures)
+    );
+  },
+
+  'the last run ended on a failing sync': (health) => errorOfLastRun(health) !== undefined,
+};
+
+export function syncsFail(health: SyncHealth): boolean {
+  const error = currentError(health);
+  return Object.values(SIGNS).some((shows) => shows(health, error));
 }
 
-export function syncFailing(context: NodeContext): Observation | undefined {
-  const progress = syncProgress(metricsOf(context.state));
-  const error = currentError(context, progress);
-  const failing = backlogsOf(context).filter((backlog) => failsBehind(context, backlog, error));
-  const isLogged = error !== undefined && failsSinceLastSuccess(context, progress);
-  if (failing.length === 0 && !isLogged && !failsUnseen(context, progress, error)) return undefined;
+export function syncFailing(health: SyncHealth): Observation {
+  const { context, harm, loops } = health;
+  const current = currentError(health);
+  const lastRun = current ? undefined : errorOfLastRun(health);
+  const error = current ?? lastRun;
+  const failing = lastRun ? health.backlogs : failingBacklogs(health, current);
   const culprit = findCulprit(error, context);
-  const harm = harmOf(context);
-  const only = failing.length === 1 && progress.length > 1 ? `${failing[0]?.family} ` : '';
+  const only = failing.length === 1 && loops.length > 1 ? `${failing[0]?.family} ` : '';
   const triggers = (culprit?.services ?? []).filter((service) => context.scope.includes(service));
+  const status = context.profile.pod && proxyContainerStatus(context.profile.pod);
+  const restarts = status?.restartCount ? ` (${counted(status.restartCount, 'restart')})` : '';
+  const isPrevious = lastRun !== undefined && status?.state?.running !== undefined;
   return {
     code: 'proxy-sync-failing',
     severity: harm.severity,
@@ -71,10 +115,11 @@ export function syncFailing(context: NodeContext): Observation | undefined {
     cause: culprit?.cause ?? 'unknown',
     summary: `kube-proxy cannot write its ${only}rules: ${culprit?.text ?? 'its syncs fail'}`,
     evidence: [
+      ...(lastRun ? [`its last run ended on this error${restarts}:`] : []),
       ...(error ? quoted(error) : []),
-      ...(failing.length > 0 ? failing : progress).flatMap(({ evidence }) => evidence),
+      ...(failing.length > 0 ? failing : loops).flatMap(({ evidence }) => evidence),
     ],
-    next: [...(culprit?.next ?? []), ...logSteps(context), DIFF_STEP],
-    settled: failing.some(({ lasted }) => lasted),
+    next: [...(culprit?.next ?? []), ...logSteps(context, ...(isPrevious ? ['--previous'] : [])), DIFF_STEP],
+    settled: !lastRun && failing.some(({ lasted }) => lasted),
   };
 }

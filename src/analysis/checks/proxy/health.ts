@@ -2,19 +2,50 @@ import { replacedGap } from '../../../dataplane/carriers/index.ts';
 import { answers } from '../../../dataplane/kube-proxy/discover/signs.ts';
 import type { Gap } from '../../../model/evidence.ts';
 import type { Check, NodeContext, Observation } from '../../types.ts';
-import { undecidedBacklog } from './backlog.ts';
 import { otherCarrier } from './carrier.ts';
-import { syncFailing } from './failing.ts';
+import { syncFailing, syncsFail } from './failing.ts';
+import { lostUpdate } from './lost-update.ts';
 import { absent, crashLooping } from './presence.ts';
-import { behind, unresponsive } from './stalled.ts';
-import { cutOffFromApi, deadWatch } from './watch.ts';
+import {
+  backlogIsOverdue,
+  changesQueued,
+  frozen,
+  isFrozen,
+  loopHung,
+  slowSyncs,
+  syncsAreSlow,
+  undecidedBacklog,
+  unhealthyAnswer,
+} from './stalled.ts';
+import type { SyncHealth } from './sync-health.ts';
+import { syncHealthOf } from './sync-health.ts';
+import { apiReadsFail, cutOffFromApi, deadWatch, unheardChange } from './watch.ts';
 
-/** Each would also show the symptoms of those after it, so only the first that fits is reported. */
-const DIAGNOSES = [crashLooping, unresponsive, absent, syncFailing, cutOffFromApi, behind, deadWatch];
+type Diagnosis = (health: SyncHealth) => Observation | undefined;
 
-function firstDiagnosis(context: NodeContext): Observation | undefined {
+const when =
+  (holds: (health: SyncHealth) => unknown, report: (health: SyncHealth) => Observation): Diagnosis =>
+  (health) =>
+    holds(health) ? report(health) : undefined;
+
+/** Each fault also shows the symptoms of those below it, so only the first that fits is reported. */
+const DIAGNOSES: Diagnosis[] = [
+  crashLooping,
+  when(isFrozen, frozen),
+  absent,
+  when(syncsFail, syncFailing),
+  when(apiReadsFail, cutOffFromApi),
+  when(syncsAreSlow, slowSyncs),
+  when(unhealthyAnswer, loopHung),
+  when(backlogIsOverdue, loopHung),
+  when(({ backlogs, rulesAreWrong }) => backlogs.length > 0 && rulesAreWrong, changesQueued),
+  when(unheardChange, deadWatch),
+  lostUpdate,
+];
+
+function firstDiagnosis(health: SyncHealth): Observation | undefined {
   for (const diagnosis of DIAGNOSES) {
-    const observation = diagnosis(context);
+    const observation = diagnosis(health);
     if (observation) return observation;
   }
   return undefined;
@@ -33,9 +64,10 @@ export const proxyHealth: Check<NodeContext> = {
     const notes = note ? [note] : [];
     const notApplicable = replacedGap(context.profile, 'proxy-replaced');
     if (notApplicable) return { observations: notes, notApplicable };
-    const diagnosis = firstDiagnosis(context);
+    const health = syncHealthOf(context);
+    const diagnosis = firstDiagnosis(health);
     if (diagnosis) return { observations: [diagnosis, ...notes] };
-    const undecided = undecidedBacklog(context);
+    const undecided = undecidedBacklog(health);
     return { observations: notes, gap: undecided ?? gapOf(context), wantsAnotherReading: undecided !== undefined };
   },
 };

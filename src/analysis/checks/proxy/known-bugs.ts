@@ -1,6 +1,6 @@
 // Upstream bugs, named only when both the release and what was seen on the node fit.
 
-import { groupBy, memoize, sortedUnique } from '../../../base/util.ts';
+import { groupBy, sortedUnique } from '../../../base/util.ts';
 import { compareReleases } from '../../../dataplane/kube-proxy/config/release.ts';
 import type { ProxyMode, Release } from '../../../dataplane/kube-proxy/config/types.ts';
 import { servesMetrics } from '../../../dataplane/kube-proxy/discover/signs.ts';
@@ -14,7 +14,7 @@ import {
 import { servicePortsOf } from '../../../dataplane/kube-proxy/plan/ports.ts';
 import type { ProxiedPort, ServicePortPlan } from '../../../dataplane/kube-proxy/plan/types.ts';
 import { STALE_RULE_CODES, WORKLESS_CODES } from '../../catalogue/proxy.ts';
-import type { Check, NodeContext, Observation, Remedy } from '../../types.ts';
+import type { Check, NodeContext, Observation, Remedy, StaleShape } from '../../types.ts';
 import { wrongRules } from './effects.ts';
 
 interface UpstreamBug extends BugReleases {
@@ -23,28 +23,28 @@ interface UpstreamBug extends BugReleases {
 }
 
 interface KnownBug extends UpstreamBug {
-  explains(observation: Observation, context: NodeContext): boolean;
+  explains(observation: Observation, context: NodeContext, withWrongRules: Set<string | undefined>): boolean;
 }
 
-/** Under wrong rules, stale flows need no bug. */
-function staleFlows(cause: RegExp): KnownBug['explains'] {
-  return (observation, context) =>
-    observation.code === 'conntrack-stale-udp' &&
-    cause.test(observation.cause) &&
-    !servicesWithWrongRules(context).has(observation.services[0]);
+/** Wrong rules, or a deletion that failed, explain stale flows without a bug. */
+function staleFlows(shapes: StaleShape[], viaNodePort?: boolean): KnownBug['explains'] {
+  return ({ code, details, services }, _context, wrong) => {
+    const flows = code === 'conntrack-stale-udp' ? details?.staleFlows : undefined;
+    if (!flows || flows.deletionFailed || wrong.has(services[0])) return false;
+    return shapes.includes(flows.shape) && (viaNodePort ?? flows.viaNodePort) === flows.viaNodePort;
+  };
 }
 
 /** Undefined stands for a deleted Service, whose flows have no name even where its rules do. */
-const servicesWithWrongRules = memoize(
-  (context: NodeContext) =>
-    new Set(
-      wrongRules(context).flatMap(({ services }) =>
-        services.length > 0
-          ? services.map((key) => (context.cluster.services.get(key)?.service ? key : undefined))
-          : [undefined],
-      ),
+function servicesWithWrongRules(context: NodeContext): Set<string | undefined> {
+  return new Set(
+    wrongRules(context).flatMap(({ services }) =>
+      services.length > 0
+        ? services.map((key) => (context.cluster.services.get(key)?.service ? key : undefined))
+        : [undefined],
     ),
-);
+  );
+}
 
 function wrongRulesOf(test: (port: ProxiedPort) => boolean): KnownBug['explains'] {
   return ({ code, services }, { cluster }) =>
@@ -60,32 +60,32 @@ const KNOWN_BUGS: KnownBug[] = [
   {
     ...UPSTREAM_BUGS.earlyFlush,
     flaw: 'clears UDP flows before the first endpoint is ready, and not again after',
-    explains: staleFlows(/^never-translated/),
+    explains: staleFlows(['never-translated']),
   },
   {
     ...UPSTREAM_BUGS.stoppedServing,
     flaw: 'keeps the UDP flows of an endpoint that stopped serving before it was removed',
-    explains: staleFlows(/^(dead-target|no-endpoints)/),
+    explains: staleFlows(['dead-target', 'no-endpoints']),
   },
   {
     ...UPSTREAM_BUGS.portChanged,
     flaw: "keeps UDP flows when only the endpoint's port changes",
-    explains: staleFlows(/^port-changed/),
+    explains: staleFlows(['port-changed']),
   },
   {
     ...UPSTREAM_BUGS.noEndpoints,
     flaw: 'keeps the UDP flows of a Service that has no serving endpoint left',
-    explains: staleFlows(/^no-endpoints address/),
+    explains: staleFlows(['no-endpoints'], false),
   },
   {
     ...UPSTREAM_BUGS.noEndpointsNodePort,
     flaw: 'keeps UDP flows through the node port of a Service that has no serving endpoint left',
-    explains: staleFlows(/^no-endpoints node-port/),
+    explains: staleFlows(['no-endpoints'], true),
   },
   {
     ...UPSTREAM_BUGS.serviceDeleted,
     flaw: 'keeps the UDP flows of a deleted Service or port',
-    explains: staleFlows(/^(service-deleted|port-removed)/),
+    explains: staleFlows(['service-deleted', 'port-removed']),
   },
   {
     ...UPSTREAM_BUGS.lostUpdate,
@@ -179,7 +179,10 @@ function behindEffects(bug: KnownBug, release: Release, effects: Observation[]):
     effects.flatMap(({ services }) => services),
     step,
   );
-  return effects.every(({ severity }) => severity === 'info') ? { ...observation, severity: 'info' } : observation;
+  // What mends the effects now comes before what avoids them later.
+  const remedies = effects.flatMap(({ next }) => next.filter(({ changes }) => changes));
+  const isHarmless = effects.every(({ severity }) => severity === 'info');
+  return { ...observation, severity: isHarmless ? 'info' : 'warning', next: [...remedies, ...observation.next] };
 }
 
 export const knownBugs: Check<NodeContext> = {
@@ -190,7 +193,8 @@ export const knownBugs: Check<NodeContext> = {
     const isWorkless = seen.some(({ code }) => WORKLESS_CODES.includes(code));
     if (profile.releaseSource === 'inferred' || profile.replacement || isWorkless) return { observations: [] };
     const bugs = KNOWN_BUGS.filter((bug) => hasBug(bug, release));
-    const explained = groupBy(seen, (observation) => bugs.find((bug) => bug.explains(observation, context)));
+    const wrong = servicesWithWrongRules(context);
+    const explained = groupBy(seen, (observation) => bugs.find((bug) => bug.explains(observation, context, wrong)));
     const observations = [...explained].flatMap(([bug, effects]) => (bug ? behindEffects(bug, release, effects) : []));
     return { observations: [...observations, ...flawsInRules(context)] };
   },

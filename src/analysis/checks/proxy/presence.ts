@@ -2,15 +2,16 @@
 
 import { counted, shortened } from '../../../base/util.ts';
 import { distributionAt } from '../../../dataplane/kube-proxy/discover/declared.ts';
-import { lastWords, logOf, parseLog, quoted } from '../../../dataplane/kube-proxy/discover/log.ts';
+import { lastWords, parseLog, quoted } from '../../../dataplane/kube-proxy/discover/log.ts';
 import { hasProxyPods, proxyContainerStatus } from '../../../dataplane/kube-proxy/discover/pod.ts';
 import { answers, rulesWereRead } from '../../../dataplane/kube-proxy/discover/signs.ts';
 import { isVirtualNode } from '../../../model/nodes.ts';
 import { type ContainerState, objectKey, type Pod } from '../../../model/objects.ts';
 import type { NodeContext, Observation, Remedy } from '../../types.ts';
-import { harmOf, logSteps, wrongRules } from './effects.ts';
-import { syncFailing } from './failing.ts';
-import { cutOffFromApi } from './watch.ts';
+import { editSteps, harmOf, logSteps, wrongRules } from './effects.ts';
+import { errorOfLastRun, syncsFail } from './failing.ts';
+import type { SyncHealth } from './sync-health.ts';
+import { apiReadsFail } from './watch.ts';
 
 /** kubelet resets its back-off after a container has run this long. */
 const STABLE_AFTER_MS = 600_000;
@@ -32,17 +33,18 @@ function isRestarting({ cluster }: NodeContext, state: ContainerState | undefine
   return restarts >= RESTARTS_OF_A_LOOP && runningMs < STABLE_AFTER_MS;
 }
 
-export function crashLooping(context: NodeContext): Observation | undefined {
+export function crashLooping(health: SyncHealth): Observation | undefined {
+  const { context } = health;
   const { state, profile } = context;
   const status = profile.pod && proxyContainerStatus(profile.pod);
   if (!profile.pod || profile.pod.metadata.deletionTimestamp || !status) return undefined;
   const restarts = status.restartCount ?? 0;
-  if (!isRestarting(context, status.state, restarts)) return undefined;
+  if (!isRestarting(context, status.state, restarts) || errorOfLastRun(health)) return undefined;
   const isRunning = status.state?.running !== undefined;
   const ended = status.state?.terminated ?? status.lastState?.terminated;
   // Every reboot adds a restart, and leaves this reason or a clean exit.
   if (isRunning && (!ended || ended.reason === 'Unknown' || ended.exitCode === 0)) return undefined;
-  const words = lastWords(isRunning || !state.proxyLog ? parseLog(state.previousProxyLog ?? '') : logOf(state));
+  const words = lastWords(isRunning || !state.proxyLog ? parseLog(state.previousProxyLog ?? '') : health.log);
   const how = ended?.reason === 'OOMKilled' ? 'running out of memory' : 'crashing';
   const harm = harmOf(context);
   return {
@@ -57,7 +59,11 @@ export function crashLooping(context: NodeContext): Observation | undefined {
       ...(ended?.message ? [shortened(ended.message, 400)] : []),
       ...(words ? quoted(words) : []),
     ],
-    next: [...logSteps(context, ...(isRunning ? ['--previous'] : [])), describeStep(profile.pod)],
+    next: [
+      ...(ended?.reason === 'OOMKilled' ? editSteps(context, "Raise kube-proxy's memory limit", 'pod') : []),
+      ...logSteps(context, ...(isRunning ? ['--previous'] : [])),
+      describeStep(profile.pod),
+    ],
     settled: restarts > 0,
   };
 }
@@ -83,7 +89,10 @@ function podCannotStart(context: NodeContext, pod: Pod): Observation | undefined
     cause: 'pod not running',
     summary: `kube-proxy's pod is not running (${reason})`,
     evidence: [`Pod ${objectKey(pod)}: ${reason}${message ? `: ${message}` : ''}`],
-    next: [describeStep(pod)],
+    next: [
+      ...(/Image/.test(reason) ? editSteps(context, 'Name an image that the node can pull', 'pod') : []),
+      describeStep(pod),
+    ],
   };
 }
 
@@ -110,7 +119,8 @@ function lookSteps({ cluster, state }: NodeContext, lacksPod: boolean): Remedy[]
   ];
 }
 
-export function absent(context: NodeContext): Observation | undefined {
+export function absent(health: SyncHealth): Observation | undefined {
+  const { context } = health;
   const { cluster, state, profile } = context;
   const node = cluster.nodes.get(state.node);
   if (answers(state) || (node && isVirtualNode(node))) return undefined;
@@ -122,7 +132,7 @@ export function absent(context: NodeContext): Observation | undefined {
   const healthRefuses = state.healthz.some(({ result }) => result === 'refused');
   const isShown = lacksPod || (refuses && healthRefuses);
   // One that cannot write, or cannot reach the API, leaves a node just as bare.
-  if (!isShown && (!isBare(context) || syncFailing(context) || cutOffFromApi(context))) return undefined;
+  if (!isShown && (!isBare(context) || syncsFail(health) || apiReadsFail(health))) return undefined;
   const harm = harmOf(context);
   return {
     code: 'proxy-absent',

@@ -75,6 +75,29 @@ function orderedEdits(
   });
 }
 
+/** A side is undefined where the rule is absent. */
+export interface AlignedRule {
+  expected?: string;
+  actual?: string;
+  same: boolean;
+}
+
+/** The same diff in two columns: a removed rule stands beside the one that was added in its place. */
+export function alignRules(expected: RuleTexts, actual: RuleTexts, canonical: (rule: string) => string): AlignedRule[] {
+  const edits = orderedEdits(expected, actual, [expected.map(canonical), actual.map(canonical)]);
+  const rows: AlignedRule[] = [];
+  let [left, replaced] = [0, 0];
+  for (const [sign, rule] of edits.length > 0 ? edits : signed(' ', actual)) {
+    if (sign === ' ') replaced = rows.push({ expected: expected[left++], actual: rule, same: true });
+    else if (sign === '-') rows.push({ expected: expected[left++], same: false });
+    else {
+      rows[replaced] = { ...rows[replaced], actual: rule, same: false };
+      replaced++;
+    }
+  }
+  return rows;
+}
+
 function surplus(rules: RuleTexts, keys: RuleTexts, otherKeys: RuleTexts): string[] {
   const left = new Map<string, number>();
   for (const key of otherKeys) left.set(key, (left.get(key) ?? 0) + 1);

@@ -70,6 +70,8 @@ export function quoted({ lines }: LogEntry, most = 4): string[] {
 const VERSION = /^(?:"Version info" version="|Version: )(v[\w.+-]+)/;
 const SYNC_ERROR =
   /^"?(Failed to (execute iptables-restore|ensure (that )?(\w+ )?(chain|dummy)|make sure (existence of )?ip ?set|create dummy|(add|update) IPVS service|sync service)|nftables sync failed)/i;
+/** `Failed to delete endpoint connections`, `Failed to clear udp conntrack`, `Failed to list conntrack entries`. */
+const FLOW_CLEANUP_ERROR = /^"?Failed to (delete|clear|list) [^"]*(connections|conntrack)/i;
 const API_ERROR =
   /failed to (watch|list)\b.*\*v1(beta1)?\.(Service|EndpointSlice|Endpoints|Node)\b|Failed to retrieve node info(?!.*not found)/i;
 
@@ -93,6 +95,8 @@ function errorsOfLastRun(entries: LogEntry[], pattern: RegExp): LogEntry[] {
 }
 
 export const syncErrors = (entries: LogEntry[]): LogEntry[] => errorsOfLastRun(entries, SYNC_ERROR);
+
+export const flowCleanupErrors = (entries: LogEntry[]): LogEntry[] => errorsOfLastRun(entries, FLOW_CLEANUP_ERROR);
 
 export const apiErrors = (entries: LogEntry[]): LogEntry[] => errorsOfLastRun(entries, API_ERROR);
 

@@ -28,8 +28,11 @@ function instant(sample: Sample | undefined): number | undefined {
 
 export const clockText = (ms: number): string => new Date(ms).toISOString();
 
+export const processStartMs = (metrics: Metrics): number | undefined =>
+  instant(metrics.get('process_start_time_seconds')?.[0]);
+
 export function syncProgress(metrics: Metrics): SyncProgress[] {
-  const startedMs = instant(metrics.get('process_start_time_seconds')?.[0]);
+  const startedMs = processStartMs(metrics);
   return (metrics.get(`${SYNC}_last_queued_timestamp_seconds`) ?? []).flatMap((queued) => {
     const queuedMs = instant(queued);
     if (queuedMs === undefined) return [];

@@ -1,7 +1,6 @@
 // A healthy kube-proxy may hold any state that a Service was in lately. This finds the one that it holds.
 
 import type { Family } from '../../../base/net/address.ts';
-import { memoize } from '../../../base/util.ts';
 import type { ServiceState } from '../../../model/view.ts';
 import { type RuleBlock, type RuleSection, sectionKey, sectionsOf } from '../compare/sections.ts';
 import { planOf } from '../plan/plan.ts';
@@ -25,7 +24,7 @@ interface ExpectedLine {
 /** By the line as a diff prints it. */
 export type ExpectedLines = Map<string, ExpectedLine>;
 
-function routesOf(state: ServiceState, settings: NodeSettings): ServicePortPlan[] {
+function plansOf(state: ServiceState, settings: NodeSettings): ServicePortPlan[] {
   return servicePortsOf(state).flatMap((port) => (port.family === settings.family ? planOf(port, settings) : []));
 }
 
@@ -41,17 +40,20 @@ export function linesOf(plans: ServicePortPlan[], render: Renderer, settings: No
   return lines;
 }
 
-const textsOf = memoize((block: RuleBlock) => new Set(block.rules));
-const meaningsOf = new WeakMap<RuleBlock, Set<string>>();
-
-function isPresent({ section, name, block, rule }: ExpectedLine, sections: Map<string, RuleSection>): boolean {
-  const found = sections.get(sectionKey(section))?.blocks.get(name);
-  if (!found || rule === undefined) return found !== undefined && section.traits(found) === section.traits(block);
-  if (textsOf(found).has(rule)) return true;
-  // Shared blocks are long, and are spelled alike by every release of the tools.
-  if (!isDedicated({ tool: section.tool, name })) return false;
-  if (!meaningsOf.has(found)) meaningsOf.set(found, new Set(found.rules.map((text) => section.canonical(text, name))));
-  return meaningsOf.get(found)?.has(section.canonical(rule, name)) ?? false;
+/** Tells whether a node has a line, however its tools spell it. */
+export function presenceTest(sections: Map<string, RuleSection>): (line: ExpectedLine) => boolean {
+  const texts = new Map<RuleBlock, Set<string>>();
+  const meanings = new Map<RuleBlock, Set<string>>();
+  return ({ section, name, block, rule }) => {
+    const found = sections.get(sectionKey(section))?.blocks.get(name);
+    if (!found || rule === undefined) return found !== undefined && section.traits(found) === section.traits(block);
+    if (!texts.has(found)) texts.set(found, new Set(found.rules));
+    if (texts.get(found)?.has(rule)) return true;
+    // Shared blocks are long, and are spelled alike by every release of the tools.
+    if (!isDedicated({ tool: section.tool, name })) return false;
+    if (!meanings.has(found)) meanings.set(found, new Set(found.rules.map((text) => section.canonical(text, name))));
+    return meanings.get(found)?.has(section.canonical(rule, name)) ?? false;
+  };
 }
 
 export interface LagMatch {
@@ -64,26 +66,27 @@ export interface LagMatch {
 function bestFit(
   candidates: ServicePortPlan[][],
   alternatives: ExpectedLines[],
-  sections: Map<string, RuleSection>,
+  isPresent: (line: ExpectedLine) => boolean,
 ): ServicePortPlan[] {
   const present = new Map<string, ExpectedLine>();
   const absent = new Set<string>();
   for (const lines of alternatives) {
     for (const [text, line] of lines) {
       if (present.has(text) || absent.has(text)) continue;
-      if (isPresent(line, sections)) present.set(text, line);
+      if (isPresent(line)) present.set(text, line);
       else absent.add(text);
     }
   }
-  const costs = alternatives.map((lines) => {
+  const costs = alternatives.map((lines, at) => {
     const names = new Set(Array.from(lines.values(), ({ name }) => name));
     // A chain that nothing leads to may linger.
     const unexplained = [...present].filter(
       ([text, { section, name }]) => !lines.has(text) && (section.kind === 'server' || names.has(name)),
     );
-    return [...absent].filter((text) => lines.has(text)).length * (present.size + 1) + unexplained.length;
+    return { at, missing: [...absent].filter((text) => lines.has(text)).length, unexplained: unexplained.length };
   });
-  return candidates[costs.indexOf(Math.min(...costs))] as ServicePortPlan[];
+  const [best] = costs.toSorted((left, right) => left.missing - right.missing || left.unexplained - right.unexplained);
+  return candidates[best?.at ?? 0] as ServicePortPlan[];
 }
 
 /** Each costs a rendering of the whole Service. */
@@ -108,17 +111,17 @@ export function fitChanges(
     ports.flatMap(({ service, endpoints }) => (endpoints.some(({ copies }) => copies) ? service : [])),
   );
   const keys = new Set([...cluster.earlier.keys(), ...copied]);
-  const sections = keys.size > 0 ? sectionsOf(found, family) : new Map();
+  const isPresent = presenceTest(keys.size > 0 ? sectionsOf(found, family) : new Map());
   const fits = new Map<string, LagMatch>();
   for (const key of keys) {
     const newest = cluster.services.get(key) ?? { key, service: undefined, slices: [] };
     const reordered = copied.has(key) ? inOtherOrders(newest, family) : [];
     const candidates = [newest, ...reordered, ...(cluster.earlier.get(key) ?? [])].map((state) =>
-      routesOf(state, settings),
+      plansOf(state, settings),
     );
     if (candidates.every((plans) => plans.length === 0)) continue;
     const alternatives = candidates.map((plans) => linesOf(plans, render, settings));
-    fits.set(key, { plans: bestFit(candidates, alternatives, sections), alternatives });
+    fits.set(key, { plans: bestFit(candidates, alternatives, isPresent), alternatives });
   }
   return fits;
 }
