@@ -1,5 +1,6 @@
 // How a report shows a path, and what it says that it cannot rule out.
 import { describe, expect, it } from 'vitest';
+import { renderMarkdown } from '../../src/cli/output/markdown.ts';
 import { mermaidLines } from '../../src/cli/output/mermaid.ts';
 import { renderText } from '../../src/cli/output/text.ts';
 import { fixture } from '../support/cli.ts';
@@ -72,4 +73,15 @@ describe('a run that finds nothing', () => {
     expect(commands).toEqual(expected.map((pattern) => expect.stringMatching(pattern)));
     expect(parseOnly(argumentsOf(commands[0]))).toBe('diagnose');
   });
+});
+
+it('prints the commands for a node that could not be read, each on one line', () => {
+  const long = `iptables-save ${'-x '.repeat(60)}> node-evidence/rules.txt`;
+  const collectByHand = { nodes: ['node-2'], onNode: [long], afterwards: ['kubectl proxy-doctor diagnose --from .'] };
+  const made = { ...report(), collectByHand };
+  for (const output of [text(made), renderMarkdown(made)]) {
+    expect(output.split('\n').map((line) => line.trim())).toEqual(
+      expect.arrayContaining([long, ...collectByHand.afterwards]),
+    );
+  }
 });

@@ -74,6 +74,16 @@ function pathBlocks({ paths = [] }: Report): string[] {
     ]);
 }
 
+function collectByHandBlocks({ collectByHand }: Report): string[] {
+  if (!collectByHand) return [];
+  return [
+    `As root on ${prose(listed(collectByHand.nodes, MAX_NAMES))}:`,
+    fenced(collectByHand.onNode, 'sh'),
+    'Copy the folder `node-evidence` here, then run:',
+    fenced(collectByHand.afterwards, 'sh'),
+  ];
+}
+
 function section(title: string, blocks: string[]): string[] {
   return blocks.length > 0 ? [`## ${title}`, ...blocks] : [];
 }
@@ -109,6 +119,7 @@ export function renderMarkdown(report: Report, untested: Untested[] = []): strin
     ...section('Accepted findings', findings.filter(({ accepted }) => accepted).flatMap(findingBlocks)),
     ...probeSection(report),
     ...section('Coverage', [table(['Check', 'State', 'Nodes', 'Reason'], coverageRows)]),
+    ...section('Reading a node by hand', collectByHandBlocks(report)),
     ...section(
       'Not ruled out',
       untested.flatMap(({ what, next }) => [`This run cannot see ${prose(what)}.`, ...stepBlocks(next)]),

@@ -1,7 +1,7 @@
 // What a run verified, and what it could not.
 import { counted, groupBy, listed, unique } from '../../base/util.ts';
 import type { Coverage, NextCommand, ProxySummary, Report } from '../../run/contract/report.ts';
-import { paint } from './terminal.ts';
+import { paint, plainText } from './terminal.ts';
 import { names, prose, stepLines, type TextOptions } from './text-finding.ts';
 
 const MAX_GAPS = 4;
@@ -104,12 +104,28 @@ export function gapLines({ coverage }: Pick<Report, 'coverage'>, options: TextOp
   const reasons = new Set(gaps.filter(isRequiredGap).map((entry) => entry.reason));
   const explained = gaps.filter((entry) => options.wide || reasons.has(entry.reason));
   explained.sort((left, right) => Number(right.required) - Number(left.required));
-  const optional = gaps.filter((entry) => !options.wide && !reasons.has(entry.reason));
+  const optional = gaps.filter(
+    // The lines on what a run cannot rule out say that a client is needed.
+    ({ reason, reasonCode }) => !options.wide && !reasons.has(reason) && reasonCode !== 'no-client',
+  );
   const lines =
     explained.length > 0 ? [paint(options, ['bold', 'yellow'], 'NOT CHECKED'), ...reasonLines(explained, options)] : [];
   if (optional.length === 0) return lines;
   const why = listed(unique(optional.map((entry) => (entry.reasonCode ?? 'unknown').replaceAll('-', ' '))));
   return [...lines, ...prose(`Not checked: ${coveredBy(optional, options)} (${why}).`, options, '', '  ')];
+}
+
+/** Commands are never wrapped, so that they can be pasted. */
+export function collectByHandLines({ collectByHand }: Report, options: TextOptions): string[] {
+  if (!collectByHand) return [];
+  const { nodes, onNode, afterwards } = collectByHand;
+  const commands = (lines: string[]): string[] => lines.map((line) => `    ${paint(options, 'cyan', plainText(line))}`);
+  return [
+    ...prose(`To read ${names(nodes, options)} by hand, run this as root there:`, options, '  '),
+    ...commands(onNode),
+    ...prose('Copy the folder node-evidence here, then run:', options, '  '),
+    ...commands(afterwards),
+  ];
 }
 
 /** Something that a run of this kind cannot see, and the command that tests it. */

@@ -17,12 +17,27 @@ export interface HopProof {
   lines: string[];
 }
 
+/** Hops in a row that were not checked for the same reason share a line. */
+function runsOf(hops: Hop[]): [Hop, ...Hop[]][] {
+  const runs: [Hop, ...Hop[]][] = [];
+  for (const hop of hops) {
+    const run = runs.at(-1);
+    if (hop.state === 'not-checked' && run?.[0].state === hop.state && run[0].detail === hop.detail) run.push(hop);
+    else runs.push([hop]);
+  }
+  return runs;
+}
+
 export function hopLines(hops: Hop[], options: PathOptions, indent: string, proof?: HopProof): string[] {
   const hanging = ' '.repeat(indent.length + STATE_WIDTH + NAME_WIDTH);
-  return hops.flatMap((each) => {
+  return runsOf(hops).flatMap(([each, ...alike]) => {
     const { hop, state, node, detail } = each;
     const word = HOP_STATE_WORDS[state];
     const head = `${indent}${paint(options, STYLES[state], word)}${' '.repeat(STATE_WIDTH - word.length)}`;
+    if (alike.length > 0) {
+      const all = [each, ...alike].map((one) => HOP_NAMES[one.hop]).join(', ');
+      return wrapText(plainText(`${all}: ${detail}`), options.width, head, indent + ' '.repeat(STATE_WIDTH));
+    }
     const start = head + HOP_NAMES[hop].padEnd(NAME_WIDTH);
     if (each === proof?.at) return [(start + plainText(node ? `on ${node}` : '')).trimEnd(), ...proof.lines];
     const text = plainText(node && !detail.includes(node) && state !== 'not-checked' ? `${node}: ${detail}` : detail);

@@ -8,6 +8,7 @@ import { matrixTable } from './probe-matrix.ts';
 import { tableLines } from './table.ts';
 import { paint, plainText, type Style, wrapText } from './terminal.ts';
 import {
+  collectByHandLines,
   gapLines,
   isRequiredGap,
   notApplicableLines,
@@ -264,6 +265,7 @@ export function renderText(report: Report, options: TextOptions, untested: Untes
     noteLines(notes, options),
     acceptedLines(accepted, options),
     gapLines(report, options),
+    collectByHandLines(report, options),
     notApplicableLines(report, options),
     remarkLines(report, options),
     hintLines(report, shown, options),
