@@ -1,5 +1,6 @@
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { type DataFormat, renderData } from '../../base/serialize.ts';
+import { DISTRIBUTIONS } from '../../dataplane/distributions.ts';
 import { type Grant, grantsFor, type Subject, TIERS, type Tier } from '../../evidence/live/roles.ts';
 import { outputOption, repeated } from '../flags.ts';
 import { EXIT } from '../io.ts';
@@ -15,6 +16,10 @@ interface RbacFlags {
   backendLogs?: boolean;
   output: DataFormat;
 }
+
+const OTHER_NAMESPACES = DISTRIBUTIONS.flatMap(({ name, namespace }) =>
+  namespace ? `on ${name}: ${namespace}` : [],
+).join('; ');
 
 function namespaceName(value: string): string {
   if (!/^[a-z0-9]([a-z0-9-]*[a-z0-9])?$/.test(value))
@@ -45,7 +50,12 @@ export const rbacCommand: Subcommand<RbacFlags> = {
       .option('--service-account <namespace/name>', 'also bind the roles to this account (repeatable)', serviceAccount)
       .option('--user <name>', 'also bind the roles to this user (repeatable)', subjectName)
       .option('--group <name>', 'also bind the roles to this group (repeatable)', subjectName)
-      .option('--proxy-namespace <name>', "where kube-proxy's pods run", namespaceName, 'kube-system')
+      .option(
+        '--proxy-namespace <name>',
+        `where kube-proxy's pods run (${OTHER_NAMESPACES})`,
+        namespaceName,
+        'kube-system',
+      )
       .option('--debug-namespace <name>', "where debug pods will run (default: kube-proxy's namespace)", namespaceName)
       .option('--backend-logs', 'also allow reading the logs of all pods, to quote why a backend crashes')
       .addOption(outputOption(['yaml', 'json'])),

@@ -29,14 +29,12 @@ export interface Grant {
 interface RoleRule {
   apiGroups: string[];
   resources: string[];
-  resourceNames?: string[];
   verbs: string[];
 }
 
 const GROUP = 'rbac.authorization.k8s.io';
-const CONFIG_MAPS = ['kube-proxy', 'kube-proxy-config', 'cilium-config', 'antrea-config'];
 
-/** ConfigMaps may hold anything, so the next tier grants a few by name. */
+/** ConfigMaps may hold anything, so only the next tier grants them, in kube-proxy's namespace. */
 const LISTED = [
   ...OBJECT_KINDS.filter((kind) => kind !== 'ConfigMap').map((kind) => {
     const { apiVersion, plural, watched } = OBJECT_KIND_FACTS[kind];
@@ -58,7 +56,8 @@ const ENTER_RULES: RoleRule[] = [
 
 const PROXY_RULES: RoleRule[] = [
   { apiGroups: [''], resources: ['pods/log'], verbs: ['get'] },
-  { apiGroups: [''], resources: ['configmaps'], resourceNames: CONFIG_MAPS, verbs: ['list'] },
+  // Talos and Gardener put a hash in the ConfigMap's name, and a role cannot match a prefix.
+  { apiGroups: [''], resources: ['configmaps'], verbs: ['list'] },
 ];
 
 function roleWithBinding(
@@ -95,7 +94,7 @@ export function grantsFor({ tier, proxyNamespace, debugNamespace, subjects, back
       objects: roleWithBinding('api', undefined, API_RULES, subjects),
     },
     {
-      comment: `Tier exec: reads nodes from inside kube-proxy's pods.\nIt allows exec in every pod of ${proxyNamespace}. kube-proxy's is privileged, so this amounts to root on the nodes.`,
+      comment: `Tier exec: reads nodes from inside kube-proxy's pods.\nIt allows reading the ConfigMaps of ${proxyNamespace}, and exec in every pod there. kube-proxy's is privileged, so this amounts to root on the nodes.`,
       objects: roleWithBinding('exec', proxyNamespace, [...ENTER_RULES, ...PROXY_RULES], subjects),
     },
     {

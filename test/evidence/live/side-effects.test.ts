@@ -16,7 +16,7 @@ async function read(answers) {
       const absent = stdout === undefined && argv[0] === 'cat';
       return { exitCode: absent ? 1 : 0, stdout: stdout ?? '', stderr: absent ? 'No such file or directory' : '' };
     });
-  const [tools, evidence] = [{ run, tryHere: run }, new ReadingBuilder()];
+  const [tools, evidence] = [{ run, tryHere: run, notes: [] }, new ReadingBuilder()];
   const host = await readHost(tools, evidence);
   await readRules(tools, evidence, host);
   await readFlows(tools, evidence, host);

@@ -56,6 +56,14 @@ export function fatalError(error: unknown, server: string): unknown {
   );
 }
 
+/** GKE Autopilot refuses some requests whatever the role, so printing roles cannot help. */
+export function autopilotGap(message: string): Gap | undefined {
+  if (!/GKEAutopilot|GKE Warden|autogke-/.test(message)) return undefined;
+  const reason =
+    'GKE Autopilot allows nobody to read its nodes, whatever the role. `kubectl proxy-doctor endpoints` needs no node.';
+  return { reasonCode: 'forbidden', reason };
+}
+
 /** For a failure that costs only the checks that need `what`. */
 export function apiGap(error: unknown, what: string): Gap {
   if (hasStatus(error, 403)) return { reasonCode: 'forbidden', reason: `You may not ${what}. ${RBAC_HINT}` };

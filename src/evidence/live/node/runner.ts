@@ -3,7 +3,7 @@
 import { randomBytes } from 'node:crypto';
 import pLimit from 'p-limit';
 import { quote } from 'shlex';
-import { RBAC_HINT } from '../api/errors.ts';
+import { autopilotGap, RBAC_HINT } from '../api/errors.ts';
 import type { Kubectl, KubectlProcess } from '../connection/kubectl.ts';
 import { lastLine, NodeFailure } from '../failure.ts';
 import type { ContainerRef } from '../pods/debug-pods.ts';
@@ -35,6 +35,8 @@ export function truncatedFailure(what: string): NodeFailure {
 }
 
 function execFailure(stderr: string, { namespace, pod }: ContainerRef): NodeFailure {
+  const autopilot = autopilotGap(stderr);
+  if (autopilot) return NodeFailure.of(autopilot);
   if (/forbidden/i.test(stderr))
     return new NodeFailure('forbidden', `You may not exec into pods in namespace ${namespace}. ${RBAC_HINT}`);
   if (/\(NotFound\)|container not found|completed pod/.test(stderr)) {
@@ -106,7 +108,8 @@ class ShellRunner implements Runner {
       const child = await this.kubectl.start(execArgs(this.target, ['sh'], ['--stdin']));
       this.shell = { child, stderr: gather(child.stderr) };
       child.stdout.resume();
-      child.stdin.write(`ulimit -v ${MAX_KIB} 2>/dev/null\n`);
+      // An old nft can crash, and its core dump would be left on the node.
+      child.stdin.write(`ulimit -c 0 2>/dev/null; ulimit -v ${MAX_KIB} 2>/dev/null\n`);
     }
     const { child, stderr } = this.shell;
     const chunks: Buffer[] = [];

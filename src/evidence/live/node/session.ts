@@ -11,6 +11,7 @@ import { isImageFailure, joiningFailure, nodeFailure } from '../pods/failures.ts
 import { FALLBACK_IMAGE, type PodRequest } from '../pods/spec.ts';
 import { until, within } from '../time.ts';
 import type { LiveOptions } from '../types.ts';
+import { NEWER_TOOLS_IMAGE } from './mismatch.ts';
 import { openRunner, type Runner } from './runner.ts';
 
 const SHORTEST_DEADLINE_SECONDS = 600;
@@ -41,6 +42,7 @@ export class NodeSession {
   private readonly services: NodeServices;
   private main: Promise<ExecTarget> | undefined;
   private spare: Promise<ExecTarget | undefined> | undefined;
+  private newerTools: Promise<ExecTarget | undefined> | undefined;
   private debugPodIsDenied = false;
   private readonly runners = new Map<ExecTarget, Runner>();
 
@@ -57,7 +59,8 @@ export class NodeSession {
         throw error;
       });
       if (await this.isAlive(main)) {
-        if (spare && !(await this.isAlive(spare))) await this.closeSpare();
+        const others = [spare, await this.newerTools].filter((place) => place !== undefined);
+        if ((await Promise.all(others.map((place) => this.isAlive(place)))).includes(false)) await this.closeSpare();
         return main;
       }
       await this.close();
@@ -86,6 +89,23 @@ export class NodeSession {
     return (main.lacks.has(program) && (await this.spare?.catch(() => undefined))) || main;
   }
 
+  /** kube-proxy's own container, whose programs can read what it wrote. */
+  async openProxyPod(): Promise<ExecTarget | undefined> {
+    const { cluster, options } = this.services;
+    return options.via === 'debug-pod' ? undefined : this.proxyPlace(await cluster.proxyPod(this.node));
+  }
+
+  /** A container with newer programs than the first has, if there can be one. Whoever names an image wants no other pulled. */
+  async openNewerTools(main: ExecTarget): Promise<ExecTarget | undefined> {
+    const { cluster, options } = this.services;
+    if (options.image || main.via === 'exec') return undefined;
+    this.newerTools ??= cluster
+      .proxyPod(this.node)
+      .then((proxyPod) => this.startPod(NEWER_TOOLS_IMAGE, proxyPod, options.nodeTimeoutMs / 3))
+      .catch(() => undefined);
+    return this.newerTools;
+  }
+
   /** Gives up a debug pod whose programs were denied. False when there is no other way in. */
   async turnToExec(): Promise<boolean> {
     const { cluster, options } = this.services;
@@ -110,10 +130,11 @@ export class NodeSession {
     await Promise.all([this.remove(main), this.closeSpare()]);
   }
 
-  private closeSpare(): Promise<void> {
-    const { spare } = this;
+  private async closeSpare(): Promise<void> {
+    const { spare, newerTools } = this;
     this.spare = undefined;
-    return this.remove(spare);
+    this.newerTools = undefined;
+    await Promise.all([this.remove(spare), this.remove(newerTools)]);
   }
 
   private async remove(opening: Promise<ExecTarget | undefined> | undefined): Promise<void> {

@@ -2,6 +2,7 @@
 import { gapOf, NodeFailure } from '../failure.ts';
 import { until } from '../time.ts';
 import type { CommandResult } from '../types.ts';
+import { mismatchFailure, mismatchText } from './mismatch.ts';
 import { NOT_FOUND, truncatedFailure } from './runner.ts';
 import type { ExecTarget, NodeSession } from './session.ts';
 
@@ -13,6 +14,10 @@ export interface Command {
   argv: string[];
   /** Whether the output of a run that ended well is all there. By default, it must not end in mid-line. */
   isWhole?(result: CommandResult): boolean;
+  /** Whether the program is too old for what it was to read. Other images are then tried. */
+  misreads?(result: CommandResult): boolean;
+  /** Only a shell can turn core dumps off, so a container that has one is preferred. */
+  mayCrash?: boolean;
 }
 
 /** A result, or why there is none. */
@@ -44,6 +49,7 @@ async function runWhole(
     const batch = pending();
     try {
       const runner = await place.runner(signal);
+      if (!runner.marksEnds) place.lacks.add('sh');
       const results = await runner.run(
         batch.map(({ argv }) => argv),
         signal,
@@ -67,6 +73,8 @@ async function runWhole(
 }
 
 export class Toolbox {
+  /** Worth telling the user: what had to be read with another image. */
+  readonly notes: string[] = [];
   private readonly session: NodeSession;
   private readonly main: ExecTarget;
   private readonly signal: AbortSignal;
@@ -84,9 +92,57 @@ export class Toolbox {
     return this.runIn(this.main, commands);
   }
 
-  /** Starts the spare container if the first lacks a program. */
+  /** Starts other containers if the first lacks a program, or has one that is too old. */
   async run(commands: Command[]): Promise<CommandOutcome[]> {
-    const outcomes = await this.tryHere(commands);
+    return this.retryMisread(commands, await this.runWhereInstalled(commands));
+  }
+
+  /** Gives each command that misread to newer programs. Where none can read, the failure names the mismatch. */
+  private async retryMisread(commands: Command[], first: CommandOutcome[]): Promise<CommandOutcome[]> {
+    const outcomes = [...first];
+    for (const [index, command] of commands.entries()) {
+      const outcome = first[index];
+      if (!outcome || outcome instanceof NodeFailure || !command.misreads?.(outcome)) continue;
+      outcomes[index] = await this.readWithNewer(command, outcome);
+    }
+    return outcomes;
+  }
+
+  private async readWithNewer(command: Command, misread: CommandResult): Promise<CommandOutcome> {
+    const first =
+      (command.mayCrash && (await this.spareWithShell())) ||
+      (await this.session.placeWith(this.main, command.argv[0] as string));
+    const tried = [first.image];
+    const candidates = [
+      async () => this.main,
+      () => this.session.openProxyPod(),
+      () => this.session.openNewerTools(this.main),
+    ];
+    for (const open of candidates) {
+      const place = await until(open(), this.signal);
+      if (!place || tried.includes(place.image)) continue;
+      const [outcome] = await this.runIn(place, [command]);
+      if (succeeded(outcome) && !command.misreads?.(outcome)) {
+        this.notes.push(`${mismatchText(command.argv, misread, tried)}, so it was run in ${place.image}.`);
+        return outcome;
+      }
+      if (!(outcome instanceof NodeFailure)) tried.push(place.image);
+    }
+    // What it did print may be all that is needed.
+    return misread.exitCode === 0 ? misread : mismatchFailure(command.argv, misread, tried);
+  }
+
+  private async spareWithShell(): Promise<ExecTarget | undefined> {
+    if (!this.main.lacks.has('sh')) return undefined;
+    return until(
+      this.session.openSpare(this.main).catch(() => undefined),
+      this.signal,
+    );
+  }
+
+  private async runWhereInstalled(commands: Command[]): Promise<CommandOutcome[]> {
+    const safer = commands.some(({ mayCrash }) => mayCrash) ? await this.spareWithShell() : undefined;
+    const outcomes = await this.runIn(safer ?? this.main, commands);
     const missing = commands.filter((_, index) => isMissing(outcomes[index]));
     if (missing.length === 0) return outcomes;
     const others = await until(this.session.openSpare(this.main), this.signal).then(

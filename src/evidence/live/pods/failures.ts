@@ -3,7 +3,7 @@ import { messageOf } from '../../../base/errors.ts';
 import { proxyContainerStatus } from '../../../dataplane/kube-proxy/discover/pod.ts';
 import { isVirtualNode } from '../../../model/nodes.ts';
 import type { ContainerState, Node, Pod } from '../../../model/objects.ts';
-import { apiGap, hasStatus } from '../api/errors.ts';
+import { apiGap, autopilotGap, hasStatus } from '../api/errors.ts';
 import { lastLine, NodeFailure } from '../failure.ts';
 import { seconds } from '../time.ts';
 import { CONTAINER, type PodRequest } from './spec.ts';
@@ -55,6 +55,8 @@ export function joiningFailure(
 
 export function refusalFailure(error: unknown, { namespace }: PodRequest): NodeFailure {
   const said = lastLine(messageOf(error).replace(/^pods "[^"]*" is forbidden: /, ''));
+  const autopilot = autopilotGap(messageOf(error));
+  if (autopilot) return NodeFailure.of(autopilot);
   const security = /violates PodSecurity "([^"]+)"/.exec(said);
   if (security) {
     return new NodeFailure(
