@@ -73,7 +73,26 @@ it.each([
   `curl -H "Authorization: Bearer ${SECRET}"`,
   `{"access_token":"${SECRET}"}`,
   `Get "https://api/x?token=${SECRET}&y=1"`,
+  `password: ${SECRET}`,
+  `{'password': '${SECRET}'}`,
+  `{\\"token\\":\\"${SECRET}\\"}`,
+  `authorization: bearer ${SECRET}`,
+  `X-Api-Key: ${SECRET}`,
+  `Server=db;Pwd=${SECRET};`,
+  `DB_PASS=${SECRET} PRIVATE_KEY=${SECRET}`,
+  `mysql -u root -p${SECRET}`,
   `eyJhbGciOiJSUzI1.eyJhdWQiOlsi.${SECRET}`,
 ])('masks the credential in %s', (text) => {
   expect(withoutCredentials(text)).not.toContain(SECRET);
+});
+
+it('masks credentials in every message of an object', () => {
+  const message = `login failed, password=${SECRET}`;
+  const status = {
+    message,
+    conditions: [{ type: 'Ready', status: 'False', message }],
+    containerStatuses: [{ name: 'app', state: { waiting: { message } } }],
+  };
+  const pod = slimObject('Pod', { metadata: { name: 'p' }, spec: { containers: [] }, status });
+  expect(JSON.stringify(pod).match(/password=[^"]*/g)).toEqual(Array(3).fill('password=REDACTED'));
 });

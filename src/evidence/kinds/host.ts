@@ -71,7 +71,10 @@ export const addresses: KindDefinition = {
   merge: addAddresses,
   reprint: ({ rules }) => addressLines(rules.addresses),
   redact({ rules }, safe, { names }) {
-    safe.rules.addresses = rules.addresses.map((address) => withRedactedIp(address, names));
+    safe.rules.addresses = rules.addresses.map((address) => ({
+      ...withRedactedIp(address, names),
+      device: address.device && names.device(address.device),
+    }));
   },
 };
 
@@ -95,10 +98,22 @@ export const sysctls: KindDefinition = {
   extension: 'txt',
   merge: addSysctls,
   reprint: (state) => [...state.sysctls].flatMap(([name, value]) => (isKeptSysctl(name) ? `${name} = ${value}` : [])),
-  redact(state, safe) {
-    safe.sysctls = state.sysctls;
+  redact(state, safe, { names }) {
+    const withDevice = (name: string): string =>
+      // sysctl writes the dot in a device's name as a slash.
+      name.replace(/(?<=^net\.\w+\.(?:conf|neigh)\.)(?!(?:all|default)\.).+(?=\.)/, (device) =>
+        device.includes('/') ? names.device(device.replaceAll('/', '.')).replaceAll('.', '/') : names.device(device),
+      );
+    for (const [name, value] of state.sysctls) {
+      if (name === 'kernel.osrelease') safe.sysctls.set(name, names.version(value));
+      else if (/^[-\d\s,]*$/.test(value)) safe.sysctls.set(withDevice(name), value);
+    }
   },
 };
+
+/** The others tell which hardware and which security products a company has. */
+const NETWORK_MODULE =
+  /^((nf|nft|nfnetlink|xt|x|ip|ip6|ipt|ip6t|iptable|ip6table|br)_\w+|nfnetlink|bridge|veth|vxlan|geneve|ipip|wireguard|openvswitch|dummy|sctp)$/;
 
 export const modules: KindDefinition = {
   command: 'lsmod',
@@ -110,7 +125,7 @@ export const modules: KindDefinition = {
   },
   reprint: (state) => [...state.modules].map((name) => `${name} 0 0 - Live 0x0`),
   redact(state, safe) {
-    safe.modules = state.modules;
+    safe.modules = new Set([...state.modules].filter((name) => NETWORK_MODULE.test(name)));
   },
 };
 

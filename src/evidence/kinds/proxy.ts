@@ -1,4 +1,5 @@
 // What kube-proxy says of itself: its settings, metrics, health and log.
+import { withoutCredentials } from '../../base/credentials.ts';
 import type { PortProbe } from '../../model/evidence.ts';
 import { CRI_PREFIX } from '../detect/forms.ts';
 import { parseJson, readJson, recordsIn } from '../detect/json.ts';
@@ -38,11 +39,25 @@ export const configz: KindDefinition = {
   },
 };
 
-const KEPT_METRIC = /^(kubeproxy_\w+|kubernetes_build_info|process_start_time_seconds|rest_client_requests_total)[{ ]/;
+const KEPT_METRIC =
+  /^(kubeproxy_\w+|kubernetes_build_info|process_start_time_seconds|rest_client_requests_total)(?:\{(.*)\})? ([-+.\de]+|NaN)$/;
+
+function redactLabel(key: string, value: string, names: Names): string {
+  if (key === 'git_version') return names.version(value);
+  if (/^(le|code|major|minor)$/.test(key) && /^([-+.\de]+|\+Inf)$/.test(value)) return value;
+  return key === 'host' ? names.name(value) : names.term(value);
+}
 
 function redactMetrics(text: string, names: Names): string {
-  const kept = text.split('\n').filter((line) => KEPT_METRIC.test(line));
-  return kept.join('\n').replace(/(?<=\bhost=")[^"]*/g, (host) => names.name(host));
+  const lines = text.split('\n').flatMap((line) => {
+    const [, name, labels, value] = KEPT_METRIC.exec(line.trimEnd()) ?? [];
+    if (!name || !names.isTerm(name)) return [];
+    const pairs = [...(labels ?? '').matchAll(/(\w+)="((?:[^"\\]|\\.)*)"/g)].map(
+      ([, key = '', text = '']) => `${names.term(key)}="${redactLabel(key, text, names)}"`,
+    );
+    return `${name}${labels === undefined ? '' : `{${pairs.join(',')}}`} ${value}`;
+  });
+  return lines.join('\n');
 }
 
 export const metrics: KindDefinition = {
@@ -70,15 +85,18 @@ function isProbe(value: Record<string, unknown>): value is Record<string, unknow
   );
 }
 
+/** `2026-12-25T08:00:00Z`, or Go's `2026-12-25 08:00:00.1 +0000 UTC m=+1.2`. */
+const TIME = /^"\d{4}-\d\d-\d\d[T ][\d:.]+(Z|[+-][\d:]+| [+-]\d{4} [A-Z]{3,4}( m=[-+.\d]+)?)"$/;
+
 /** A port that is not kube-proxy's may answer with anything. */
-function redactProbe(probe: PortProbe, names: Names): PortProbe {
-  if (typeof probe.result !== 'object') return probe;
-  const { status, body } = probe.result;
-  const kept = /"(localEndpoints|lastUpdated)"/.test(body) ? body : '';
-  return {
-    ...probe,
-    result: { status, body: kept.replace(/(?<="(?:namespace|name)": ?")[^"]*/g, (name) => names.name(name)) },
-  };
+function redactProbe({ port, path, result }: PortProbe, names: Names): PortProbe {
+  if (typeof result !== 'object') return { port, path: names.term(path), result };
+  const isOurs = /"(localEndpoints|lastUpdated)"/.test(result.body) && 'value' in readJson(result.body);
+  const body = (isOurs ? result.body : '').replace(/("(?:[^"\\]|\\.)*")(\s*:)?/g, (_, text: string, colon?: string) => {
+    if (colon) return names.term(text) + colon;
+    return TIME.test(text) ? text : JSON.stringify(names.name(JSON.parse(text)));
+  });
+  return { port, path: names.term(path), result: { status: result.status, body } };
 }
 
 export function portProbes(field: 'healthz' | 'healthChecks'): KindDefinition {
@@ -116,7 +134,7 @@ export function log(field: 'proxyLog' | 'previousProxyLog', command: string): Ki
       const lines = sections.flatMap((section) =>
         section.form === 'log' ? section.lines.map(logLine) : section.lines,
       );
-      if (lines.length > 0) state[field] = `${lines.join('\n')}\n`;
+      if (lines.length > 0) state[field] = withoutCredentials(`${lines.join('\n')}\n`);
       return gapIfEmpty(lines.length, sections);
     },
     reprint: (state) => linesOf(state[field]),

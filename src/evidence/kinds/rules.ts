@@ -10,6 +10,7 @@ import type { NodeState } from '../../model/evidence.ts';
 import { addNftables } from '../detect/nftables.ts';
 import { chooseOne, pieceOf } from '../detect/section.ts';
 import { redactIptables } from '../redact/iptables.ts';
+import type { Names } from '../redact/names.ts';
 import { redactNftTable } from '../redact/nftables.ts';
 import type { DumpMerger, KindDefinition } from './definition.ts';
 
@@ -88,6 +89,15 @@ export const nftables: KindDefinition = {
   },
 };
 
+/** A member of a `hash:net,iface` set ends with an interface. */
+function redactMember(text: string, type: string, names: Names): string {
+  const fields = type.replace(/^\w+:/, '').split(',');
+  const parts = text
+    .split(',')
+    .map((part, index) => (fields[index] === 'iface' ? names.device(part) : names.addresses.inText(part)));
+  return parts.join(',');
+}
+
 export const ipset: KindDefinition = {
   command: 'ipset save',
   extension: 'txt',
@@ -96,7 +106,7 @@ export const ipset: KindDefinition = {
   redact({ rules }, safe, { names, chains }) {
     for (const [name, set] of rules.ipsets) {
       const members = [...set.members].map((text) =>
-        set.type === 'list:set' ? chains.rename(text) : names.addresses.inText(text),
+        set.type === 'list:set' ? chains.rename(text) : redactMember(text, set.type, names),
       );
       safe.rules.ipsets.set(chains.rename(name), { ...set, members: new Set(members) });
     }

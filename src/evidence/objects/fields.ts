@@ -17,7 +17,7 @@ const metadata: ShapeOf<Api.Metadata> = {
 };
 
 const conditions: ShapeOf<Api.Condition[]> = [
-  { 'type!': 'string', 'status!': 'string', reason: 'string', message: 'string', lastTransitionTime: 'string' },
+  { 'type!': 'string', 'status!': 'string', reason: 'string', message: 'message', lastTransitionTime: 'string' },
 ];
 
 const reference: ShapeOf<Api.ObjectReference> = { kind: 'string', namespace: 'string', name: 'string', uid: 'string' };
@@ -35,7 +35,7 @@ const container: ShapeOf<Api.Container> = {
 };
 
 const containerState: ShapeOf<Api.ContainerState> = {
-  waiting: { reason: 'string', message: 'string' },
+  waiting: { reason: 'string', message: 'message' },
   running: { startedAt: 'string' },
   // A termination message is the end of the container's own log, which may hold anything.
   terminated: { reason: 'string', message: 'dropped', exitCode: 'number', finishedAt: 'string' },
@@ -118,7 +118,7 @@ export const KEPT_FIELDS: { [Kind in Api.ObjectKind]: ShapeOf<Api.ObjectTypes[Ki
             ip: 'string',
             hostname: 'string',
             ipMode: 'string',
-            ports: [{ 'port!': 'number', protocol: 'string', error: 'string' }],
+            ports: [{ 'port!': 'number', protocol: 'string', error: 'message' }],
           },
         ],
       },
@@ -177,7 +177,7 @@ export const KEPT_FIELDS: { [Kind in Api.ObjectKind]: ShapeOf<Api.ObjectTypes[Ki
     status: {
       phase: 'string',
       reason: 'string',
-      message: 'string',
+      message: 'message',
       podIP: 'string',
       podIPs: [{ 'ip!': 'string' }],
       conditions,
@@ -190,7 +190,7 @@ export const KEPT_FIELDS: { [Kind in Api.ObjectKind]: ShapeOf<Api.ObjectTypes[Ki
     'involvedObject!': reference,
     type: 'string',
     reason: 'string',
-    message: 'string',
+    message: 'message',
     count: 'number',
     lastTimestamp: 'string',
     eventTime: 'string',

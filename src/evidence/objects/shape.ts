@@ -1,10 +1,20 @@
 // Copies the listed fields of untrusted JSON, and checks their types on the way. This runs on every object of a large
 // cluster, which is why it is not a schema library.
+import { withoutCredentials } from '../../base/credentials.ts';
 import { DoctorError } from '../../base/errors.ts';
 
-/** A `!` after a field's name makes it required. `map` is a map of strings. A `dropped` field is not copied. */
+/** A `!` after a field's name makes it required. `map` is a map of strings. `message` is free text, whose credentials are masked.
+ * A `dropped` field is not copied. */
 export type Shape =
-  'string' | 'number' | 'boolean' | 'name-or-number' | 'map' | 'dropped' | [Shape] | { [field: string]: Shape };
+  | 'string'
+  | 'message'
+  | 'number'
+  | 'boolean'
+  | 'name-or-number'
+  | 'map'
+  | 'dropped'
+  | [Shape]
+  | { [field: string]: Shape };
 
 type FieldShapes<Type> = {
   [Field in keyof Type & string as undefined extends Type[Field] ? Field : `${Field}!`]:
@@ -14,7 +24,7 @@ type FieldShapes<Type> = {
 
 /** The shape that fits a type, so that the compiler finds a field that only one of them has. */
 export type ShapeOf<Type> = [Type] extends [string]
-  ? 'string'
+  ? 'string' | 'message'
   : [Type] extends [number]
     ? 'number'
     : [Type] extends [boolean]
@@ -73,6 +83,8 @@ export function pickerOf(shape: Shape, path = ''): Picker {
       return () => undefined;
     case 'string':
       return (value) => pickString(value, path);
+    case 'message':
+      return (value) => withoutCredentials(pickString(value, path));
     case 'number':
       return (value) => (typeof value === 'number' ? value : refuse(path, 'a number'));
     case 'boolean':

@@ -2,16 +2,7 @@
 import { argumentsWithoutCredentials, withoutCredentials } from '../../base/credentials.ts';
 import { AMBIENT_ANNOTATION } from '../../dataplane/carriers/mesh.ts';
 import { OBJECT_KINDS } from '../../model/object-kinds.ts';
-import type {
-  ConfigMap,
-  Container,
-  Event,
-  Labels,
-  Metadata,
-  ObjectKind,
-  ObjectTypes,
-  Pod,
-} from '../../model/objects.ts';
+import type { ConfigMap, Container, Labels, Metadata, ObjectKind, ObjectTypes, Pod } from '../../model/objects.ts';
 import { KEPT_FIELDS, PROXY_POD_FIELDS } from './fields.ts';
 import { pickerOf } from './shape.ts';
 
@@ -145,9 +136,5 @@ export function slimObject<Kind extends ObjectKind>(kind: Kind, raw: unknown): O
   slimAnnotations(kind, object.metadata);
   if (kind === 'Pod') addProxyDetails(object as Pod, raw as RawPod);
   if (kind === 'ConfigMap') slimSettings(object as ConfigMap);
-  if (kind === 'Event') {
-    const event = object as Event;
-    if (event.message) event.message = withoutCredentials(event.message);
-  }
   return object;
 }

@@ -79,10 +79,18 @@ export class AddressMap {
     return scrambled;
   }
 
+  /** Different ones stay different, since a tunnel's entries are compared with its peer's address. */
+  mac(mac: string): string {
+    const lower = mac.toLowerCase();
+    if (/^(00|ee|ff)(:\1){5}$/.test(lower)) return lower;
+    const digest = createHmac('sha256', this.#key).update(`mac ${lower}`).digest('hex');
+    return `02${digest.slice(0, 10).replace(/../g, ':$&')}`;
+  }
+
   /** One match of `ADDRESS`. Undefined when it only looks like one, as a time of day does. */
   token(text: string): string | undefined {
     const [written = '', length] = text.split('/');
-    if (MAC.test(written)) return '02:00:00:00:00:00';
+    if (MAC.test(written)) return this.mac(written);
     if (!isIP(written) && written.endsWith(':') && isIP(written.slice(0, -1)))
       return `${this.ip(written.slice(0, -1))}:`;
     const cidr = parseCidr(text);

@@ -94,9 +94,9 @@ export class ChainNames {
     );
   }
 
-  /** A rule's comment, which may name a chain. A number that stands alone counts something, and names nothing. */
+  /** A rule's comment, which may name a chain. A small number that stands alone is a count. */
   comment(text: string): string {
-    return text.replace(/[^\s"]+/g, (piece) => (/^\d{1,4}$/.test(piece) ? piece : this.rename(piece)));
+    return text.replace(/[^\s"]+/g, (piece) => (/^\d{1,2}$/.test(piece) ? piece : this.rename(piece)));
   }
 
   endpointOf(name: string): MovedEndpoint | undefined {

@@ -11,6 +11,7 @@ import { ChainNames } from './chains.ts';
 import { learnChains } from './iptables.ts';
 import { Names } from './names.ts';
 import { learnNames, redactGaps, redactRecord } from './objects.ts';
+import { redactProse } from './prose.ts';
 
 function redactState(state: NodeState, tools: RedactionTools): NodeState {
   const { names, chains, prose } = tools;
@@ -26,7 +27,7 @@ export function redactorOf(record: ClusterRecord, key = randomBytes(32)): Redact
   const names = new Names(key, new AddressMap(key));
   learnNames(record, names);
   const chains = new ChainNames(record, names);
-  const prose = (text: string): string => names.prose(text, (token) => chains.hashed(token));
+  const prose = (text: string): string => redactProse(text, names, (token) => chains.hashed(token));
   return {
     record: redactRecord(record, names),
     reading: (raw) => reprint(redactState(parseReading(raw), { names, chains, prose })),

@@ -3,20 +3,42 @@ import { groupBy } from '../../base/util.ts';
 import type { IptablesChain, IptablesRules, IptablesTable } from '../../kernel/types.ts';
 import { type ChainNames, newOrder } from './chains.ts';
 import type { Names } from './names.ts';
+import { wordsOf } from './phrases.ts';
 
-const QUOTED = '"(?:[^"\\\\]|\\\\.)*"';
-/** An option that takes a name or free text, with its value; else any one word. */
-const PIECE = new RegExp(
-  `(-[jg]|--(?:comment|name|[a-z]+-set|[a-z]*log-prefix|[a-z-]*string|path|listed-as|[a-z]+-name)) (${QUOTED}|\\S+)|${QUOTED}|\\S+`,
-  'g',
-);
+const WORD = /"(?:[^"\\]|\\.)*"|\S+/gs;
+const OPTION = /^(-[a-z46]|--[a-z][a-z\d-]*)$/;
 
-function redactRule(rule: string, table: IptablesTable, names: Names, chains: ChainNames): string {
-  return rule.replace(PIECE, (piece: string, flag: string | undefined, value: string) => {
-    if (flag === undefined) return piece[0] === '"' ? chains.comment(piece) : names.addresses.inText(piece);
-    if (value[0] === '"') return `${flag} ${chains.comment(value)}`;
-    const isBuiltInTarget = flag === '-j' && !table.chains.has(value) && /^[A-Z]+$/.test(value);
-    return isBuiltInTarget ? piece : `${flag} ${chains.rename(value)}`;
+/** Options whose values are addresses, ports, numbers or the tool's own keywords. Any other's value is replaced. */
+const PLAIN_OPTIONS =
+  wordsOf(`-s -d -p -m -c source destination protocol src-range dst-range sport dport sports dports ports source-port
+  destination-port source-ports destination-ports to to-destination to-source to-ports on-ip on-port gateway mask nfmask ctmask mark set-mark
+  set-xmark or-mark and-mark xor-mark tproxy-mark state ctstate ctstatus ctproto ctdir ctorigsrc ctorigdst ctreplsrc ctrepldst ctorigsrcport
+  ctorigdstport ctreplsrcport ctrepldstport ctexpire vaddr vport vproto vdir vmethod src-type dst-type pkt-type tcp-flags tcp-option icmp-type
+  icmpv6-type reject-with mode probability every packet seconds hitcount limit limit-burst log-level nflog-group nflog-size nflog-range
+  queue-num queue-balance mss set-mss length ttl-eq ttl-gt ttl-lt ttl-set hl-eq hl-gt hl-lt hl-set rt-type dscp set-dscp tos set-tos dir pol proto
+  zone algo mac-source connlimit-above connlimit-upto connlimit-mask hashlimit-upto hashlimit-above hashlimit-burst hashlimit-mode`);
+const DEVICE_OPTIONS = wordsOf('-i -o in-interface out-interface physdev-in physdev-out');
+/** Their value is free text, which may look like an option. */
+const TEXT_OPTIONS = wordsOf('comment log-prefix nflog-prefix string hex-string');
+const TARGETS =
+  wordsOf(`ACCEPT DROP REJECT RETURN QUEUE NFQUEUE DNAT SNAT MASQUERADE REDIRECT NETMAP TPROXY MARK CONNMARK CT NOTRACK LOG NFLOG ULOG
+  TRACE AUDIT TCPMSS TCPOPTSTRIP CHECKSUM TOS DSCP ECN TTL HL CLASSIFY SET SECMARK CONNSECMARK TEE IDLETIMER LED HMARK RATEEST SYNPROXY`);
+
+function redactRule(rule: string, names: Names, chains: ChainNames): string {
+  let option = '';
+  let values = 0;
+  return rule.replace(WORD, (word) => {
+    const isText = values === 0 && TEXT_OPTIONS.has(option);
+    if (!isText && word === '!') return word;
+    if (!isText && OPTION.test(word)) {
+      [option, values] = [word.replace(/^--/, ''), 0];
+      return word;
+    }
+    values++;
+    if (word[0] === '"') return chains.comment(word);
+    if (PLAIN_OPTIONS.has(option)) return names.addresses.inText(word);
+    if (DEVICE_OPTIONS.has(option)) return names.device(word);
+    return option === '-j' && TARGETS.has(word) ? word : chains.rename(word);
   });
 }
 
@@ -40,7 +62,7 @@ function reorder(originals: string[], rules: string[], chains: ChainNames): void
 
 function redactTable(table: IptablesTable, names: Names, chains: ChainNames): IptablesTable {
   const entries = [...table.chains].map(([name, chain]): [string, IptablesChain] => {
-    const rules = chain.rules.map((rule) => redactRule(rule, table, names, chains));
+    const rules = chain.rules.map((rule) => redactRule(rule, names, chains));
     if (/^KUBE-(SVC|SVL|XLB)-/.test(name)) reorder(chain.rules, rules, chains);
     return [chains.rename(name), { ...chain, rules }];
   });

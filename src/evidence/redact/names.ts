@@ -1,25 +1,20 @@
 // Replaces names word by word, so that a name which is part of another, or of a label or comment, stays so.
 import { createHmac } from 'node:crypto';
-import { withoutCredentials } from '../../base/credentials.ts';
 import { ADDRESS, type AddressMap } from './addresses.ts';
-import { isCommonWord } from './vocabulary.ts';
+import { DeviceNames } from './devices.ts';
+import { isCommonWord, isKnownWord } from './vocabulary.ts';
 
 const LETTERS = 'bcdfghjklmnpqrstvwxz';
 const PSEUDONYM_LENGTH = 5;
 
 const ADDRESS_OR_WORD = new RegExp(`(${ADDRESS}(?:\\]?:\\d+)?)|[\\p{L}\\p{N}]+`, 'gu');
-/** An escaped line break is matched apart, so that it does not join the name after it. */
-const ADDRESS_OR_TOKEN = new RegExp(
-  `(${ADDRESS}|\\\\[nt])|[\\p{L}\\p{N}_/][\\p{L}\\p{N}_.@/-]*(?:(?<=/[\\w-]+):[a-z][\\w-]*)?`,
-  'gu',
-);
-
-/** Tokens with dots or slashes that belong to the software, not to the cluster. */
-const TECHNICAL =
-  /^(\/proc\/|\/sys\/|(sigs\.)?k8s\.io\/|i\/o$|host\/network$|(net|kernel)[./]|v1(beta1)?\.[A-Z]\w+$|v?\d+\.\d+\.\d+\S*$|([\d.]+[nµm]?[hms])+$|[\d./]+$)|\.go$/;
+const WORD = /[\p{L}\p{N}]+/gu;
+/** `v1.34.3` in `v1.34.3-eks-1a2b`, and `5.15.0` in `5.15.0-91-generic`. */
+export const VERSION = /^v?\d\.\d{1,2}(?:\.\d{1,3})?(?!\d)/;
 
 export class Names {
   readonly addresses: AddressMap;
+  readonly #devices = new DeviceNames();
   readonly #key: Buffer;
   readonly #pseudonyms = new Map<string, string>();
   readonly #taken = new Set<string>();
@@ -52,34 +47,36 @@ export class Names {
     return text.replace(ADDRESS_OR_WORD, (found: string, address: string | undefined) => {
       const replaced = address && this.addresses.inText(address);
       const isAddress = replaced && (replaced !== address || /\.|::/.test(address));
-      return isAddress ? replaced : found.replace(/[\p{L}\p{N}]+/gu, (word) => this.#word(word));
+      return isAddress ? replaced : found.replace(WORD, (word) => this.#word(word));
     });
   }
 
-  /** From now on, `prose` replaces this name wherever it stands alone. */
+  /** One of Kubernetes' own constants, such as a reason or a kind. Anyone may invent more, and those are replaced. */
+  term(text: string): string {
+    return this.isTerm(text) ? text : this.name(text);
+  }
+
+  isTerm(text: string): boolean {
+    return (text.match(WORD) ?? []).every(isKnownWord);
+  }
+
+  /** The numbers stay. What follows them is often the builder's own. */
+  version(text: string): string {
+    const numbers = VERSION.exec(text)?.[0] ?? '';
+    return numbers + this.name(text.slice(numbers.length));
+  }
+
+  /** A network interface, or a pattern such as `cali+`. */
+  device(name: string): string {
+    return this.#devices.rename(name);
+  }
+
+  /** From now on, a message that has this name gets its replacement, and not a blank. */
   learn(name: string | undefined): void {
     if (name) this.#known.add(name).add(name.split('.')[0] as string);
   }
 
-  /**
-   * A log or a message, which has to stay readable. It loses known names, addresses, and whatever is written like a
-   * name: in quotes, or with dots or slashes.
-   */
-  prose(text: string, special: (token: string) => string | undefined = () => undefined): string {
-    return withoutCredentials(text).replace(
-      ADDRESS_OR_TOKEN,
-      (found: string, address: string | undefined, at: number, whole: string) => {
-        if (address) return this.addresses.inText(address);
-        const token = found.replace(/\.+$/, '');
-        const isQuoted =
-          whole[at - 1] === '"' && /^\\?"(?!:)/.test(whole.slice(at + token.length, at + token.length + 3));
-        const isMessage = /(\] |"msg":)"$/.test(whole.slice(Math.max(0, at - 7), at));
-        const looksNamed = /[./@]/.test(token) || (isQuoted && !isMessage);
-        const isName = this.#known.has(token) || (looksNamed && !TECHNICAL.test(token));
-        const replaced =
-          special(token) ?? (isName && /\D/.test(token) ? this.name(token) : this.addresses.inText(token));
-        return replaced + found.slice(token.length);
-      },
-    );
+  isLearned(name: string): boolean {
+    return this.#known.has(name);
   }
 }

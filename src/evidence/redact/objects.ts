@@ -7,12 +7,13 @@ import { redactCrashLine } from '../crash-line.ts';
 import { isRecord } from '../objects/shape.ts';
 import { LAST_APPLIED } from '../objects/slim.ts';
 import type { Names } from './names.ts';
+import { redactProse } from './prose.ts';
 import { redactArguments, redactSettings } from './settings.ts';
 
-/** Fields that hold one of Kubernetes' own constants. */
+/** Fields that mostly hold one of Kubernetes' own constants. */
 const CONSTANTS = new Set(
   `type status reason kind protocol addressType phase effect ipFamilies ipFamilyPolicy ipMode externalTrafficPolicy
-  internalTrafficPolicy sessionAffinity trafficDistribution restartPolicy operatingSystem resourceVersion conditionType
+  internalTrafficPolicy sessionAffinity trafficDistribution restartPolicy operatingSystem conditionType
   operator policyTypes dnsPolicy failurePolicy`.split(/\s+/),
 );
 
@@ -21,7 +22,7 @@ const TIME = /^\d{4}-\d\d-\d\dT[\d:.]+(Z|[+-][\d:]+)$/;
 /** kube-proxy's tag is its release. */
 function redactImage(image: string, names: Names): string {
   const [, repository, tag] = /^(.*\bkube-proxy[\w-]*|.*\bhardened-kubernetes):(v?\d+\.\d+[\w.+-]*)/.exec(image) ?? [];
-  return repository ? `${names.name(repository)}:${tag}` : names.name(image);
+  return repository ? `${names.name(repository)}:${names.version(tag ?? '')}` : names.name(image);
 }
 
 function redactAnnotation(key: string, value: string, names: Names): string {
@@ -31,10 +32,14 @@ function redactAnnotation(key: string, value: string, names: Names): string {
 }
 
 function redactString(text: string, field: string, names: Names): string {
-  if (CONSTANTS.has(field) && /^[A-Za-z\d]*$/.test(text)) return text;
+  if (CONSTANTS.has(field)) return names.term(text);
+  if (field === 'resourceVersion' && /^\d+$/.test(text)) return text;
+  // The value of a resolver's option, as in ndots:5.
+  if (field === 'value' && /^\d\d?$/.test(text)) return text;
   if (field === 'add' && /^(CAP_)?(NET_ADMIN|NET_RAW|SYS_ADMIN|ALL)$/.test(text)) return text;
-  if (TIME.test(text) || text === 'None' || /^(kubelet|kubeProxy|kernel)Version$/.test(field)) return text;
-  if (field === 'message' || field === 'error') return names.prose(text);
+  if (TIME.test(text) || text === 'None') return text;
+  if (/^(kubelet|kubeProxy|kernel)Version$/.test(field)) return names.version(text);
+  if (field === 'message' || field === 'error') return redactProse(text, names);
   return field === 'image' ? redactImage(text, names) : names.name(text);
 }
 
@@ -94,7 +99,7 @@ export function redactRecord(record: ClusterRecord, names: Names): ClusterRecord
     listed: redactValue(record.listed, '', names) as ClusterObjects,
     listedAt: record.listedAt,
     changes: redactValue(record.changes, '', names) as ObjectChange[],
-    gaps: redactGaps(record.gaps, (text) => names.prose(text)),
+    gaps: redactGaps(record.gaps, (text) => redactProse(text, names)),
     only: redactValue(record.only, '', names) as ClusterRecord['only'],
     otherPolicies: record.otherPolicies,
     crashLogs: record.crashLogs?.map(({ pod, container, line }) => ({
@@ -102,6 +107,6 @@ export function redactRecord(record: ClusterRecord, names: Names): ClusterRecord
       container: names.name(container),
       line: redactCrashLine(line),
     })),
-    serverVersion: record.serverVersion,
+    serverVersion: record.serverVersion && names.version(record.serverVersion),
   };
 }

@@ -1,24 +1,40 @@
-// kube-proxy's configuration and command line: only the values that can name something are replaced.
+// kube-proxy's configuration and command line. Known words, and the numbers that follow them, stay; all else is replaced.
+import { ADDRESS } from './addresses.ts';
 import type { Names } from './names.ts';
 
-const HOST_FLAG = '(?:hostname-?override|node-name|master|server)';
-const HOST_VALUE = new RegExp(`(${HOST_FLAG}["']?(?::[ \\t]*|=| +)["']?)([\\w.-]+)(?![\\w.:-])`, 'gi');
-const PATH_OR_URL = /(?<=^|[\s"'=>]|:\/)\/[\w.@/-]+/g;
+/** Stands between arguments, so that a flag and its value are seen together. No argument can hold it. */
+const BETWEEN = '\0';
+/** As in `--flag=value`, `--flag value`, `key: value` and `"key":"value"`. */
+const ASSIGNS = `["']?(?::[ \\t]*|=|[ ${BETWEEN}]+)["']?`;
+
+const PIECE = new RegExp(
+  [
+    `(?<hostKey>(?:hostname-?override|node-name)${ASSIGNS})(?<host>\\w[\\w.-]*)`,
+    `(?<deviceKey>(?:bridge-?interface|interface-?name-?prefix)${ASSIGNS})(?<device>\\w[\\w.-]*)`,
+    `(?<address>${ADDRESS})(?<port>\\]?:\\d{1,5}(?!\\d))?`,
+    `(?<path>(?<=^|[\\s"'=>${BETWEEN}]|:/)/[\\w.@/-]+)`,
+    '[\\p{L}\\p{N}]+(?:\\.\\d+[a-z]*)?',
+  ].join('|'),
+  'giu',
+);
+const AMOUNT = /^(\d{1,8}(\.\d{1,9})?([nµm]?s|[mh])?)+$/;
 
 export function redactSettings(text: string, names: Names): string {
-  const named = text
-    .replace(/(^|[ \t])#.*$/gm, '')
-    .replace(
-      HOST_VALUE,
-      (_, flag: string, host: string) => flag + (/^[\d.]+$/.test(host) ? host : names.name(host.toLowerCase())),
-    )
-    .replace(PATH_OR_URL, (path) => (/^\/[\d.]+$/.test(path) ? path : names.name(path)));
-  return names.addresses.inText(named);
+  let afterKnownWord = false;
+  const withoutComments = text.replace(new RegExp(`(^|[ \\t])#[^\\n${BETWEEN}]*`, 'gm'), '');
+  return withoutComments.replace(PIECE, (piece: string, ...rest) => {
+    const { hostKey, host, deviceKey, device, address, port = '', path } = rest.at(-1);
+    if (host) return hostKey + names.name(host.toLowerCase());
+    if (device) return deviceKey + names.device(device);
+    if (address) return (names.addresses.token(address) ?? names.name(address)) + port;
+    if (path) return names.name(path);
+    if (/^\d/.test(piece) && piece.length <= 10 && AMOUNT.test(piece)) return afterKnownWord ? piece : '0';
+    afterKnownWord = names.isTerm(piece);
+    return names.term(piece);
+  });
 }
 
 export function redactArguments(args: string[], names: Names): string[] {
-  const takesHost = new RegExp(`^--${HOST_FLAG}$`, 'i');
-  return args.map((arg, index) =>
-    takesHost.test(args[index - 1] ?? '') ? names.name(arg.toLowerCase()) : redactSettings(arg, names),
-  );
+  if (args.length === 0) return [];
+  return redactSettings(args.map((arg) => arg.replaceAll(BETWEEN, '')).join(BETWEEN), names).split(BETWEEN);
 }

@@ -1,4 +1,5 @@
 // Words that every cluster has, and that therefore say nothing about one. Any other word in a name is replaced.
+import { MESSAGE_WORDS, SETTING_WORDS, STATUS_WORDS, wordsOf } from './phrases.ts';
 
 /** kube-proxy's comments, chains and sets. */
 const RULES = `accept accepted access active addresses affinity all allow and are back balancer balancing be block by canary
@@ -17,18 +18,33 @@ const KUBERNETES = `admissionregistration apiregistration networking dns openshi
   exec false file go headless hints hostname http https instance io k3s k8s kube kubeconfig kubectl kubernetes lib linux lock
   log managed manager master metrics mirroring mode modules name namespaces nodes os over plane primary protocol proxy proxyprotocol
   ready region replacement rke2 role run runner scheduler server serviceaccount sh system tier time tolerate topology trigger
-  true unreachable unready usr v1 var windows xtables aware zone not`;
+  true unreachable unready usr v1 var windows xtables aware zone not ndots searches runtime`;
 
 const PROTOCOLS = 'tcp udp sctp ipv4 ipv6 ip6 iptables ip6tables nftables nft ipvs legacy rr wrr lc wlc sed nq mh dh';
 
 /** Other agents that the checks recognise by name. */
 const NEIGHBOURS = `anetd antrea azure bpf cali calico cilium cni crio dn docker firewalld flannel hostport hostports hp
   isolation metallb network networkpolicy npc npm nwplcy ovn ovnkube pol policies policy router setmark speaker stage ufw user
-  weave aws canal cloud com consul crun dataplane eks envoy gke google kindnet kuma nodeagent nodelocaldns nodepool nvidia runc
-  sidecar upstream`;
+  weave canal cloud com consul crun dataplane envoy kindnet kuma nodeagent nodelocaldns nodepool nvidia runc sidecar upstream istio
+  linkerd gvisor runsc kata cache tailscale ts`;
 
-const WORDS = new Set([RULES, KUBERNETES, PROTOCOLS, NEIGHBOURS].join(' ').split(/\s+/));
+/** Distributions, as they appear in versions, labels and images. */
+const DISTRIBUTIONS = `aks amazonaws aws eks fargate gke google hardened k0s microk8s openshift rancher svclb talos virtual`;
 
+const NAME_WORDS = wordsOf(RULES, KUBERNETES, PROTOCOLS, NEIGHBOURS, DISTRIBUTIONS);
+const ALL_WORDS = new Set([...NAME_WORDS, ...wordsOf(MESSAGE_WORDS, STATUS_WORDS, SETTING_WORDS)]);
+
+/** The end of a version such as v1.30.3+k3s1 or +rke2r1. */
+const BUILD = /^(k3s|rke2r)\d$/;
+
+/** A word that stays in a name. */
 export function isCommonWord(word: string): boolean {
-  return WORDS.has(word.toLowerCase());
+  return NAME_WORDS.has(word.toLowerCase()) || BUILD.test(word);
+}
+
+/** A word that stays in a message or a setting. `CrashLoopBackOff` and `clusterCIDR` are judged by their parts. */
+export function isKnownWord(word: string): boolean {
+  if (ALL_WORDS.has(word.toLowerCase())) return true;
+  const parts = word.split(/(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})/);
+  return parts.length > 1 && parts.every((part) => part.length > 1 && ALL_WORDS.has(part.toLowerCase()));
 }
