@@ -1,10 +1,11 @@
 // Findings that someone has looked at and accepted, so that an audit fails only on what is new.
 import { randomUUID } from 'node:crypto';
-import { readFile, realpath, rename, rm, stat, writeFile } from 'node:fs/promises';
+import { realpath, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { CATALOGUE } from '../analysis/catalogue/index.ts';
 import { SEVERITIES } from '../analysis/types.ts';
 import { DoctorError, messageOf } from '../base/errors.ts';
 import { renderData } from '../base/serialize.ts';
+import { readText } from '../base/text.ts';
 import { compareText, groupBy, listed, setOf, unique } from '../base/util.ts';
 import { BASELINE_FORMAT, type Baseline, type BaselineEntry } from './contract/baseline.ts';
 import type { Finding, Report } from './contract/report.ts';
@@ -20,7 +21,7 @@ function parseBaseline(text: string, path: string): Baseline {
     new DoctorError('bad-input', `${path} is not a usable baseline: ${problem}`, hint);
   let value: { baselineVersion?: unknown } | null;
   try {
-    value = JSON.parse(text.replace(/^\ufeff/, ''));
+    value = JSON.parse(text);
   } catch (error) {
     // The parser's message can quote the file, which may be a kubeconfig named by mistake.
     throw refuse(`it is not JSON${/ at position \d+/.exec(messageOf(error))?.[0] ?? ''}`);
@@ -38,7 +39,7 @@ export async function readBaseline(path: string): Promise<Baseline> {
   let text: string;
   try {
     if ((await stat(path)).size > MAX_BYTES) throw new Error('it is larger than 64 MiB');
-    text = await readFile(path, 'utf8');
+    text = readText(path);
   } catch (error) {
     throw new DoctorError('bad-input', `Cannot read the baseline ${path}: ${messageOf(error)}`);
   }

@@ -57,7 +57,7 @@ describe("kubectl's output", () => {
       Object.fromEntries(list.items.map((item, index) => [`${100 + index}.yaml`, stringify(item)])),
     ],
     ['UTF-16 with CRLF', { a: Buffer.from(`\ufeff${json(list).replaceAll('\n', '\r\n')}`, 'utf16le') }],
-    ['big-endian UTF-16 without a mark', { a: Buffer.from(stringify(list), 'utf16le').swap16() }],
+    ['big-endian UTF-16', { a: Buffer.from(`\ufeff${stringify(list)}`, 'utf16le').swap16() }],
     [
       'a paste',
       {

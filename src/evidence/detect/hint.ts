@@ -21,8 +21,9 @@ export interface Hint {
   filter?: string | undefined;
 }
 
-/** Tested against lower-case words that are joined by single spaces. The first match wins. */
-const TOPIC_WORDS: [RegExp, DumpKind | undefined][] = [
+/** Tested against lower-case words that are joined by single spaces, so `ipvsadm_-Lnc.txt` is `ipvsadm lnc txt`.
+ * The first match wins. Rows without a kind are look-alikes, such as `ip_tables_names` and `iptables.service`. */
+const KIND_WORDS: [RegExp, DumpKind | undefined][] = [
   [/\b(expect|names|matches|targets|service|conf|lock|helper|err|stderr|version|app|restore|link|route)\b/, undefined],
   [/\b(ip6?tables(save)?|ipv[46] tables)\b/, 'iptables'],
   [/\b(nft|nftables|ruleset)\b/, 'nftables'],
@@ -38,7 +39,7 @@ const TOPIC_WORDS: [RegExp, DumpKind | undefined][] = [
   [/\bhealth checks\b/, 'health-checks'],
   [/\bhealthz\b/, 'healthz'],
   [/\bproxy\b.*\bprevious\b|\bprevious\b.*\bproxy\b/, 'proxy-log-previous'],
-  [/\bproxy\b.*\blogs?\b|\blogs?\b.*\bkube proxy\b/, 'proxy-log'],
+  [/\bproxy\b.*\b(logs?|journal)\b|\b(logs?|journal(ctl)?)\b.*\bkube proxy\b/, 'proxy-log'],
   [/\bmetrics\b/, 'metrics'],
   [/\b(ip( [\w]| br)* (a|addr|address)|ipv[46] addr|addresses|fib trie|if inet6)\b/, 'addresses'],
   [/\b(lsmod|modules)\b/, 'modules'],
@@ -52,7 +53,7 @@ function hintOfWords(text: string): Hint {
     .replace(/[^a-z\d]+/g, ' ')
     .trim();
   const isStatistics = /conntrack[ _]+-S\b/.test(text);
-  const dumpKind = isStatistics ? 'conntrack-stats' : TOPIC_WORDS.find(([pattern]) => pattern.test(words))?.[1];
+  const dumpKind = isStatistics ? 'conntrack-stats' : KIND_WORDS.find(([pattern]) => pattern.test(words))?.[1];
   const family = /\b(ip6tables(save)?|ipv6|conntrack6)\b/.test(words) ? 'IPv6' : 'IPv4';
   if (dumpKind === 'nftables') return { dumpKind, everything: !/\b(table|chain|set|map)s?\b/.test(words) };
   if (dumpKind !== 'iptables') return { dumpKind };
@@ -70,7 +71,7 @@ export function hintOfName(path: string): Hint {
   return hintOfWords(name);
 }
 
-/** Arguments with which a tool prints only a part of what it holds. */
+/** Arguments with which a tool prints only a part of what it holds: `iptables -S INPUT`, `conntrack -L -d 10.96.0.10`. */
 const NARROWING: Partial<Record<DumpKind, RegExp>> = {
   iptables: / (?:-[nvx]*[SL][nvx]*|--list(?:-rules)?)(?: -[nvx]+)* [A-Za-z]\S*/,
   nftables: / (?:-t|--terse)\b| list (?:chain|set|map)s?\b/,

@@ -11,12 +11,13 @@ import {
   FAILURE,
   FENCE,
   HARMLESS,
+  KUBECTL_TABLE,
   marginOf,
   removeMargin,
   TOOL_MISSING,
 } from './clutter.ts';
 import { belongsTo, FORMS, type FormName, formStartedBy } from './forms.ts';
-import { type Hint, hintOfCommand, hintOfKind, hintOfName } from './hint.ts';
+import { type DumpKind, type Hint, hintOfCommand, hintOfKind, hintOfName } from './hint.ts';
 import { endOfJson, topicOfJson } from './json.ts';
 import type { DumpSection } from './section.ts';
 
@@ -54,7 +55,7 @@ function findBlocks(lines: string[]): TextBlock[] {
     let line = lines[index] as string;
     if (line === '') continue;
     if (span && belongsTo(span.form, line) && !(line[0] === 'I' && RESTARTS.test(line))) {
-      // Whatever lay between is for the parser to judge.
+      // Unknown lines inside an output stay in it, so that its parser can report them.
       while ((block.strays.at(-1) ?? -1) > span.last) block.strays.pop();
       span.last = index;
       continue;
@@ -104,7 +105,7 @@ function filterFlaw({ filter }: Hint): ParseProblem | undefined {
 
 /** Other programs log in the same format. */
 const PROXY_LOG =
-  /\b(proxier|server_others|server_linux|proxy_health|proxier_health|bounded_frequency_runner|graceful_termination)\.go|Starting service config controller/;
+  /\b(proxier|server_others|server_linux|proxy_health|proxier_health|bounded_frequency_runner|graceful_termination)\.go|Starting service config controller|Using \w+ Proxier/;
 
 function topicOf(form: FormName, lines: string[], hint: Hint): DumpSection['dumpKind'] | undefined {
   if (form === 'metrics') return lines.some((line) => line.startsWith('kubeproxy_')) ? 'metrics' : undefined;
@@ -144,7 +145,9 @@ function sectionOfSpan(span: Span, strays: Set<number>, lines: string[], common:
   };
 }
 
-/** What a command or a file name promised, when no output of that kind follows. */
+const OFTEN_IN_NAMES = new Set<DumpKind>(['metrics', 'healthz', 'health-checks', 'modules', 'listeners', 'addresses']);
+
+/** An empty or failed section, for a command or file name that names a kind but has no output of it. */
 function sectionOfSilence(block: TextBlock, lines: string[], common: Common): DumpSection | undefined {
   const { dumpKind } = common.hint;
   const [stray] = block.strays;
@@ -153,6 +156,10 @@ function sectionOfSilence(block: TextBlock, lines: string[], common: Common): Du
   if (stray === undefined) return { ...base, lines: [], form: 'empty', flaw: filterFlaw(common.hint) };
   const text = lines[stray] as string;
   if (dumpKind === 'hostname' && /^[\w.-]+$/.test(text)) return { ...base, lines: [text], form: 'empty' };
+  // Many things have `metrics` or `conntrack` in their name, such as the description of a Service.
+  const onlyNamed = !common.trusted && !common.command;
+  if (onlyNamed && (KUBECTL_TABLE.test(text) || (OFTEN_IN_NAMES.has(dumpKind) && !FAILURE.test(text))))
+    return undefined;
   const code = TOOL_MISSING.test(text) ? 'tool-missing' : 'unreadable';
   const cause = FAILURE.test(text) ? `the command failed with ${quoted(text)}` : `this is not ${dumpKind} output`;
   return { ...base, lines: [], form: 'failed', flaw: { line: 0, code, cause } };
@@ -187,7 +194,7 @@ export function splitOutput({ name, text, kind }: RawOutput): Split {
       if (section) split.sections.push({ ...section, flaw: section.flaw ?? editFlaw(section, elided, hasBlanks) });
       else strays.add(span.first);
     }
-    // Silence is an answer only when the shell's next prompt shows that the command ended.
+    // No output counts as an empty result only when the next prompt shows that the command ended.
     const answered = ofCommand.dumpKind && (block.endsAtPrompt || strays.size > 0) && !/[^2]>/.test(command ?? '');
     const silence =
       block.spans.length === 0 && (blocks.length === 1 || answered) && sectionOfSilence(block, lines, common);

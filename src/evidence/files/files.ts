@@ -1,6 +1,9 @@
 import { DoctorError } from '../../base/errors.ts';
+import { decodeText } from '../../base/text.ts';
 import type { RawOutput } from '../../model/evidence.ts';
 import type { Stored } from '../scratch.ts';
+
+const SHORT_LINE = 8;
 
 export const LIMITS = {
   /** Just under the longest string that Node can hold. */
@@ -10,6 +13,9 @@ export const LIMITS = {
   /** How many times their own size they may unpack to, once past `expansionFromBytes`. */
   expansion: 200,
   expansionFromBytes: 256 * 2 ** 20,
+  /** In one file; and in one whose lines are on average shorter than `SHORT_LINE`. */
+  lines: 20_000_000,
+  shortLines: 1_000_000,
   files: 200_000,
   folderDepth: 32,
   archiveDepth: 3,
@@ -47,22 +53,27 @@ export function fileOfBytes(name: string, parts: string[], bytes: Buffer): Evide
   };
 }
 
-/** UTF-8, or UTF-16 as PowerShell writes it. Undefined for a binary file. */
-export function decode(bytes: Buffer): string | undefined {
-  const [first, second, third, fourth] = bytes;
-  const littleEndian = (first === 0xff && second === 0xfe) || (first && second === 0 && third && fourth === 0);
-  const bigEndian = (first === 0xfe && second === 0xff) || (first === 0 && second && third === 0 && fourth);
-  const even = bytes.subarray(0, bytes.length & ~1);
-  const text = littleEndian
-    ? even.toString('utf16le')
-    : bigEndian
-      ? Buffer.from(even).swap16().toString('utf16le')
-      : bytes.toString('utf8');
-  return text.slice(0, 4096).includes('\0') ? undefined : text.replace(/^\ufeff/, '');
+/** Undefined for a binary file. */
+export function textOf(bytes: Buffer): string | undefined {
+  const text = decodeText(bytes);
+  return text.slice(0, 4096).includes('\0') ? undefined : text;
+}
+
+/** Parsing costs memory for each line, however short. */
+function requireFewLines(name: string, text: string, { lines, shortLines }: Limits): void {
+  const most = Math.min(lines, Math.max(shortLines, text.length / SHORT_LINE));
+  if (text.length <= most) return;
+  const lineEnd = text.includes('\n') ? '\n' : '\r';
+  for (let at = text.indexOf(lineEnd), count = 0; at >= 0; at = text.indexOf(lineEnd, at + 1)) {
+    if (++count <= most) continue;
+    const limit = (most < lines ? shortLines : lines).toLocaleString('en-US');
+    throw overLimit(name, `has over ${limit} lines${most < lines ? ', nearly all blank' : ''}`);
+  }
 }
 
 export function outputOf(file: EvidenceFile, limits: Limits): RawOutput | undefined {
   if (file.size > limits.fileBytes) throw overLimit(file.name, `is over ${mebibytes(limits.fileBytes)}`);
-  const text = decode(file.read());
+  const text = textOf(file.read());
+  if (text !== undefined) requireFewLines(file.name, text, limits);
   return text === undefined ? undefined : { name: file.name, text };
 }

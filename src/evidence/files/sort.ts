@@ -2,9 +2,10 @@
 import { DoctorError } from '../../base/errors.ts';
 import { groupBy, listed, pushTo } from '../../base/util.ts';
 import type { ClusterObjects } from '../../model/evidence.ts';
+import { KUBECTL_TABLE } from '../detect/clutter.ts';
 import { readJson, topicOfJson } from '../detect/json.ts';
 import { splitOutput } from '../detect/split.ts';
-import { decode, type EvidenceFile, type Input, type Limits, outputOf } from './files.ts';
+import { type EvidenceFile, type Input, type Limits, outputOf, textOf } from './files.ts';
 import { nodeNamedIn, nodeShownBy } from './node-name.ts';
 import type { ObjectCollector } from './objects.ts';
 
@@ -20,8 +21,6 @@ const SKIPPED = /(^|\/)((\._[^/]*|\.DS_Store|history\/changes\.json)$|history\/r
 /** A folder that holds one of these is a collector's bundle from one node. */
 const BUNDLE_FOLDERS = new Set(['networking', 'sos_commands', 'systeminfo', 'host-collectors']);
 
-const KUBECTL_TABLE = /^((NAMESPACE +)?NAME +[A-Z]|Name: {2,}\S)/m;
-
 /** NAME in `nodes/NAME/FILE`, also when the path that was given leads into that layout. */
 function nodeFolderOf(file: EvidenceFile, { context }: Input): string | undefined {
   const at = file.parts.slice(0, 4).indexOf('nodes');
@@ -36,6 +35,7 @@ export class FileSorter {
   readonly byNode = new Map<string, EvidenceFile[]>();
   readonly #loose: { file: EvidenceFile; input: Input; onlyLogs: boolean }[] = [];
   readonly #unrecognised: string[] = [];
+  readonly #binary: string[] = [];
   readonly #tables: string[] = [];
   readonly #objects: ObjectCollector;
   readonly #limits: Limits;
@@ -57,11 +57,12 @@ export class FileSorter {
   }
 
   #addLoose(file: EvidenceFile, input: Input): void {
-    const head = decode(file.read(SNIFF_BYTES));
+    const head = textOf(file.read(SNIFF_BYTES));
     const inHead = head === undefined ? [] : splitOutput({ name: file.name, text: head }).sections;
     const output = inHead.length > 0 ? outputOf(file, this.#limits) : undefined;
     if (!output) {
-      (KUBECTL_TABLE.test(head ?? '') ? this.#tables : this.#unrecognised).push(file.name);
+      if (head === undefined) this.#binary.push(file.name);
+      else (KUBECTL_TABLE.test(head) ? this.#tables : this.#unrecognised).push(file.name);
       return;
     }
     // The usual large file is one JSON list, which need not be taken apart line by line.
@@ -124,6 +125,8 @@ export class FileSorter {
   notes(): string[] {
     const notes: string[] = [];
     if (this.#unrecognised.length > 0) notes.push(`Not recognised, and ignored: ${listed(this.#unrecognised, 10)}.`);
+    if (this.#binary.length > 0)
+      notes.push(`Not UTF-8 text, or UTF-16 with a byte order mark, and ignored: ${listed(this.#binary, 10)}.`);
     if (this.#tables.length > 0) {
       notes.push(
         `kubectl's tables and descriptions leave out what the checks need; save with -o json. Ignored: ${listed(this.#tables, 10)}.`,

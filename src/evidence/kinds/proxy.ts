@@ -1,7 +1,7 @@
 // What kube-proxy says of itself: its settings, metrics, health and log.
 import { withoutCredentials } from '../../base/credentials.ts';
 import type { PortProbe } from '../../model/evidence.ts';
-import { CRI_PREFIX } from '../detect/forms.ts';
+import { CRI_PREFIX, JOURNAL_PREFIX } from '../detect/forms.ts';
 import { parseJson, readJson, recordsIn } from '../detect/json.ts';
 import { type DumpSection, pieceOf } from '../detect/section.ts';
 import { isRecord } from '../objects/shape.ts';
@@ -119,7 +119,15 @@ export function portProbes(field: 'healthz' | 'healthChecks'): KindDefinition {
 function logLine(line: string): string {
   const wrapped = line.startsWith('{"log":') ? readJson(line) : undefined;
   if (wrapped && 'value' in wrapped && isRecord(wrapped.value)) return String(wrapped.value.log).trimEnd();
-  return line.replace(CRI_PREFIX, '');
+  return line.replace(JOURNAL_PREFIX.test(line) ? JOURNAL_PREFIX : CRI_PREFIX, '');
+}
+
+/** A journal has systemd's lines too, and perhaps those of every other program. */
+function logLines(lines: readonly string[]): string[] {
+  const programOf = (line: string): string | undefined => JOURNAL_PREFIX.exec(line)?.[1];
+  const hasOwnUnit = lines.some((line) => programOf(line) === 'kube-proxy');
+  const isOwn = (program = 'kube-proxy'): boolean => (hasOwnUnit ? program === 'kube-proxy' : program !== 'systemd');
+  return lines.filter((line) => isOwn(programOf(line))).map(logLine);
 }
 
 export function log(field: 'proxyLog' | 'previousProxyLog', command: string): KindDefinition {
@@ -131,9 +139,7 @@ export function log(field: 'proxyLog' | 'previousProxyLog', command: string): Ki
     merge(state, sections) {
       state[field] = verbatimText(sections);
       if (state[field] !== undefined) return undefined;
-      const lines = sections.flatMap((section) =>
-        section.form === 'log' ? section.lines.map(logLine) : section.lines,
-      );
+      const lines = sections.flatMap((section) => (section.form === 'log' ? logLines(section.lines) : section.lines));
       if (lines.length > 0) state[field] = withoutCredentials(`${lines.join('\n')}\n`);
       return gapIfEmpty(lines.length, sections);
     },

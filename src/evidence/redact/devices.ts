@@ -4,7 +4,7 @@
 const STEMS =
   `antrea-gw azv bond br br- br-ex br-int cali cbr cilium_geneve cilium_host cilium_net cilium_vxlan cilium_wg cni cni-podman
   datapath docker dummy em en eni eno enp ens enx eth flannel flannel-v6 flannel-wg flannel-wg-v6 genev_sys_ gke gre ib ip6tnl ipsec kube-bridge
-  kube-dummy-if kube-ipvs lo lxc lxc_health lxdbr nodelocaldns ovn-k8s-mp ovs-system podman ppp sit tailscale tap team tun tunl utun veth
+  kube-dummy-if kube-ipvs lo lxc lxc_health lxcbr lxdbr bpfin.cali bpfout.cali mynet azure br-local ovn0 nodelocaldns ovn-k8s-mp ovs-system podman ppp sit tailscale tap team tun tunl utun veth
   virbr vlan vxlan vxlan-v6.calico vxlan.calico vxlan_sys_ weave wg wg-v6.cali wireguard.cali wl wlan zt`.split(/\s+/);
 
 const STEM_AND_NUMBER = new RegExp(`^(${STEMS.join('|').replaceAll('.', '\\.')})[\\d.]{1,5}$`);

@@ -20,6 +20,13 @@ const PLAIN_OPTIONS =
 const DEVICE_OPTIONS = wordsOf('-i -o in-interface out-interface physdev-in physdev-out');
 /** Their value is free text, which may look like an option. */
 const TEXT_OPTIONS = wordsOf('comment log-prefix nflog-prefix string hex-string');
+/** Options that take no value, or a name. */
+const OTHER_OPTIONS =
+  wordsOf(`-j -g -f syn invert ipvs notrack transparent nowildcard restore-skmark save-mark restore-mark match-set add-set del-set
+  return-nomatch exist name set rcheck update remove reap rsource rdest rttl nfacct-name random random-fully persistent physdev-is-in
+  physdev-is-out physdev-is-bridged limit-iface-in limit-iface-out loose validmark accept-local queue-bypass clamp-mss-to-pmtu checksum-fill
+  uid-owner gid-owner socket-exists hashlimit-name log-uid log-tcp-options log-ip-options log-tcp-sequence helper path listed-as`);
+const KNOWN_OPTIONS = [PLAIN_OPTIONS, DEVICE_OPTIONS, TEXT_OPTIONS, OTHER_OPTIONS];
 const TARGETS =
   wordsOf(`ACCEPT DROP REJECT RETURN QUEUE NFQUEUE DNAT SNAT MASQUERADE REDIRECT NETMAP TPROXY MARK CONNMARK CT NOTRACK LOG NFLOG ULOG
   TRACE AUDIT TCPMSS TCPOPTSTRIP CHECKSUM TOS DSCP ECN TTL HL CLASSIFY SET SECMARK CONNSECMARK TEE IDLETIMER LED HMARK RATEEST SYNPROXY`);
@@ -32,7 +39,7 @@ function redactRule(rule: string, names: Names, chains: ChainNames): string {
     if (!isText && word === '!') return word;
     if (!isText && OPTION.test(word)) {
       [option, values] = [word.replace(/^--/, ''), 0];
-      return word;
+      return KNOWN_OPTIONS.some((known) => known.has(option)) ? word : `--${names.name(option)}`;
     }
     values++;
     if (word[0] === '"') return chains.comment(word);

@@ -18,7 +18,7 @@ const KEYWORDS =
   packet packets parameter persistent pkttype port prefix priority problem prohibit prohibited proto protocol psh quench query queue quota random rate redirect reduction
   reject related reply report request reset return route router rst rt saddr sctp second secmark seen sequence set size skgid skuid snaplen snat socket
   solicit solicitation source sport src state status symhash syn ack synproxy tcp th threshold time timeout to too tproxy transparent ttl type udp
-  udplite unicast unreachable unspec untracked update urg value verdict vlan vmap warn week wildcard with xor xt match target zone done nh ll ih`);
+  udplite unicast unreachable unspec untracked update urg value verdict vlan vmap warn week wildcard with xor xt match target zone done nh ll ih recent nfacct ipvs`);
 
 const PIECE = new RegExp(
   [

@@ -25,7 +25,8 @@ export const MESSAGE_WORDS = `a abort aborted add added adding address after aga
   version via wait waiting warning was watch were when while whole within without write x509 yet you your
   corefile errors forwarder hinfo loop nameserver nameservers noerror nxdomain resolv resolver servfail upstream
   allocate allocated allocation assign assigned balancers ensuring ensured mixed pool protocols provider
-  liveness readiness startup`;
+  liveness readiness startup provide extension crashed del ip6t ipt comment numgen recent xor deploy model pls
+  ipset ipvsadm lsmod ss curl logs configz flags servicechangetracker`;
 
 /** The parts of Kubernetes' kinds, reasons, condition types and enumerations. */
 export const STATUS_WORDS = `always backoff cidrs class close completion configmap crash criteria cron daemon deployment disk disruption evicted
@@ -38,4 +39,5 @@ export const SETTING_WORDS = `accept alsologtostderr bit bridge bucket build bur
   exclude family feature fin format frequency gate git hard healthy healthz initialization internal json kind klog kubeproxy latency le
   liberal logging logtostderr major max method min minor num options override per period platform profiling programming qps queued reconciler
   rest requests score seconds serverside strict sum text timestamp total trackable verbosity vmodule winkernel adj dsr enable
-  hidden show failures nfacct ct livez cleanup unidling`;
+  hidden show failures nfacct ct livez cleanup unidling prefix arg disable allocator multi sysctls application
+  types buffer root`;

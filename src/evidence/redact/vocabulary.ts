@@ -10,7 +10,7 @@ const RULES = `accept accepted access active addresses affinity all allow and ar
   no node nodeport nodeports not note of on or other out output outside packet packets pod pods port portal portals ports post
   postrouting pre prerouting purpose ranges raw reach redirect reject requiring route rule rules security sep service services
   short snat solving source sourcerange src subject svc svl that the this to traffic trying type unallocated vip visible vmap
-  will with xlb`;
+  will with xlb ct state pkts nps`;
 
 /** Well-known labels, annotations, controllers, paths and settings. */
 const KUBERNETES = `admissionregistration apiregistration networking dns openshift metadata agent alpha api apis apiserver app applied args auto beta bin capacity change component conf config
@@ -18,7 +18,9 @@ const KUBERNETES = `admissionregistration apiregistration networking dns openshi
   exec false file go headless hints hostname http https instance io k3s k8s kube kubeconfig kubectl kubernetes lib linux lock
   log managed manager master metrics mirroring mode modules name namespaces nodes os over plane primary protocol proxy proxyprotocol
   ready region replacement rke2 role run runner scheduler server serviceaccount sh system tier time tolerate topology trigger
-  true unreachable unready usr v1 var windows xtables aware zone not ndots searches runtime`;
+  true unreachable unready usr v1 var windows xtables aware zone not ndots searches runtime apps batch crd org
+  chart generation index uid template revision job admin jmx metric monitor pprof prom stats telemetry debug id pool
+  0 off none disable enabled pls ovs`;
 
 const PROTOCOLS = 'tcp udp sctp ipv4 ipv6 ip6 iptables ip6tables nftables nft ipvs legacy rr wrr lc wlc sed nq mh dh';
 
@@ -26,10 +28,11 @@ const PROTOCOLS = 'tcp udp sctp ipv4 ipv6 ip6 iptables ip6tables nftables nft ip
 const NEIGHBOURS = `anetd antrea azure bpf cali calico cilium cni crio dn docker firewalld flannel hostport hostports hp
   isolation metallb network networkpolicy npc npm nwplcy ovn ovnkube pol policies policy router setmark speaker stage ufw user
   weave canal cloud com consul crun dataplane envoy kindnet kuma nodeagent nodelocaldns nodepool nvidia runc sidecar upstream istio
-  linkerd gvisor runsc kata cache tailscale ts`;
+  linkerd gvisor runsc kata cache tailscale ts projectcalico ambient redirection migration datapath`;
 
 /** Distributions, as they appear in versions, labels and images. */
-const DISTRIBUTIONS = `aks amazonaws aws eks fargate gke google hardened k0s microk8s openshift rancher svclb talos virtual`;
+const DISTRIBUTIONS = `aks amazonaws aws eks fargate gke google hardened k0s kops instancegroup microk8s openshift rancher svclb talos virtual
+  compute gardener managedby worker`;
 
 const NAME_WORDS = wordsOf(RULES, KUBERNETES, PROTOCOLS, NEIGHBOURS, DISTRIBUTIONS);
 const ALL_WORDS = new Set([...NAME_WORDS, ...wordsOf(MESSAGE_WORDS, STATUS_WORDS, SETTING_WORDS)]);

@@ -17,8 +17,10 @@ const PROTOCOL_NAMES = new Map([
 
 const BUILT_IN_ORDER = ['PREROUTING', 'INPUT', 'FORWARD', 'OUTPUT', 'POSTROUTING'];
 
-/** A rule without a target leaves its column blank, and IPv6 before 1.8.9 does the same with `opt`. */
-const COLUMNS = /^(?:(\S+) +)??(!?(?:all|[a-z][a-z\d-]*|\d+))(?: *(--|-f|!f) +| {3,})(\S.*)$/;
+/** `all  --  REST`. IPv6 before 1.8.9 leaves the `opt` column blank. */
+const AFTER_TARGET = String.raw`(!?(?:all|[a-z][a-z\d-]*|\d+))(?: *(--|-f|!f) +| {3,})(\S.*)$`;
+/** A rule without a target leaves that column blank. A chain's name can look like a protocol, so both are tried. */
+const COLUMNS = [new RegExp(`^()${AFTER_TARGET}`), new RegExp(String.raw`^(\S+) +${AFTER_TARGET}`)];
 
 function option(flag: string, value: string, any: string[]): string[] {
   if (any.includes(value)) return [];
@@ -35,10 +37,17 @@ interface Layout {
   verbose: boolean;
 }
 
-function respell(text: string, { numbers, verbose }: Layout, table: DumpedTable): string | 'not-numeric' | undefined {
-  const counters = new RegExp(`^\\s*(?:\\d+[KMGT]? +){${numbers}}`).exec(text);
-  const [, target = '', number = '', fragment, tail = ''] =
-    (counters && COLUMNS.exec(text.slice(counters[0].length))) ?? [];
+function respell(text: string, layout: Layout, table: DumpedTable): string | 'not-numeric' | undefined {
+  const counters = new RegExp(`^\\s*(?:\\d+[KMGT]? +){${layout.numbers}}`).exec(text);
+  if (!counters) return undefined;
+  const rules = COLUMNS.map((columns) =>
+    respellColumns(columns.exec(text.slice(counters[0].length)) ?? [], layout, table),
+  );
+  return rules.find((rule) => rule !== undefined && rule !== 'not-numeric') ?? rules.find(Boolean);
+}
+
+function respellColumns(found: string[], { verbose }: Layout, table: DumpedTable): string | 'not-numeric' | undefined {
+  const [, target = '', number = '', fragment, tail = ''] = found;
   const columns = (verbose ? /^(\S+) +(\S+) +(\S+) +(\S+) *(.*)$/ : /^()()(\S+) +(\S+) *(.*)$/).exec(tail);
   if (!columns) return undefined;
   const [, input = '', output = '', source = '', destination = '', rest = ''] = columns;

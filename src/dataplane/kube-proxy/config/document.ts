@@ -1,5 +1,5 @@
 // A KubeProxyConfiguration file, and the three shapes of /configz. They differ in case and in where a few fields sit.
-import { parseAllDocuments } from 'yaml';
+import { type ErrorCode, parseAllDocuments } from 'yaml';
 import { parseDetectLocalMode, parseDurationMs, parseMode, type Settings, splitList } from './config.ts';
 
 type Fields = Record<string, unknown>;
@@ -7,6 +7,14 @@ type Fields = Record<string, unknown>;
 const CONFIGZ_KEY = 'kubeproxy.config.k8s.io';
 const KIND = 'KubeProxyConfiguration';
 const TELLING_FIELDS = ['mode', 'clusterCIDR', 'iptables', 'ipvs', 'nftables', 'detectLocalMode', 'nodePortAddresses'];
+
+const YAML_CAUSES: Partial<Record<ErrorCode, string>> = {
+  BAD_INDENT: 'the indentation is wrong, or a bracket is not closed',
+  BLOCK_AS_IMPLICIT_KEY: 'the indentation is wrong, or a value with a colon needs quotes',
+  MULTILINE_IMPLICIT_KEY: 'a key has no colon after it',
+  MISSING_CHAR: 'a closing quote, a colon or a space is missing',
+  TAB_AS_INDENT: 'it is indented with a tab, and YAML allows only spaces',
+};
 
 function isFields(value: unknown): value is Fields {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
@@ -96,4 +104,18 @@ function configurationIn(document: unknown): Fields | undefined {
 export function parseConfigDocument(text: string): Settings | undefined {
   const fields = documentsOf(text).map(configurationIn).find(Boolean);
   return fields && settingsOf(fields);
+}
+
+/** Where and why the text is not valid YAML, which JSON is too. It quotes nothing: the file may hold a credential. */
+export function syntaxErrorIn(text: string): string | undefined {
+  const documents = parseAllDocuments(text, { uniqueKeys: false, logLevel: 'silent' });
+  const [error] = documents.flatMap(({ errors }) => errors);
+  if (error)
+    return `line ${error.linePos?.[0].line}: ${YAML_CAUSES[error.code] ?? error.code.toLowerCase().replaceAll('_', ' ')}`;
+  const embedded = documentsOf(text).flatMap((document) =>
+    isFields(document) && document.kind === 'ConfigMap' && isFields(document.data) ? Object.entries(document.data) : [],
+  );
+  const [key, inner] = embedded.find(([, value]) => String(value).includes(KIND)) ?? [];
+  const problem = key && syntaxErrorIn(String(inner));
+  return problem ? `in ${key}, ${problem}` : undefined;
 }

@@ -4,7 +4,7 @@ import type { Pod } from '../../../model/objects.ts';
 import type { ClusterView } from '../../../model/view.ts';
 import { agentOnNode } from '../../carriers/node.ts';
 import { type Settings, withDefaults } from '../config/config.ts';
-import { parseConfigDocument } from '../config/document.ts';
+import { parseConfigDocument, syntaxErrorIn } from '../config/document.ts';
 import { parseRelease, releaseOfImage } from '../config/release.ts';
 import type { ConfigSource, ProxyMode, ProxyOverrides, ProxyProfile, Release } from '../config/types.ts';
 import { inferProfile } from '../infer/index.ts';
@@ -34,6 +34,13 @@ interface Stated {
 function overrideSettings(text: string): Stated {
   const settings = parseConfigDocument(text);
   if (settings) return { settings, source: 'override' };
+  const problem = syntaxErrorIn(text);
+  if (problem)
+    throw new DoctorError(
+      'bad-input',
+      `The file given to --proxy-config is not valid YAML: ${problem}.`,
+      'Correct that line.',
+    );
   throw new DoctorError(
     'bad-input',
     'The file given to --proxy-config holds no kube-proxy configuration.',
