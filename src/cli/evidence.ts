@@ -2,6 +2,7 @@
 
 import type { SavedSource } from '../evidence/files/index.ts';
 import type { LiveOptions, LiveSource } from '../evidence/live/types.ts';
+import { parseClientName } from '../model/client.ts';
 import type { Source } from '../model/evidence.ts';
 import { obviousNodes, soleNode } from '../run/nodes.ts';
 import { parseTarget } from '../run/target.ts';
@@ -55,11 +56,12 @@ export async function openSaved({ from = [], demo, node }: EvidenceFlags): Promi
 /** An address may belong to any Service or to none, so only names narrow what is listed. */
 function narrowing({ targets, flags }: EvidenceRequest): LiveOptions['only'] {
   if (targets.length === 0) return flags.namespace ? { namespaces: [flags.namespace] } : undefined;
-  const services = targets
-    .map(parseTarget)
-    .flatMap((target) =>
-      target.form === 'name' ? [target.namespace ? `${target.namespace}/${target.name}` : target.name] : [],
-    );
+  const services = targets.map(parseTarget).flatMap((target) => {
+    if (target.form !== 'name') return [];
+    const isClients = target.dnsName && flags.client && !flags.namespace;
+    const namespace = target.namespace ?? (isClients ? parseClientName(flags.client ?? '').namespace : undefined);
+    return [namespace ? `${namespace}/${target.name}` : target.name];
+  });
   return services.length === targets.length ? { services } : undefined;
 }
 

@@ -43,6 +43,14 @@ export interface OtherPolicyKind {
   inUse?: boolean;
 }
 
+/** From CoreDNS's configuration. */
+export interface DnsZones {
+  /** Those in which it serves the names of Services, such as `cluster.local`. */
+  domains: string[];
+  /** It has `rewrite` rules, so it may answer other names too. */
+  rewrites: boolean;
+}
+
 /** The line of a backend's log that says why its container crashed. */
 export interface CrashLog {
   /** `namespace/name`. */
@@ -67,6 +75,7 @@ export interface ClusterRecord {
   otherPolicies?: OtherPolicyKind[];
   /** For a few of the backends that were crashing when the objects were listed. */
   crashLogs?: CrashLog[];
+  dnsZones?: DnsZones;
   serverVersion?: string;
 }
 

@@ -26,7 +26,10 @@ export interface ServiceState {
 }
 
 export interface ClusterView
-  extends Pick<ClusterRecord, 'origin' | 'gaps' | 'only' | 'otherPolicies' | 'crashLogs' | 'serverVersion'> {
+  extends Pick<
+    ClusterRecord,
+    'origin' | 'gaps' | 'only' | 'otherPolicies' | 'crashLogs' | 'dnsZones' | 'serverVersion'
+  > {
   /** The end of the span. Hand-saved files have no time. */
   time: number | undefined;
   /** As they were at the end of the span. An array is the same object for as long as its kind does not change. */
@@ -126,7 +129,7 @@ export function viewOf(record: ClusterRecord, span: { from?: number; to?: number
   const start = applyChanges(record.listed, before);
   const objects = applyChanges(start, during);
   const index = new ClusterIndex(objects);
-  const { origin, gaps, only, otherPolicies, crashLogs, serverVersion } = record;
+  const { origin, gaps, only, otherPolicies, crashLogs, dnsZones, serverVersion } = record;
   return {
     origin,
     time: span.to,
@@ -139,6 +142,7 @@ export function viewOf(record: ClusterRecord, span: { from?: number; to?: number
     only,
     otherPolicies,
     crashLogs,
+    dnsZones,
     serverVersion,
   };
 }

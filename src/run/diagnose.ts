@@ -77,7 +77,7 @@ export async function diagnoseRun(opened: Run): Promise<Report> {
   // Nodes first, so that their pods start while the objects are being checked.
   const [{ examined, path }, api, sent] = await Promise.all([
     examineNodes(readsNodes ? run : { ...run, nodes: [] }, plan),
-    examineCluster(run),
+    examineCluster(run, plan !== undefined),
     startProbes(run),
   ]);
   const departed = readsNodes ? await departedNodes(run) : [];

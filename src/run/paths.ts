@@ -28,7 +28,7 @@ function ownNodeHop(connection: Connection, nodes: NodeResult[], { scope }: Path
 function resolverHop(connection: Connection, drawn: DrawnPath[]): HopResult[] {
   return drawn.flatMap(({ connection: toResolver, results }) =>
     results
-      .filter(({ state }) => state === 'failed')
+      .filter(({ state, observation }) => state === 'failed' || (state === 'not-checked' && observation))
       .map((failure): HopResult => {
         const detail = `${formatSocket(toResolver.destination)}: ${failure.detail}`;
         return { ...failure, connection, backend: undefined, hop: 'resolver', detail };

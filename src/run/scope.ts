@@ -5,6 +5,7 @@ import { canonicalIp } from '../base/net/address.ts';
 import type { Protocol } from '../base/net/socket.ts';
 import { didYouMean, nearest } from '../base/suggest.ts';
 import { groupBy, listed, unique } from '../base/util.ts';
+import { parseClientName } from '../model/client.ts';
 import { objectKey, type Service, type ServicePort } from '../model/objects.ts';
 import type { ServiceScope, Target } from '../model/scope.ts';
 import { parseSelector } from '../model/selector.ts';
@@ -139,10 +140,17 @@ function entryNodes(
   return entries;
 }
 
+/** A client that dials a bare name means its own namespace. A namesake elsewhere is the Service that it misses. */
+function namespaceFor(cluster: ClusterView, text: string, { client }: Selection, current?: string): string | undefined {
+  const syntax = parseTarget(text);
+  if (!client || syntax.form !== 'name' || !syntax.dnsName) return current;
+  return [parseClientName(client).namespace, current].find((each) => cluster.services.has(`${each}/${syntax.name}`));
+}
+
 export function resolveScope(cluster: ClusterView, selection: Selection, defaultNamespace?: string): ServiceScope {
   const { namespace, selector } = selection;
   const targets = (selection.targets ?? []).flatMap((text) =>
-    resolveTarget(cluster, text, namespace ?? defaultNamespace),
+    resolveTarget(cluster, text, namespace ?? namespaceFor(cluster, text, selection, defaultNamespace)),
   );
   const byService = groupBy(targets, (target) => target.service);
   const matchesSelector = selector ? parseSelector(selector) : undefined;

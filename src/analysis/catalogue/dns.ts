@@ -57,8 +57,9 @@ export const DNS_CODES = {
   'dns-name-not-found': {
     title: 'The name does not resolve for this client',
     meaning: "The name, with each of the client's search domains, is not the DNS name of the Service.",
-    severity: 'An error.',
+    severity: 'An error; a warning when CoreDNS has `rewrite` rules.',
     causes: [
+      "The kubelet's `clusterDomain` is not the domain that CoreDNS serves.",
       'The name has no namespace, and the client is in another namespace than the Service.',
       'The name ends in another domain than that of the cluster.',
       'The Pod has `dnsPolicy: None` and lacks the search domains.',

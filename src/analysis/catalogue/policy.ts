@@ -17,7 +17,6 @@ export const POLICY_CODES = {
     ],
     fixes: [ADD_RULE],
     notRaisedFor: 'A client on the host network, and a Pod that connects to itself.',
-    explains: ['rules-foreign-'],
   },
   'policy-ingress-denied': {
     title: 'A NetworkPolicy denies ingress to the backends',
@@ -32,7 +31,6 @@ export const POLICY_CODES = {
     ],
     fixes: [ADD_RULE, "To let policy see an outside client's own address, set `externalTrafficPolicy: Local`."],
     notRaisedFor: "A backend on the host network, and connections from the backend's own node.",
-    explains: ['rules-foreign-'],
   },
   'policy-not-enforced': {
     title: 'Nothing seems to enforce NetworkPolicy',

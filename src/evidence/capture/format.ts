@@ -58,6 +58,7 @@ export const MANIFEST_FIELDS: Shape = {
     listedAt: 'number',
     'gaps!': gapsOf(OBJECT_KINDS),
     only: { namespaces: ['string'], services: ['string'], dns: ['string'], clientNamespace: 'string' },
+    dnsZones: { 'domains!': ['string'], 'rewrites!': 'boolean' },
     crashLogs: [{ 'pod!': 'string', 'container!': 'string', 'line!': 'string' }],
     otherPolicies: [{ 'kind!': 'string', 'resource!': 'string', inUse: 'boolean' }],
     serverVersion: 'string',

@@ -102,6 +102,10 @@ export function redactRecord(record: ClusterRecord, names: Names): ClusterRecord
     gaps: redactGaps(record.gaps, (text) => redactProse(text, names)),
     only: redactValue(record.only, '', names) as ClusterRecord['only'],
     otherPolicies: record.otherPolicies,
+    dnsZones: record.dnsZones && {
+      ...record.dnsZones,
+      domains: record.dnsZones.domains.map((domain) => names.name(domain)),
+    },
     crashLogs: record.crashLogs?.map(({ pod, container, line }) => ({
       pod: names.name(pod),
       container: names.name(container),

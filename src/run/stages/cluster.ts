@@ -8,9 +8,10 @@ import { checksOf, type Diagnosis } from './stage.ts';
 /** How long the controllers get to bring slices in line with Pods. */
 const CONTROLLER_LAG_MS = 2000;
 
-export async function examineCluster(run: Diagnosis): Promise<StageResult> {
+/** `readsSockets`: the path stage judges the backends, by better evidence than the ports that they declare. */
+export async function examineCluster(run: Diagnosis, readsSockets: boolean): Promise<StageResult> {
   const { source, options, scope, cluster } = run;
-  const checks = checksOf(CLUSTER_CHECKS, run);
+  const checks = checksOf(CLUSTER_CHECKS, run).filter(({ area }) => area !== 'backend' || !readsSockets);
   let { time } = cluster;
   const lookAgain = async (): Promise<CheckPass | undefined> => {
     const from = time;

@@ -46,15 +46,24 @@ export function undeclaredPort(cluster: ClusterView, dialled: DialledPort, sever
   ];
 }
 
-/** For an audit. A TARGET's ports are judged with its sockets. */
+/** For a run that reads no sockets. */
 export const declaredPortsCheck: Check<ClusterContext> = {
   area: 'backend',
   run(context) {
-    if (context.scope.targets.length > 0) return { observations: [] };
-    const reason = 'Sockets are read only for a TARGET.';
-    return {
-      observations: portsInScope(context).flatMap((port) => undeclaredPort(context.cluster, port, 'info')),
-      notApplicable: { reasonCode: 'no-target', reason },
-    };
+    const { cluster, scope } = context;
+    const ports = portsInScope(context).filter(({ backends }) => backends.length > 0);
+    if (scope.targets.length === 0) {
+      const observations = ports.flatMap((port) => undeclaredPort(cluster, port, 'info'));
+      return {
+        observations,
+        notApplicable: { reasonCode: 'no-target', reason: 'Sockets are read only for a TARGET.' },
+      };
+    }
+    return ports.length === 0
+      ? { observations: [], notApplicable: { reasonCode: 'no-backend', reason: 'The TARGET has no ready backend.' } }
+      : {
+          observations: ports.flatMap((port) => undeclaredPort(cluster, port, 'warning')),
+          gap: { reasonCode: 'not-collected', reason: "None of the backends' nodes was read." },
+        };
   },
 };

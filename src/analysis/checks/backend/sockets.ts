@@ -14,7 +14,7 @@ import {
 import type { HopResult, PathBackend, PathCheck, PathContext } from '../../path/types.ts';
 import type { Observation } from '../../types.ts';
 import { undeclaredPort } from './declared.ts';
-import { type DeadBackend, deadLine, describeDead } from './findings.ts';
+import { type DeadBackend, describeDead } from './findings.ts';
 import { judgeSocket, type SocketVerdict } from './judge.ts';
 
 /** Without a readiness probe a Pod is Ready as soon as it starts, a moment before it listens. */
@@ -78,9 +78,8 @@ function anyBackendListens(
     );
 }
 
-function hopsOf({ dialled, verdicts, dead }: JudgedPort, observed: Map<PathBackend, Observation>): HopResult[] {
+function hopsOf({ dialled, verdicts }: JudgedPort, observed: Map<PathBackend, Observation>): HopResult[] {
   const bySocket = new Map([...verdicts.keys()].map((backend) => [formatSocket(backend), backend]));
-  const deadBy = new Map(dead.map((each) => [each.backend, each]));
   return dialled.connections.flatMap((connection) =>
     connection.backends.map((backend): HopResult => {
       const same = bySocket.get(formatSocket(backend)) as PathBackend;
@@ -89,8 +88,8 @@ function hopsOf({ dialled, verdicts, dead }: JudgedPort, observed: Map<PathBacke
       if (verdict.kind === 'unknown') return { ...hop, state: 'not-checked', detail: verdict.gap.reason };
       if (verdict.kind === 'listens')
         return { ...hop, state: 'passed', detail: `listens on ${formatListening(verdict.socket)}` };
-      const detail = `nothing takes port ${backend.port}/${dialled.protocol}: ${deadLine(deadBy.get(same) as DeadBackend)}`;
-      return { ...hop, state: 'failed', detail, observation: observed.get(same) };
+      const observation = observed.get(same) as Observation;
+      return { ...hop, state: 'failed', detail: observation.summary, observation };
     }),
   );
 }

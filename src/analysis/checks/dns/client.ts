@@ -20,7 +20,7 @@ export const clientResolverCheck: PathCheck = {
       const resolver = resolverOf(pod, nodes.get(pod.spec.nodeName ?? '')?.state.podResolver);
       const verdict = judgeServer(context, pod, resolver);
       const names = 'fault' in verdict || resolver.origin === 'node' || !pod.spec.dnsPolicy ? [] : scope.targets;
-      const misnamed = names.flatMap((target) => unresolvedName(pod, resolver, target) ?? []);
+      const misnamed = names.flatMap((target) => unresolvedName(pod, resolver, context.cluster.dnsZones, target) ?? []);
       observations.push(...('fault' in verdict ? [verdict.fault] : misnamed));
       if ('gap' in verdict) gap = verdict.gap;
       for (const connection of own.filter(({ purpose }) => purpose === 'target')) {

@@ -33,8 +33,7 @@ function judgeOf(context: PathContext, enforcement: Enforcement): Judge {
       direction === 'ingress' && !subject && cluster.index.nodes.withPodRangeHolding(backend.ip).length > 0;
     if (isUnknownPod)
       return { gap: { reasonCode: 'not-collected', reason: `The Pod with the address ${backend.ip} is not known.` } };
-    if (!subject || subject.spec.hostNetwork)
-      return { allowed: `the ${who} is not on the pod network, so no NetworkPolicy selects it` };
+    if (!subject || subject.spec.hostNetwork) return { allowed: `the ${who} is not on the pod network` };
     const policies = policiesIn(subject.metadata.namespace);
     if (!Array.isArray(policies)) return { gap: policies };
     const isolating = isolatingPolicies(policies, subject, direction);
@@ -72,7 +71,7 @@ function judgeOf(context: PathContext, enforcement: Enforcement): Judge {
       allowed:
         typeof policy === 'object'
           ? `NetworkPolicy ${objectKey(policy)} allows it`
-          : "NetworkPolicy does not apply to a Pod's own node, or to the Pod itself",
+          : 'the Pod itself and its node are always allowed',
     };
   };
 }

@@ -21,6 +21,7 @@ import { isDebugPod } from '../pods/ownership.ts';
 import { seconds, within } from '../time.ts';
 import type { LiveOptions } from '../types.ts';
 import { readCrashLogs } from './crash-logs.ts';
+import { readDnsZones } from './dns-zones.ts';
 import { apiGap, fatalError, hasStatus, RBAC_HINT } from './errors.ts';
 import { Feed, type Listing, listAll } from './feed.ts';
 import { findOtherPolicies } from './other-policies.ts';
@@ -147,12 +148,13 @@ export class LiveCluster {
     const { apiOnly, client } = this.options;
     const namespacesListed = this.require('Namespace', scope.listingsIn('Namespace', undefined));
     const clientNamespace = chosen.then((only) => scope.clientNamespace(client, only, namespace));
-    const [only, dns, otherPolicies] = await Promise.all([
+    const [only, dns, otherPolicies, dnsZones] = await Promise.all([
       chosen,
       Promise.all([chosen, clientNamespace, namespacesListed]).then(
         ([only, known]) => only && this.listDns(only, known),
       ),
       findOtherPolicies(api, this.signal),
+      this.options.wholePath ? readDnsZones(api, this.signal) : undefined,
       this.nodesListed,
       Promise.all([chosen, chosen.then((only) => this.listServices(only)), this.podsListed]).then(([only]) =>
         this.listFinishedPods(only),
@@ -176,6 +178,7 @@ export class LiveCluster {
       gaps: { ...this.gaps },
       only: part,
       otherPolicies,
+      ...(dnsZones && { dnsZones }),
       ...(crashLogs.length > 0 && { crashLogs }),
       serverVersion,
     };
