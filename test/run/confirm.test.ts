@@ -46,6 +46,13 @@ it('looks a third time at what turned up in the second', async () => {
   });
 });
 
+it('looks a third time at a Service that joins an observation in the second', async () => {
+  const both = () => look([{ ...seen('a'), services: ['a', 'b'] }]);
+  expect(await outcome(look([seen('a')]), both(), both())).toEqual({ looks: 3, sightings: ['a,b error true'] });
+  expect((await outcome(look([seen('a')]), both(), look([seen('a')]))).sightings).toEqual(['a error true']);
+  expect((await outcome(look([seen('a')]), both())).sightings).toEqual(['a,b error false']);
+});
+
 it('does not take a note as the first sight of an error', async () => {
   const { sightings } = await outcome(look([seen('a'), seen('b', 'info')]), look([seen('b')]), look([]));
   expect(sightings).toEqual([]);
