@@ -47,8 +47,8 @@ describe('with /configz and metrics removed', () => {
       expect(profile.config).toMatchObject({
         clusterCidrs: ['10.244.0.0/16', 'fd00:244::/32'],
         nodePortAddresses: [],
-        featureGates: {},
       });
+      expect(profile.config.featureGates).toEqual({});
       expect([...new Set(alarms.flatMap(({ services }) => services))].sort()).toEqual(['shop/cart', 'shop/dns']);
     },
   );
