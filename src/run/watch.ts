@@ -35,12 +35,14 @@ function within(part: Finding, whole: Finding): boolean {
 
 /** Whether this report could not have shown the finding on this node, or with no node in the API's objects. */
 function blindTo({ finding, gaps: gapsThen }: OpenFinding, node: string, report: Report, gaps: Coverage[]): boolean {
-  if (node !== '' && !report.scope.nodes.includes(node)) {
-    // Otherwise the node has left the cluster.
+  const isOnPath = report.scope.pathNodes?.includes(node) === true;
+  if (node !== '' && !isOnPath && !report.scope.nodes.includes(node)) {
+    // Otherwise the node has left the cluster, or the path.
     return report.scope.sampled || report.scope.nodes.length === 0;
   }
   const applies = (gap: Coverage): boolean =>
-    gap.check === areaOf(finding.code) && (gap.nodes.length === 0 || nodesOf(gap).has(node));
+    (gap.check === areaOf(finding.code) && (gap.nodes.length === 0 || nodesOf(gap).has(node))) ||
+    (isOnPath && nodesOf(gap).has(node));
   // Some clusters never show kube-proxy's logs. An optional gap that did not hide the finding then does not now.
   const familiar = (gap: Coverage): boolean =>
     !gap.required && gapsThen.some((then) => applies(then) && then.reasonCode === gap.reasonCode);

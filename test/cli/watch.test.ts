@@ -35,6 +35,17 @@ test('a finding on a node that cannot be read has not cleared, nor is it new whe
   ]);
 });
 
+test("a finding on a backend's node stays open while that node cannot be read", () => {
+  const tracker = new FindingTracker();
+  const advance = (fields) => {
+    const made = report(fields);
+    return tracker.advance({ ...made, scope: { ...made.scope, pathNodes: ['far'] } }).map(brief);
+  };
+  advance({ findings: [finding({ code: 'host-forwarding-off', nodes: ['far'] })] });
+  expect(advance({ gaps: [gap('path', ['far'])] })).toEqual(['coverage']);
+  expect(advance({})).toContain('cleared far');
+});
+
 test('a finding on two nodes stays open on the one that cannot be read', () => {
   const gaps = [gap('rules', ['node-2'])];
   expect(

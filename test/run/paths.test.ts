@@ -14,6 +14,7 @@ const files = (change = (_items) => {}, rest = {}) =>
     ...rest,
     objects(items) {
       items.push(client('one', 1), client('second', 2));
+      named(items, 'EndpointSlice', 'web-v4').endpoints[1].targetRef = { kind: 'Pod', name: 'second' };
       change(items);
     },
   });
@@ -35,7 +36,7 @@ describe('the connections', () => {
     expect(dialled(report)).toEqual(['pod 10.96.0.80 80']);
     const states = Object.fromEntries(report.paths[0].hops.map(({ hop, state }) => [hop, state]));
     expect(states).toMatchObject({ 'client-node': 'passed', network: 'not-checked' });
-    expect([report.status, report.paths[0].backendCount]).toEqual(["healthy", 2]);
+    expect([report.status, report.paths[0].backendCount]).toEqual(['healthy', 2]);
   });
 
   it('of a client outside take every way in, and only the local backends under a Local policy', async () => {
@@ -117,7 +118,7 @@ describe('a finding', () => {
   });
 
   it("of a backend's node that is not about the path is left out", async () => {
-    const broken = { 'node-2': { 'nft-list-ruleset.txt': replace(/10\.244\.3\.80/g, "10.244.3.99") } };
+    const broken = { 'node-2': { 'nft-list-ruleset.txt': replace(/10\.244\.3\.80/g, '10.244.3.99') } };
     const evidence = files(undefined, { edits: broken });
     expect(alarms(await run(ask, evidence))).toEqual([]);
     const there = await run({ ...ask, client: 'shop/second' }, evidence);
