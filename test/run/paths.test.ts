@@ -14,7 +14,6 @@ const files = (change = (_items) => {}, rest = {}) =>
     ...rest,
     objects(items) {
       items.push(client('one', 1), client('second', 2));
-      named(items, 'EndpointSlice', 'web-v4').endpoints[1].targetRef = { kind: 'Pod', name: 'second' };
       change(items);
     },
   });
