@@ -110,8 +110,6 @@ export interface NodeContext extends ClusterContext {
   profile: ProxyProfile;
   /** How far behind the API a healthy kube-proxy may be. `cluster.earlier` covers this long before the reading. */
   lagBudgetMs: number;
-  /** What the checks listed before this one saw in this reading. */
-  seen: readonly Observation[];
 }
 
 /** What enforces NetworkPolicy. */
@@ -121,6 +119,12 @@ export interface Enforcer {
   sign: string;
   /** It filters in the node's forward hook, which comes before masquerading. */
   inNetfilter: boolean;
+}
+
+/** For the checks that explain what others found. */
+export interface ExplainerContext extends NodeContext {
+  /** By the node's checks in this reading, and by the explainers listed before this one. */
+  observed: readonly Observation[];
 }
 
 /** What `summaryOf` keeps of a node. */

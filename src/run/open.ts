@@ -62,7 +62,7 @@ export async function contextOf(run: Run, raw: RawReading, previous?: LastReadin
     const budget = settleMs ?? lagBudgetMs(profile, state);
     const from = state.started === undefined ? undefined : state.started - budget;
     const cluster = viewOf(record, { from, to });
-    return { cluster, scope: run.scope, state, previous, profile, lagBudgetMs: budget, seen: [] };
+    return { cluster, scope: run.scope, state, previous, profile, lagBudgetMs: budget };
   });
   onReading?.(context, raw);
   return context;

@@ -27,7 +27,7 @@ export interface NodeResult extends StageResult, NodeProxy {
 function checkNode(run: Diagnosis, context: NodeContext): CheckPass {
   const results = checksOf(NODE_CHECKS, run).map((check) => runCheck(check, context));
   for (const explainer of checksOf(NODE_EXPLAINERS, run)) {
-    results.push(runCheck(explainer, { ...context, seen: results.flatMap(({ observations }) => observations) }));
+    results.push(runCheck(explainer, { ...context, observed: results.flatMap(({ observations }) => observations) }));
   }
   return { ...passOf(results), unreached: context.state.via === undefined };
 }

@@ -7,14 +7,14 @@ import { proxyPorts } from '../../../dataplane/kube-proxy/discover/ports.ts';
 import { objectKey } from '../../../model/objects.ts';
 import { STALE_RULE_CODES } from '../../catalogue/proxy.ts';
 import { DIFF_STEP, restartSteps } from '../../remedies.ts';
-import type { NodeContext, Observation, Remedy, Severity } from '../../types.ts';
+import type { ExplainerContext, NodeContext, Observation, Remedy, Severity } from '../../types.ts';
 
-export function wrongRules({ seen }: NodeContext): Observation[] {
-  return seen.filter(({ code, severity }) => severity !== 'info' && STALE_RULE_CODES.includes(code));
+export function wrongRules({ observed }: ExplainerContext): Observation[] {
+  return observed.filter(({ code, severity }) => severity !== 'info' && STALE_RULE_CODES.includes(code));
 }
 
 /** A kube-proxy that does not work is a warning until the rules have fallen behind. */
-export function harmOf(context: NodeContext): { severity: Severity; services: string[] } {
+export function harmOf(context: ExplainerContext): { severity: Severity; services: string[] } {
   const effects = wrongRules(context);
   return {
     severity: effects.some(({ severity }) => severity === 'error') ? 'error' : 'warning',

@@ -1,7 +1,7 @@
 import { replacedGap } from '../../../dataplane/carriers/index.ts';
 import { answers } from '../../../dataplane/kube-proxy/discover/signs.ts';
 import type { Gap } from '../../../model/evidence.ts';
-import type { Check, NodeContext, Observation } from '../../types.ts';
+import type { Check, ExplainerContext, NodeContext, Observation } from '../../types.ts';
 import { otherCarrier } from './carrier.ts';
 import { syncFailing, syncsFail } from './failing.ts';
 import { lostUpdate } from './lost-update.ts';
@@ -57,7 +57,7 @@ function gapOf({ state }: NodeContext): Gap | undefined {
   return state.gaps.metrics ?? { reasonCode: 'not-collected', reason };
 }
 
-export const proxyHealth: Check<NodeContext> = {
+export const proxyHealth: Check<ExplainerContext> = {
   area: 'proxy',
   run(context) {
     const note = otherCarrier(context);

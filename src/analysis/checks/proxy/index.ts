@@ -1,4 +1,4 @@
-import type { Check, NodeContext } from '../../types.ts';
+import type { Check, ExplainerContext } from '../../types.ts';
 import { configMapApplied } from './config-map.ts';
 import { proxyHealth } from './health.ts';
 import { knownBugs } from './known-bugs.ts';
@@ -8,7 +8,7 @@ import { podRange } from './pod-range.ts';
 import { strictArp } from './strict-arp.ts';
 
 /** Known bugs come last, since any other cause rules them out. */
-export const PROXY_CHECKS: Check<NodeContext>[] = [
+export const PROXY_CHECKS: Check<ExplainerContext>[] = [
   proxyHealth,
   nodeName,
   podRange,

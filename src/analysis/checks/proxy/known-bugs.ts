@@ -14,7 +14,7 @@ import {
 import { servicePortsOf } from '../../../dataplane/kube-proxy/plan/ports.ts';
 import type { ProxiedPort, ServicePortPlan } from '../../../dataplane/kube-proxy/plan/types.ts';
 import { STALE_RULE_CODES, WORKLESS_CODES } from '../../catalogue/proxy.ts';
-import type { Check, NodeContext, Observation, Remedy, StaleShape } from '../../types.ts';
+import type { Check, ExplainerContext, Observation, Remedy, StaleShape } from '../../types.ts';
 import { wrongRules } from './effects.ts';
 
 interface UpstreamBug extends BugReleases {
@@ -23,7 +23,7 @@ interface UpstreamBug extends BugReleases {
 }
 
 interface KnownBug extends UpstreamBug {
-  explains(observation: Observation, context: NodeContext, withWrongRules: Set<string | undefined>): boolean;
+  explains(observation: Observation, context: ExplainerContext, withWrongRules: Set<string | undefined>): boolean;
 }
 
 /** Wrong rules, or a deletion that failed, explain stale flows without a bug. */
@@ -36,7 +36,7 @@ function staleFlows(shapes: StaleShape[], viaNodePort?: boolean): KnownBug['expl
 }
 
 /** Undefined stands for a deleted Service, whose flows have no name even where its rules do. */
-function servicesWithWrongRules(context: NodeContext): Set<string | undefined> {
+function servicesWithWrongRules(context: ExplainerContext): Set<string | undefined> {
   return new Set(
     wrongRules(context).flatMap(({ services }) =>
       services.length > 0
@@ -132,7 +132,7 @@ const FLAWS_IN_RULES: BugInRules[] = [
 ];
 
 /** For TARGETs alone: whether any packet reaches the node with such an address is not known. */
-function flawsInRules(context: NodeContext): Observation[] {
+function flawsInRules(context: ExplainerContext): Observation[] {
   const { profile, scope } = context;
   if (scope.targets.length === 0) return [];
   return FLAWS_IN_RULES.filter((bug) => bug.mode === profile.mode && hasBug(bug, profile.release)).flatMap((bug) => {
@@ -185,16 +185,16 @@ function behindEffects(bug: KnownBug, release: Release, effects: Observation[]):
   return { ...observation, severity: isHarmless ? 'info' : 'warning', next: [...remedies, ...observation.next] };
 }
 
-export const knownBugs: Check<NodeContext> = {
+export const knownBugs: Check<ExplainerContext> = {
   area: 'proxy',
   run(context) {
-    const { profile, seen } = context;
+    const { profile, observed } = context;
     const { release } = profile;
-    const isWorkless = seen.some(({ code }) => WORKLESS_CODES.includes(code));
+    const isWorkless = observed.some(({ code }) => WORKLESS_CODES.includes(code));
     if (profile.releaseSource === 'inferred' || profile.replacement || isWorkless) return { observations: [] };
     const bugs = KNOWN_BUGS.filter((bug) => hasBug(bug, release));
     const wrong = servicesWithWrongRules(context);
-    const explained = groupBy(seen, (observation) => bugs.find((bug) => bug.explains(observation, context, wrong)));
+    const explained = groupBy(observed, (observation) => bugs.find((bug) => bug.explains(observation, context, wrong)));
     const observations = [...explained].flatMap(([bug, effects]) => (bug ? behindEffects(bug, release, effects) : []));
     return { observations: [...observations, ...flawsInRules(context)] };
   },

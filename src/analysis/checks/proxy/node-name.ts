@@ -6,7 +6,7 @@ import { expectationOf } from '../../../dataplane/kube-proxy/expect/index.ts';
 import type { Expectation } from '../../../dataplane/kube-proxy/expect/types.ts';
 import type { Backend } from '../../../dataplane/kube-proxy/plan/types.ts';
 import type { Node } from '../../../model/objects.ts';
-import type { Check, NodeContext } from '../../types.ts';
+import type { Check, ExplainerContext } from '../../types.ts';
 import { editSteps, harmOf, reconfigureSteps } from './effects.ts';
 import { type LocalBackend, portsInScope, servicesOf } from './local.ts';
 
@@ -17,7 +17,7 @@ interface Belief {
 }
 
 /** The endpoints on this node that a Local policy should be using. */
-const underLocalPolicy = memoize((context: NodeContext): LocalBackend[] =>
+const underLocalPolicy = memoize((context: ExplainerContext): LocalBackend[] =>
   expectationOf(context).plans.flatMap(({ port, localBackends, clusterBackends = [] }) => {
     // Before 1.24 an internal Local policy narrows the one list that there is.
     const backends = localBackends ?? (port.internalPolicy === 'Local' ? clusterBackends : []);
@@ -26,7 +26,7 @@ const underLocalPolicy = memoize((context: NodeContext): LocalBackend[] =>
 );
 
 /** Hairpin rules, hints, and another node's endpoints taken for local ones go wrong too. */
-function alsoWrong(context: NodeContext, { name }: Belief): string[] {
+function alsoWrong(context: ExplainerContext, { name }: Belief): string[] {
   const dependsOnName = ({ nodeName, zoneHints, nodeHints }: Backend): boolean =>
     Boolean(zoneHints ?? nodeHints) ||
     (nodeName !== undefined && (nodeName === context.state.node || nodeName === name));
@@ -41,7 +41,7 @@ function withWrongRules({ differences }: Expectation): Set<string> {
 }
 
 /** The Local Services' rules are wrong for this node, and exactly right for one that has no endpoints. */
-function beliefInRules(context: NodeContext): Belief | undefined {
+function beliefInRules(context: ExplainerContext): Belief | undefined {
   const { cluster, state, profile } = context;
   const wrong = withWrongRules(expectationOf(context));
   const local = wrong.size > 0 ? underLocalPolicy(context) : [];
@@ -57,7 +57,7 @@ function beliefInRules(context: NodeContext): Belief | undefined {
   return { evidence: ['the rules are exactly those of a node that has no endpoints of its own'] };
 }
 
-function beliefOf(context: NodeContext): Belief | undefined {
+function beliefOf(context: ExplainerContext): Belief | undefined {
   const { state, profile } = context;
   const override = profile.config.hostnameOverride?.trim().toLowerCase();
   if (override)
@@ -70,7 +70,7 @@ function beliefOf(context: NodeContext): Belief | undefined {
   return missing ? { name: missing.name, evidence: quoted(missing.entry, 1) } : beliefInRules(context);
 }
 
-export const nodeName: Check<NodeContext> = {
+export const nodeName: Check<ExplainerContext> = {
   area: 'proxy',
   run(context) {
     const { state, cluster, scope, profile } = context;

@@ -7,7 +7,7 @@ import { hasProxyPods, proxyContainerStatus } from '../../../dataplane/kube-prox
 import { answers, rulesWereRead } from '../../../dataplane/kube-proxy/discover/signs.ts';
 import { isVirtualNode } from '../../../model/nodes.ts';
 import { type ContainerState, objectKey, type Pod } from '../../../model/objects.ts';
-import type { NodeContext, Observation, Remedy } from '../../types.ts';
+import type { ExplainerContext, Observation, Remedy } from '../../types.ts';
 import { editSteps, harmOf, logSteps, wrongRules } from './effects.ts';
 import { errorOfLastRun, syncsFail } from './failing.ts';
 import type { SyncHealth } from './sync-health.ts';
@@ -26,7 +26,7 @@ const describeStep = ({ metadata }: Pod): Remedy => ({
   args: ['-n', metadata.namespace ?? '', 'describe', 'pod', metadata.name],
 });
 
-function isRestarting({ cluster }: NodeContext, state: ContainerState | undefined, restarts: number): boolean {
+function isRestarting({ cluster }: ExplainerContext, state: ContainerState | undefined, restarts: number): boolean {
   if (state?.waiting) return state.waiting.reason === 'CrashLoopBackOff' || restarts > 0;
   if (state?.terminated) return state.terminated.exitCode !== 0;
   const runningMs = (cluster.time ?? Number.NaN) - Date.parse(state?.running?.startedAt ?? '');
@@ -69,11 +69,11 @@ export function crashLooping(health: SyncHealth): Observation | undefined {
 }
 
 /** The node was read, and holds none of kube-proxy's rules. */
-function isBare({ state, profile }: NodeContext): boolean {
+function isBare({ state, profile }: ExplainerContext): boolean {
   return rulesWereRead(state) && !profile.hasRules;
 }
 
-function podCannotStart(context: NodeContext, pod: Pod): Observation | undefined {
+function podCannotStart(context: ExplainerContext, pod: Pod): Observation | undefined {
   const state = proxyContainerStatus(pod)?.state;
   if (state?.running || !['Pending', 'Failed', 'Succeeded'].includes(pod.status?.phase ?? '')) return undefined;
   const reason = state?.waiting?.reason ?? pod.status?.reason ?? pod.status?.phase ?? '';
@@ -96,7 +96,7 @@ function podCannotStart(context: NodeContext, pod: Pod): Observation | undefined
   };
 }
 
-function lookSteps({ cluster, state }: NodeContext, lacksPod: boolean): Remedy[] {
+function lookSteps({ cluster, state }: ExplainerContext, lacksPod: boolean): Remedy[] {
   const { namespace = 'kube-system', unit, locked } = distributionAt(cluster, state.node);
   if (lacksPod) {
     const args = ['get', 'daemonsets,pods', '-n', namespace, '-o', 'wide'];

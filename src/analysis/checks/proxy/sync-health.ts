@@ -2,7 +2,7 @@
 import { type LogEntry, logOf } from '../../../dataplane/kube-proxy/discover/log.ts';
 import { type Metrics, metricsOf } from '../../../dataplane/kube-proxy/discover/metrics.ts';
 import { type SyncProgress, syncProgress } from '../../../dataplane/kube-proxy/discover/progress.ts';
-import type { NodeContext, Severity } from '../../types.ts';
+import type { ExplainerContext, Severity } from '../../types.ts';
 import { harmOf, wrongRules } from './effects.ts';
 
 /** A sync loop with a change that it has not written. */
@@ -14,7 +14,7 @@ export interface Backlog extends SyncProgress {
 }
 
 export interface SyncHealth {
-  context: NodeContext;
+  context: ExplainerContext;
   metrics: Metrics;
   log: LogEntry[];
   /** One for each IP family, or one for both. Empty without metrics. */
@@ -46,7 +46,7 @@ function backlogsOf(loops: SyncProgress[], earlierLoops: SyncProgress[], lagBudg
     .sort((left, right) => right.backlogMs - left.backlogMs);
 }
 
-export function syncHealthOf(context: NodeContext): SyncHealth {
+export function syncHealthOf(context: ExplainerContext): SyncHealth {
   const { state, previous, lagBudgetMs } = context;
   const metrics = metricsOf(state);
   const loops = syncProgress(metrics);
