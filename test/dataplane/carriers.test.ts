@@ -28,6 +28,12 @@ describe('a node with no rules', () => {
     ['kube-router', withDevice(fault('k0s-no-proxy'), 'kube-dummy-if')],
     ['Cilium', withDevice(fault('cilium-elsewhere-only'), 'cilium_host')],
     ['Cilium', fault('cilium-migration')],
+    [
+      'GKE Dataplane V2',
+      edited(withDevice(fault('k0s-no-proxy'), 'cilium_host'), /objects/, (text) =>
+        text.replaceAll('kube-router', 'anetd'),
+      ),
+    ],
   ])('is served by %s when the node shows it', async (replacement, files) => {
     const report = await reportOf(files);
     expect(report).toMatchObject({ status: 'healthy', proxies: [{ replacement }] });

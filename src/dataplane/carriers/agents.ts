@@ -90,12 +90,13 @@ export const AGENTS: Agent[] = [
     devices: ['ovn-k8s-mp0'],
     alwaysTakes: 'pods',
     datapath: 'Open vSwitch',
-    inspect: ['', 'ovn-nbctl', 'lb-list'],
+    inspect: ['nbdb', 'ovn-nbctl', 'lb-list'],
   },
   {
     name: 'Kube-OVN',
     daemonSets: ['kube-ovn-cni'],
     devices: ['ovn0'],
+    alwaysTakes: 'pods to cluster IPs',
     datapath: 'Open vSwitch',
     inspect: ['cni-server', 'ovs-ofctl', 'dump-groups', 'br-int'],
   },
@@ -126,13 +127,5 @@ export function isConfigOf({ configMap }: Agent, { metadata: { name } }: ConfigM
 }
 
 export function execArguments({ metadata }: Pod, [container, ...command]: Agent['inspect']): string[] {
-  return [
-    '-n',
-    metadata.namespace ?? '',
-    'exec',
-    metadata.name,
-    ...(container ? ['-c', container] : []),
-    '--',
-    ...command,
-  ];
+  return ['-n', metadata.namespace ?? '', 'exec', metadata.name, '-c', container, '--', ...command];
 }

@@ -65,5 +65,6 @@ function examine(
 export function agentOnNode(cluster: ClusterView, nodeName: string, rules?: Ruleset): NodeAgent | undefined {
   const pods = new Map(cluster.index.pods.onNode(nodeName).map((pod) => [agentOf(pod), pod]));
   const found = AGENTS.flatMap((agent) => examine(agent, pods.get(agent), cluster, nodeName, rules) ?? []);
-  return found.find(({ hasTakenOver }) => hasTakenOver) ?? found.find(({ beside }) => beside) ?? found[0];
+  // GKE Dataplane V2 leaves Cilium's chains, and only its pod tells the two apart.
+  return found.find(({ hasTakenOver }) => hasTakenOver) ?? found.find(({ instead }) => instead.inspect) ?? found[0];
 }

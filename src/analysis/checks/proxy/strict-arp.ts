@@ -10,7 +10,8 @@ function signOfMetalLb({ cluster: { objects, index } }: NodeContext): string | u
     .flatMap(({ message = '' }) => (message.includes('with protocol') ? message : []));
   if (announcements.length > 0) return announcements.find((message) => message.includes('layer2'));
   const [speaker] = index.pods.metalLbSpeakers;
-  if (speaker) return `MetalLB runs here: Pod ${objectKey(speaker)}`;
+  if (speaker)
+    return `MetalLB runs here: Pod ${objectKey(speaker)}. No recent Event shows its protocol; with BGP alone this does no harm`;
   const allocated = objects.Service.find(({ metadata }) =>
     Object.keys(metadata.annotations ?? {}).some((name) => name.startsWith('metallb.')),
   );
