@@ -1,5 +1,5 @@
-import { readFile } from 'node:fs/promises';
 import { DoctorError, messageOf } from '../base/errors.ts';
+import { readText } from '../base/text.ts';
 import type { CommandContext, RunOptions } from '../run/types.ts';
 import type { EvidenceFlags } from './flags.ts';
 
@@ -45,9 +45,9 @@ export function commandContext(flags: EvidenceFlags, currentContext: string | un
   return { kubectl, live, saved, plugin: saved ? [...files, ...overrides] : live };
 }
 
-async function readProxyConfig(path: string | undefined): Promise<string | undefined> {
+function readProxyConfig(path: string | undefined): string | undefined {
   try {
-    return path === undefined ? undefined : await readFile(path, 'utf8');
+    return path === undefined ? undefined : readText(path);
   } catch (error) {
     throw new DoctorError('bad-input', `Cannot read --proxy-config ${path}: ${messageOf(error)}`);
   }
@@ -72,7 +72,7 @@ export async function runOptionsOf(
     overrides: {
       mode: flags.proxyMode,
       version: flags.proxyVersion,
-      configText: await readProxyConfig(flags.proxyConfig),
+      configText: readProxyConfig(flags.proxyConfig),
     },
     commandContext: commandContext(flags, currentContext),
   };

@@ -11,6 +11,9 @@ export interface SaveFlags {
   redact?: boolean;
 }
 
+export const PRIVATE_CAPTURE =
+  'The capture is private: it holds names, addresses and logs. Add --redact for one that you can post.';
+
 export function addSaveFlags(command: Command): Command {
   return command
     .option('--force', 'replace a capture that is already there')

@@ -227,14 +227,16 @@ describeCluster('the connection', () => {
         );
         return proxy.requests.length;
       };
-      expect([await count('node-1'), await count('node-1', 'node-2')]).toEqual([24, 32]);
+      expect([await count('node-1'), await count('node-1', 'node-2')]).toEqual([35, 43]);
     });
 
     it('lists only what a named Service needs', async () => {
       expectHealthy(await faulty('diagnose', 'shop/web', '--node', 'node-1'));
       const lists = proxy.requests.filter((seen) => isList(seen, 'services') || isList(seen, 'endpointslices'));
       expect(lists.length).toBeGreaterThan(0);
-      for (const { url } of lists) expect(decodeURIComponent(url.href)).toMatch(/namespaces\/shop\/.*name=web/);
+      // Cluster DNS is on the path to every Service.
+      for (const { url } of lists)
+        expect(decodeURIComponent(url.href)).toMatch(/namespaces\/(shop\/.*name=web|kube-system\/services)/);
     });
 
     it('bounds the requests in flight', async () => {

@@ -3,11 +3,15 @@ import { afterEach, beforeAll, describe, expect, it, onTestFinished } from 'vite
 import { FALLBACK_IMAGE } from '../../src/evidence/live/pods/spec.ts';
 import { describeCluster, useLab } from '../support/lab/describe.ts';
 import { FaultProxy } from '../support/lab/fault-proxy.ts';
-import { endpointSlice, eventually, IMAGES, inRuntime, namespace, service } from '../support/lab/index.ts';
+import { endpointSlice, eventually, IMAGES, inRuntime, namespace, pod, service } from '../support/lab/index.ts';
 import { coverageOn, debugPods, expectError, expectHealthy, expectUnread } from './live-support.ts';
 
+const ADMISSION = 'admissionregistration.k8s.io/v1beta1';
+
 describeCluster('reading nodes', () => {
-  const lab = useLab();
+  const lab = useLab({
+    apiServerFlags: ['--feature-gates=MutatingAdmissionPolicy=true', `--runtime-config=${ADMISSION}=true`],
+  });
   const diagnose = (...args) => lab.pluginJson(['diagnose', '--node', 'node-1', ...args]);
   const onSecond = (...args) => lab.pluginJson(['diagnose', '--node', 'node-2', ...args]);
   const notesOf = ({ report }) => report.notes.join('\n');
@@ -142,6 +146,82 @@ describeCluster('reading nodes', () => {
     it('names a missing image', async () => {
       const result = await diagnose('--image', 'lab.invalid/absent:1', '--via', 'debug-pod');
       expectUnread(result, 'image-unavailable', /lab.invalid\/absent:1.*--image/);
+    });
+  });
+
+  describe('when admission rewrites the debug pod', () => {
+    const AGENT = '{name: "agent", image: "lab.invalid/absent:1"}';
+    const PATCHES = {
+      'no-host': 'op: "add", path: "/spec/hostNetwork", value: false',
+      moved: 'op: "add", path: "/spec/nodeName", value: "node-2"',
+      relabelled: 'op: "add", path: "/metadata/labels/app.kubernetes.io~1managed-by", value: "platform"',
+      'no-init-image': `op: "add", path: "/spec/initContainers", value: [Object.spec.initContainers${AGENT}]`,
+      sidecar: `op: "add", path: "/spec/containers/0", value: Object.spec.containers${AGENT}`,
+    };
+    const inNamespace = (name, ...args) => diagnose('--debug-namespace', name, ...args);
+
+    beforeAll(async () => {
+      const objects = Object.entries(PATCHES).flatMap(([name, patch]) => [
+        namespace(name),
+        {
+          apiVersion: ADMISSION,
+          kind: 'MutatingAdmissionPolicy',
+          metadata: { name },
+          spec: {
+            reinvocationPolicy: 'Never',
+            matchConstraints: {
+              namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': name } },
+              resourceRules: [{ apiGroups: [''], apiVersions: ['v1'], operations: ['CREATE'], resources: ['pods'] }],
+            },
+            mutations: [
+              {
+                patchType: 'JSONPatch',
+                jsonPatch: {
+                  expression: `[JSONPatch{${patch}}, JSONPatch{op: "add", path: "/spec/subdomain", value: "rewritten"}]`,
+                },
+              },
+            ],
+          },
+        },
+        {
+          apiVersion: ADMISSION,
+          kind: 'MutatingAdmissionPolicyBinding',
+          metadata: { name },
+          spec: { policyName: name },
+        },
+      ]);
+      await lab.kubectl(['apply', '-f', '-'], {
+        input: JSON.stringify({ apiVersion: 'v1', kind: 'List', items: objects }),
+      });
+      for (const name of Object.keys(PATCHES)) {
+        const input = JSON.stringify(pod(`${name}/trial`, { labels: { app: 'trial' } }));
+        await eventually(async () => {
+          const { stdout } = await lab.kubectl(['create', '--dry-run=server', '-o', 'json', '-f', '-'], { input });
+          expect(JSON.parse(stdout).spec.subdomain).toBe('rewritten');
+        });
+      }
+    });
+
+    it.each([
+      ['no-host', /turned hostNetwork off/],
+      ['moved', /changed nodeName/],
+      ['relabelled', /changed the label app.kubernetes.io\/managed-by/],
+      ['no-init-image', /added the container agent.*cannot start.*absent/],
+    ])('judges nothing in namespace %s, and names the change', async (name, change) => {
+      const result = await inNamespace(name, '--via', 'debug-pod');
+      expectUnread(result, 'pod-mutated', change);
+      expect(result.report.findings.filter(({ severity }) => severity !== 'info')).toEqual([]);
+      expect(await lab.api.list(`/api/v1/namespaces/${name}/pods`)).toEqual([]);
+    });
+
+    it('falls back to exec', async () => {
+      const fallback = await inNamespace('no-host');
+      expectHealthy(fallback);
+      expect(notesOf(fallback)).toMatch(/node-1: Read by exec.*turned hostNetwork off/);
+    });
+
+    it('reads on beside a sidecar that cannot start', async () => {
+      expectHealthy(await inNamespace('sidecar', '--via', 'debug-pod'));
     });
   });
 

@@ -8,7 +8,7 @@ import { addEvidenceFlags, type EvidenceFlags, outputOption, TARGETS } from '../
 import { EXIT } from '../io.ts';
 import { plainText } from '../output/terminal.ts';
 import { addProbeFlags, type ProbeFlags, probeOptionsOf } from '../probe-flags.ts';
-import { addSaveFlags, diagnoseAndSave, type SaveFlags } from '../save.ts';
+import { addSaveFlags, diagnoseAndSave, PRIVATE_CAPTURE, type SaveFlags } from '../save.ts';
 import type { Subcommand } from '../subcommand.ts';
 
 const FORMATS = ['text', 'json', 'yaml'] as const;
@@ -28,6 +28,7 @@ function summaryOf({ scope, coverage, notes }: Report, path: string, redacted: b
         `Incomplete for ${check}${nodes.length > 0 ? ` on ${listed(nodes)}` : ''}: ${reason}`,
     ),
     ...notes,
+    ...(redacted ? [] : [PRIVATE_CAPTURE]),
     `Read it with: kubectl proxy-doctor diagnose --from ${quote(path)}`,
   ];
   return `${lines.map(plainText).join('\n')}\n`;

@@ -6,6 +6,7 @@ import { delimiter, dirname, isAbsolute, join, resolve } from 'node:path';
 import { execa } from 'execa';
 import { parse as parseYaml } from 'yaml';
 import { DoctorError } from '../../../base/errors.ts';
+import { readText } from '../../../base/text.ts';
 import { listed, pushTo } from '../../../base/util.ts';
 import type { ConnectionFlags } from '../types.ts';
 
@@ -137,7 +138,7 @@ function pathResolver(
 ): (path?: string) => string | undefined {
   const defines = (file: string): boolean => {
     if (!existsSync(file)) return false;
-    const config: Kubeconfig | null = parseYaml(readFileSync(file, 'utf8'), { logLevel: 'silent', uniqueKeys: false });
+    const config: Kubeconfig | null = parseYaml(readText(file), { logLevel: 'silent', uniqueKeys: false });
     return config?.[section]?.some((entry) => String(entry.name) === name) ?? false;
   };
   return (path) => (!path || isAbsolute(path) ? path : resolve(dirname(files.find(defines) ?? '.'), path));
@@ -201,8 +202,7 @@ function inCluster(env: NodeJS.ProcessEnv): { cluster: ClusterEntry; user: UserE
       'certificate-authority': `${SERVICE_ACCOUNT}/ca.crt`,
     },
     user: { tokenFile: `${SERVICE_ACCOUNT}/token` },
-    namespace:
-      env.POD_NAMESPACE || (existsSync(namespaceFile) ? readFileSync(namespaceFile, 'utf8').trim() : undefined),
+    namespace: env.POD_NAMESPACE || (existsSync(namespaceFile) ? readText(namespaceFile).trim() : undefined),
   };
 }
 

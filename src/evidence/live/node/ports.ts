@@ -1,5 +1,6 @@
 // Asks kube-proxy's own ports and the health check node ports. A port that refuses or hangs is evidence too.
 
+import { withoutCredentials } from '../../../base/credentials.ts';
 import { unique } from '../../../base/util.ts';
 import type { WithObjects } from '../../../dataplane/kube-proxy/discover/pod.ts';
 import { proxyPorts } from '../../../dataplane/kube-proxy/discover/ports.ts';
@@ -165,7 +166,9 @@ function takeProbes(
 ): void {
   const probes = questions.flatMap((question, index): PortProbe[] => {
     const result = answers[index] as PortResult;
-    if (!isGap(result)) return [{ ...question, result }];
+    if (typeof result === 'string') return [{ ...question, result }];
+    // Another program may own the port, and answer with anything.
+    if (!isGap(result)) return [{ ...question, result: { ...result, body: withoutCredentials(result.body) } }];
     evidence.gaps[kind] ??= result;
     return [];
   });
