@@ -8,7 +8,7 @@ import { withEvidence } from '../evidence.ts';
 import { addEvidenceFlags, type EvidenceFlags, TARGETS } from '../flags.ts';
 import { addProbeFlags, type ProbeFlags, probeOptionsOf } from '../probe-flags.ts';
 import { addReportFlags, judgingOptions, printReport, type ReportFlags } from '../report.ts';
-import { addSaveFlags, diagnoseAndSave, type SaveFlags } from '../save.ts';
+import { addSaveFlags, diagnoseAndSave, PRIVATE_CAPTURE, type SaveFlags } from '../save.ts';
 import type { Subcommand } from '../subcommand.ts';
 import { addWatchFlags, type WatchFlags, watchFindings } from './watch.ts';
 
@@ -56,6 +56,8 @@ export const diagnoseCommand: Subcommand<DiagnoseFlags> = {
     const report = await (flags.save === undefined
       ? withEvidence(request, ({ source, options }) => diagnose(source, { ...options, ...judging }))
       : diagnoseAndSave(request, flags.save, flags, judging, showUnsaved));
+    const forPerson = !flags.quiet && (flags.output === 'text' || flags.output === 'wide');
+    if (flags.save !== undefined && !flags.redact && forPerson) io.stderr.write(`${PRIVATE_CAPTURE}\n`);
     return printReport(await baselines.conclude(report), flags, io);
   },
 };

@@ -3,7 +3,7 @@
 import { type ClusterRecord, EVIDENCE_KINDS, type EvidenceKind, type RawReading } from '../../model/evidence.ts';
 import { OBJECT_KINDS } from '../../model/object-kinds.ts';
 import type { ProbeRecord } from '../../model/probes.ts';
-import type { Shape } from '../objects/shape.ts';
+import type { Shape, ShapeOf } from '../objects/shape.ts';
 import { PROBE_FIELDS } from './probes.ts';
 
 export const FORMAT_VERSION = 1;
@@ -46,6 +46,16 @@ export interface Manifest {
 const gapsOf = (kinds: readonly string[]): Shape =>
   Object.fromEntries(kinds.map((kind) => [kind, { 'reasonCode!': 'string', 'reason!': 'string' }]));
 
+/** Typed, so that a new field of the record cannot be lost in a replay. */
+const CLUSTER_FIELDS: ShapeOf<Omit<Manifest['cluster'], 'origin' | 'gaps'>> = {
+  listedAt: 'number',
+  only: { namespaces: ['string'], services: ['string'], dns: ['string'], clientNamespace: 'string' },
+  dnsZones: { 'domains!': ['string'], 'rewrites!': 'boolean' },
+  crashLogs: [{ 'pod!': 'string', 'container!': 'string', 'line!': 'string' }],
+  otherPolicies: [{ 'kind!': 'string', 'resource!': 'string', inUse: 'boolean' }],
+  serverVersion: 'string',
+};
+
 export const MANIFEST_FIELDS: Shape = {
   'formatVersion!': 'number',
   toolVersion: 'string',
@@ -53,16 +63,7 @@ export const MANIFEST_FIELDS: Shape = {
   defaultNamespace: 'string',
   context: 'string',
   'notes!': ['string'],
-  'cluster!': {
-    origin: 'string',
-    listedAt: 'number',
-    'gaps!': gapsOf(OBJECT_KINDS),
-    only: { namespaces: ['string'], services: ['string'], dns: ['string'], clientNamespace: 'string' },
-    dnsZones: { 'domains!': ['string'], 'rewrites!': 'boolean' },
-    crashLogs: [{ 'pod!': 'string', 'container!': 'string', 'line!': 'string' }],
-    otherPolicies: [{ 'kind!': 'string', 'resource!': 'string', inUse: 'boolean' }],
-    serverVersion: 'string',
-  },
+  'cluster!': { origin: 'string', 'gaps!': gapsOf(OBJECT_KINDS), ...CLUSTER_FIELDS },
   objectKinds: ['string'],
   'looks!': ['number'],
   probes: PROBE_FIELDS,
