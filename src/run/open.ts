@@ -7,7 +7,6 @@ import { parseReading } from '../evidence/reading.ts';
 import type { NodeState, RawReading, Source } from '../model/evidence.ts';
 import type { ServiceScope } from '../model/scope.ts';
 import { type ClusterView, viewOf, WATCH_GRACE_MS } from '../model/view.ts';
-import { findClient } from './client.ts';
 import { chooseNodes, type NodeChoice } from './nodes.ts';
 import { resolveScope } from './scope.ts';
 import type { RunOptions } from './types.ts';
@@ -42,8 +41,6 @@ export async function openRun(source: Source, options: RunOptions): Promise<Run>
   const record = await source.cluster();
   const cluster = viewOf(record, { to: await source.nextLook() });
   const scope = resolveScope(cluster, options, source.defaultNamespace);
-  if (options.client) scope.client = findClient(cluster, options.client, options.namespace ?? source.defaultNamespace);
-  else if (options.source !== undefined) scope.client = {};
   const { compute = computePlainly } = options;
   return { source, options, cluster, scope, compute, ...chooseNodes(cluster, scope, options, source) };
 }

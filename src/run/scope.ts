@@ -6,7 +6,7 @@ import type { Protocol } from '../base/net/socket.ts';
 import { didYouMean, nearest } from '../base/suggest.ts';
 import { groupBy, listed, unique } from '../base/util.ts';
 import { parseClientName } from '../model/client.ts';
-import { objectKey, type Service, type ServicePort } from '../model/objects.ts';
+import { objectKey, type Pod, type Service, type ServicePort } from '../model/objects.ts';
 import type { ServiceScope, Target } from '../model/scope.ts';
 import { parseSelector } from '../model/selector.ts';
 import { serviceAddressesOf } from '../model/services.ts';
@@ -126,16 +126,12 @@ function requireSomeService(cluster: ClusterView, scope: ServiceScope, { namespa
 function entryNodes(
   cluster: ClusterView,
   targets: Target[],
-  selection: Selection,
-  defaultNamespace?: string,
+  { source, nodes = [] }: Selection,
+  client?: Pod,
 ): Set<string> {
-  const { client, source, nodes = [], namespace = defaultNamespace } = selection;
   const dialled = targets.flatMap(({ ip, nodePort }) => (ip && nodePort ? cluster.index.nodes.withAddress(ip) : []));
   const entries = new Set(source === undefined ? dialled.map(({ metadata }) => metadata.name) : nodes.map(nodeName));
-  if (entries.size === 0) return entries;
-  const pod = client
-    ? findClient(cluster, client, namespace).pod
-    : cluster.index.pods.withAddress(canonicalIp(source ?? '') ?? '');
+  const pod = source === undefined ? client : cluster.index.pods.withAddress(canonicalIp(source) ?? '');
   entries.delete(pod?.spec.nodeName ?? '');
   return entries;
 }
@@ -155,10 +151,12 @@ export function resolveScope(cluster: ClusterView, selection: Selection, default
   const byService = groupBy(targets, (target) => target.service);
   const matchesSelector = selector ? parseSelector(selector) : undefined;
   const everything = targets.length === 0 && !namespace && !selector;
-  const entries = entryNodes(cluster, targets, selection, defaultNamespace);
+  const client = selection.client ? findClient(cluster, selection.client, namespace ?? defaultNamespace) : undefined;
+  const entries = entryNodes(cluster, targets, selection, client?.pod);
   const scope: ServiceScope = {
     everything,
     targets,
+    client: client ?? (selection.source === undefined ? undefined : {}),
     includes(key, port) {
       if (!coversService(cluster, key)) return false;
       if (matchesSelector) {
