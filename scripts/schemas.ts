@@ -207,6 +207,7 @@ const trace = z.object({
       masquerade: z.boolean().optional().describe('Set for `forward`.'),
       summary: text,
       steps: z.array(traceStep),
+      hops: hops.optional().describe('Set with `--whole-path`: the way to the socket and back.'),
     }),
   ),
   notes: texts,

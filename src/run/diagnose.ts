@@ -15,7 +15,7 @@ import { mergeObservations } from './merge.ts';
 import { notesOf, pathNotes } from './notes.ts';
 import { openRun, type Run } from './open.ts';
 import { type PathPlan, planPaths } from './path-plan.ts';
-import { drawPaths } from './paths.ts';
+import { type DrawnPath, drawPaths } from './paths.ts';
 import { summarizeProxies } from './proxies.ts';
 import { readingsOf, sharedReadingsOf } from './readings.ts';
 import { examineCluster } from './stages/cluster.ts';
@@ -61,7 +61,10 @@ async function examineNodes(
   return { path, examined: run.nodes.map((node) => byName.get(node) as NodeResult) };
 }
 
-export async function diagnoseRun(opened: Run): Promise<Report> {
+/** The report, and what the path stage saw, for those who draw the hops in their own way. */
+export async function diagnoseWithPaths(
+  opened: Run,
+): Promise<{ report: Report; path?: PathResult; drawn?: DrawnPath[] }> {
   const { options, scope, cluster, gap } = opened;
   const filter = codeFilter(options);
   const worthConfirming = options.failOn === 'info' ? 'info' : 'warning';
@@ -98,7 +101,7 @@ export async function diagnoseRun(opened: Run): Promise<Report> {
   coverage.push(...(probes?.coverage ?? []));
   const byHand = collectByHand(run, nodes);
   const sampledFrom = readsNodes ? run.sampledFrom : undefined;
-  return {
+  const report: Report = {
     schemaVersion: 1,
     status: statusOf({ findings, coverage }, options.failOn),
     scope: {
@@ -122,6 +125,11 @@ export async function diagnoseRun(opened: Run): Promise<Report> {
       ...(probes?.notes ?? []),
     ],
   };
+  return { report, path, drawn: drawn?.connections };
+}
+
+export async function diagnoseRun(opened: Run): Promise<Report> {
+  return (await diagnoseWithPaths(opened)).report;
 }
 
 export async function diagnose(source: Source, options: RunOptions = {}): Promise<Report> {

@@ -3,7 +3,7 @@ import { backendNodes } from '../analysis/path/backends.ts';
 import { type Caller, callerOfPod, connectionsOf, readyBackendsOf } from '../analysis/path/connections.ts';
 import type { Connection } from '../analysis/path/types.ts';
 import { DoctorError } from '../base/errors.ts';
-import { canonicalIp } from '../base/net/address.ts';
+import { canonicalIp, cidrContains } from '../base/net/address.ts';
 import { unique } from '../base/util.ts';
 import { isVirtualNode } from '../model/nodes.ts';
 import type { Pod } from '../model/objects.ts';
@@ -38,7 +38,8 @@ function outsideCaller({ cluster, scope, options, nodes }: Run, source: string):
   }
   const pod = cluster.index.pods.withAddress(ip);
   if (pod?.spec.nodeName === node) return { ...callerOfPod(pod, node), ips: [ip] };
-  return { kind: 'outside', node, ips: [ip] };
+  const isPodHere = !pod && cluster.index.nodes.podCidrsOf(node).some((range) => cidrContains(range, ip));
+  return { kind: isPodHere ? 'pod' : 'outside', node, ips: [ip] };
 }
 
 function callersOf(run: Run): Caller[] {
@@ -68,7 +69,7 @@ export function planPaths(run: Run): PathPlan | undefined {
   const connections = callers.flatMap((caller) => connectionsOf(cluster, scope.targets, caller));
   const isReadable = (name: string): boolean => {
     const node = cluster.nodes.get(name);
-    if (!options.client && !options.source) return run.nodes.includes(name);
+    if (!options.client && !options.source && !options.wholePath) return run.nodes.includes(name);
     return (
       source.savedNodes?.includes(name) ?? (node === undefined ? Boolean(cluster.gaps.Node) : !isVirtualNode(node))
     );

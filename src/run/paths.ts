@@ -36,7 +36,7 @@ function resolverHop(connection: Connection, drawn: DrawnPath[]): HopResult[] {
   );
 }
 
-interface DrawnPath {
+export interface DrawnPath {
   connection: Connection;
   results: HopResult[];
 }
@@ -67,6 +67,8 @@ function reportedPath(connection: Connection, hops: Hop[]): ReportedPath {
 
 export interface DrawnPaths {
   paths: ReportedPath[];
+  /** What each of `paths` was drawn from. */
+  connections: DrawnPath[];
   /** Those that were given, with `path` on each that is about a connection. */
   observations: ConfirmedObservation[];
 }
@@ -111,6 +113,7 @@ export function drawPaths(
     }
   }
   return {
+    connections: drawn,
     paths: drawn.map(({ connection, results }) => reportedPath(connection, hopsOf(connection, results, read))),
     observations: observations.map((observed) => ({ ...observed, path: pathOf.get(identityOf(observed)) })),
   };

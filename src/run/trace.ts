@@ -24,7 +24,7 @@ export function parseSource(text: string): TraceSource | undefined {
 }
 
 /** Undefined for the node itself. */
-function senderOf(run: Run, { client, source, namespace }: Selection, node: string): TraceSource | undefined {
+export function senderOf(run: Run, { client, source, namespace }: Selection, node: string): TraceSource | undefined {
   if (source !== undefined) return parseSource(source);
   if (!client) return undefined;
   const { pod, node: home } = findClient(run.cluster, client, namespace ?? run.source.defaultNamespace);
@@ -34,7 +34,7 @@ function senderOf(run: Run, { client, source, namespace }: Selection, node: stri
   return { ips, isPod: home === node, pod };
 }
 
-function nodeOf({ nodes, gap }: Run): string {
+export function nodeOf({ nodes, gap }: Run): string {
   if (nodes.length === 1) return nodes[0] as string;
   throw new DoctorError(
     'usage',
@@ -44,7 +44,7 @@ function nodeOf({ nodes, gap }: Run): string {
 }
 
 /** A health check node port resolves to its Service alone, but the packet is for that port. */
-function targetsOf({ scope, options }: Run): Target[] {
+export function targetsOf({ scope, options }: Run): Target[] {
   const [text = ''] = options.targets ?? [];
   const syntax = parseTarget(text);
   const namesPort = scope.targets.some(({ portName }) => portName !== undefined);

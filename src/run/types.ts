@@ -16,6 +16,8 @@ export interface Selection {
   client?: string;
   /** The address of a client outside the cluster, which enters at the one node in `nodes`. */
   source?: string;
+  /** The backends' nodes are read too, even when the client is a node. */
+  wholePath?: boolean;
   allNodes?: boolean;
 }
 

@@ -10,10 +10,11 @@ import type { ExpectationContext } from '../../dataplane/kube-proxy/expect/types
 import type { ServicePortPlan } from '../../dataplane/kube-proxy/plan/types.ts';
 import { describeLocation } from '../../kernel/walk/describe.ts';
 import { type WalkOptions, walk } from '../../kernel/walk/index.ts';
-import { type Outcome, type RuleStep, stepsOf } from '../../kernel/walk/types.ts';
+import { type Destination, type Outcome, type RuleStep, stepsOf } from '../../kernel/walk/types.ts';
 import type { Target } from '../../model/scope.ts';
 import { unreadStores } from '../checks/rules/coverage.ts';
 import { isPolicyEngine } from '../checks/rules/culprit.ts';
+import type { Hop } from '../path/types.ts';
 import { dataplaneOf, type NodeDataplane } from '../traffic/dataplane.ts';
 import { whyNotBackend } from '../traffic/effect.ts';
 import { packetFor, type TracedPacket, type TraceSource } from './packet.ts';
@@ -117,13 +118,21 @@ function walkEitherOrder(
   return [...one, ...other].map((outcome) => ({ ...outcome, certain: false, probability: outcome.probability / 2 }));
 }
 
+/** The hops of the connection to this destination that leads to this backend, or to any. */
+type HopFinder = (destination: Destination, backend: string | undefined) => Hop[] | undefined;
+
 /** Under a replacement, rules that kube-proxy left may still take what the replacement does not. */
 function isTakenElsewhere({ certain }: Carriage, { replacement }: ProxyProfile, outcomes: TraceOutcome[]): boolean {
   return replacement ? outcomes.every(({ verdict }) => verdict === 'untouched') : certain;
 }
 
 /** `targets` are what one TARGET resolved to. */
-export function traceTarget(context: ExpectationContext, targets: Target[], source: TraceSource = {}): Trace {
+export function traceTarget(
+  context: ExpectationContext,
+  targets: Target[],
+  source: TraceSource = {},
+  hopsTo?: HopFinder,
+): Trace {
   const dataplane = dataplaneOf(context);
   const { state, profile } = context;
   const packet = packetFor(dataplane, targets, source);
@@ -131,9 +140,17 @@ export function traceTarget(context: ExpectationContext, targets: Target[], sour
   const ip = sender.ip ?? dataplane.allRules.host.sourceFor(destination.ip);
   const kind = sender.kind === 'peer' ? 'outside' : sender.kind;
   const options = optionsFor(dataplane, packet, ip);
-  let outcomes = walkEitherOrder(dataplane, packet, options, notes).map((outcome) => told(outcome, plan));
+  const withHops = (outcome: TraceOutcome, backend?: string): TraceOutcome => {
+    const hops = hopsTo?.(destination, backend);
+    return hops ? { ...outcome, hops } : outcome;
+  };
+  let outcomes = walkEitherOrder(dataplane, packet, options, notes).map((outcome) =>
+    withHops(told(outcome, plan), outcome.backend),
+  );
 
-  const unknown = (summary: string): TraceOutcome[] => [{ verdict: 'unknown', probability: 1, summary, steps: [] }];
+  const unknown = (summary: string): TraceOutcome[] => [
+    withHops({ verdict: 'unknown', probability: 1, summary, steps: [] }),
+  ];
   const flowGap = sender.port === undefined ? undefined : state.gaps.conntrack;
   const gap = dataplane.expectation.gap ?? (options.flow ? undefined : flowGap);
   const traffic = {
@@ -153,6 +170,8 @@ export function traceTarget(context: ExpectationContext, targets: Target[], sour
     notes.push('Conntrack has no entry for this flow, so it is a new one.');
   if (plan?.port.affinitySeconds && !options.flow)
     notes.push('Under session affinity, a returning client keeps its backend.');
+  if (hopsTo && !outcomes.some(({ hops }) => hops))
+    notes.push('No connection to this address and port is known, so only this node was followed.');
   const unread = gap ? [] : unreadStores(dataplane, familyOf(destination.ip));
   if (unread.length > 0) notes.push(`Not read, and taken to be empty: ${unread.join(', ')}.`);
   return {

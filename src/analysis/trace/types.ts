@@ -1,6 +1,7 @@
 // What `trace -o json` prints. Scripts rely on it: add fields, never change them.
 import type { Protocol } from '../../base/net/socket.ts';
 import type { Verdict } from '../../kernel/walk/types.ts';
+import type { Hop } from '../path/types.ts';
 
 export interface TraceStep {
   /** The tool, table and chain: `iptables-nft nat KUBE-SERVICES`. */
@@ -26,6 +27,8 @@ export interface TraceOutcome {
   /** The outcome in words. */
   summary: string;
   steps: TraceStep[];
+  /** With `--whole-path`: the way to the socket and back. */
+  hops?: Hop[];
 }
 
 export interface ProbeResult {

@@ -1,8 +1,9 @@
 // A trace as a tree: the steps that outcomes share are drawn once, and the tree forks where they part.
 import type { Trace, TraceOutcome, TraceStep } from '../../analysis/trace/types.ts';
 import { formatSocket } from '../../base/net/socket.ts';
-import { groupBy } from '../../base/util.ts';
+import { groupBy, listed, unique } from '../../base/util.ts';
 import { paint, plainText, type Style, type Terminal, wrapText } from './terminal.ts';
+import { hopLines } from './text-path.ts';
 
 export interface TraceOptions extends Terminal {
   /** Shows rules whole, with their comments, and every branch. */
@@ -23,7 +24,7 @@ function percent(share: number): string {
 }
 
 function labelOf({ verdict, probability }: Pick<TraceOutcome, 'verdict' | 'probability'>): string {
-  const word = verdict === 'untouched' ? 'no backend' : verdict;
+  const word = verdict === 'untouched' ? 'unchanged' : verdict;
   return verdict === 'unknown' ? word : `${word} ${percent(probability)}`;
 }
 
@@ -96,6 +97,23 @@ function branchLines(outcomes: TraceOutcome[], start: number, room: number, opti
   }
 }
 
+/** Backends whose hops fare alike share one drawing. */
+function hopSections(outcomes: TraceOutcome[], options: TraceOptions): string[][] {
+  const alike = groupBy(
+    outcomes.filter(({ hops }) => hops),
+    ({ hops }) => hops?.map(({ state, node }) => `${state} ${node}`).join(),
+  );
+  return [...alike.values()].map((group) => {
+    const [first = '', ...others] = unique(group.flatMap(({ backend }) => backend ?? []));
+    const same = others.length > 0 ? ` (the same for ${listed(others)})` : '';
+    const title = wrapText(first ? `To ${first} and back${same}` : 'The whole path', options.width, '', '  ');
+    return [
+      ...title.map((line) => paint(options, 'bold', line)),
+      ...hopLines(group[0]?.hops ?? [], { ...options, wide: options.wide === true }, '  '),
+    ];
+  });
+}
+
 export function renderTrace(trace: Trace, options: TraceOptions): string {
   const { node, service, sender, destination, outcomes, notes, probe } = trace;
   const address = sender.port === undefined ? sender.ip : formatSocket({ ip: sender.ip, port: sender.port });
@@ -105,6 +123,7 @@ export function renderTrace(trace: Trace, options: TraceOptions): string {
   const sections = [
     paragraph(service ? `${title} (${service})` : title).map((line) => paint(options, 'bold', line)),
     branchLines(outcomes, 0, options.width, options),
+    ...hopSections(outcomes, options),
     probe ? paragraph(`Probe: ${probe.summary}`) : [],
     notes.flatMap((note) => paragraph(`Note: ${note}`)),
   ];

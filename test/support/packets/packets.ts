@@ -5,12 +5,12 @@ import { contextFrom, saved } from '../../analysis/rules/evidence.ts';
 import { eventually, nodeAddress } from '../lab/index.ts';
 import { FOREIGN_BACKEND, outsiders, REMOTE_BACKENDS, toIpv6 } from './random.ts';
 
-const AGENT = fileURLToPath(new URL('agent.mjs', import.meta.url));
+export const AGENT = fileURLToPath(new URL('agent.mjs', import.meta.url));
 // Rate limits on ICMP errors would make a reject look like a drop.
-const QUIET_ICMP = `sysctl -qw net.ipv4.icmp_ratemask=0 net.ipv6.icmp.ratelimit=0 net.ipv6.icmp.ratemask=255
+export const QUIET_ICMP = `sysctl -qw net.ipv4.icmp_ratemask=0 net.ipv6.icmp.ratelimit=0 net.ipv6.icmp.ratemask=255
   for file in /proc/sys/net/ipv4/conf/*/send_redirects /proc/sys/net/ipv4/conf/*/rp_filter; do echo 0 >$file; done`;
 
-async function serve(lab, host, ips) {
+export async function serve(lab, host, ips) {
   const name = `agent-${host}`;
   await lab.startDaemon(host, name, [process.execPath, AGENT, 'serve', ...ips, ...ips.map(toIpv6)]);
   await eventually(async () => (await lab.daemonLog(name)).includes('listening'), { timeout: 200_000 });
