@@ -3,7 +3,15 @@ import { describe, expect, it } from 'vitest';
 import { loadEvidence } from '../../src/evidence/files/index.ts';
 import { diagnose } from '../../src/run/diagnose.ts';
 import { fixture } from '../support/cli.ts';
-import { adding, diagnoseSample, proxyPod, readFixture, replace, SAMPLE_TIME } from '../support/proxy-evidence.ts';
+import {
+  adding,
+  diagnoseSample,
+  podObject,
+  proxyPod,
+  readFixture,
+  replace,
+  SAMPLE_TIME,
+} from '../support/proxy-evidence.ts';
 
 const fault = async (name, options) => diagnose(await loadEvidence([fixture(`faults/${name}.tar.gz`)]), options);
 const withCode = (report, wanted) => report.findings.filter(({ code }) => code === wanted);
@@ -36,6 +44,113 @@ describe('a kube-proxy that cannot write', () => {
   it('has its crashing nft named, with the table', async () => {
     const report = await fault('nft-crashes', { targets: ['shop/web'], client: 'shop/client' });
     expect(withCode(report, 'proxy-sync-failing')[0].summary).toMatch(/nft crashes.*inet host/);
+  });
+});
+
+describe('rules that are not there', () => {
+  it('are not "flushed" when kube-proxy never wrote them', async () => {
+    const report = await fault('nft-crashes', { targets: ['shop/web'], nodes: ['node-1'], areas: ['rules'] });
+    expect(report.findings.filter(({ severity }) => severity === 'error')).toMatchObject([{ code: 'rules-missing' }]);
+  });
+});
+
+it('the leftovers of iptables mode on an IPVS node are named, with the command that removes them', async () => {
+  const report = await fault('left-by-iptables-mode', { targets: ['shop/sw'], nodes: ['node-3'] });
+  const [finding] = report.findings;
+  expect(finding).toMatchObject({
+    code: 'rules-two-sets',
+    severity: 'error',
+    summary: expect.stringContaining('left over from iptables mode'),
+  });
+  expect(finding.next[0].command).toMatch(/^iptables(-nft|-legacy)? -t filter -F KUBE-EXTERNAL-SERVICES$/);
+});
+
+describe('a hostPort', () => {
+  const PORTMAP = readFixture('foreign/portmap.rules').replace('10.244.1.40', '10.244.1.81');
+  const holder = (spec = {}) =>
+    adding(
+      podObject('shop/cart-0', {
+        spec: { containers: [{ name: 'main', ports: [{ containerPort: 9100, hostPort: 9100 }] }], ...spec },
+        status: { podIP: '10.244.1.81' },
+        metadata: { ownerReferences: [{ kind: 'StatefulSet', name: 'cart' }] },
+      }),
+    );
+  const found = async (legacy, { objects = holder(), ...options } = {}) => {
+    const report = await diagnoseSample(
+      { edits: { 'iptables-legacy-save.txt': legacy }, objects },
+      { areas: ['rules'], ...options },
+    );
+    return report.findings.filter(({ code }) => code.startsWith('rules-host-port'));
+  };
+  const missing = { code: 'rules-host-port-missing', severity: 'error' };
+
+  it('with its rule is no finding, nor one on the host network', async () => {
+    expect(await found(PORTMAP)).toEqual([]);
+    expect(await found('', { objects: holder({ hostNetwork: true }) })).toEqual([]);
+  });
+
+  it('is missing when the rule, or the jump to it, was flushed', async () => {
+    expect(await found('')).toMatchObject([{ ...missing, next: [{ command: 'kubectl -n shop delete pod cart-0' }] }]);
+    expect(await found(PORTMAP.replace(/^-A PREROUTING.*\n/m, ''))).toMatchObject([missing]);
+  });
+
+  it("shows its faults for the Pod's Service as TARGET, and for no other", async () => {
+    const old = '-A CNI-HOSTPORT-DNAT -p tcp -m tcp --dport 9100 -j DNAT --to-destination 10.244.1.7:9100\n';
+    const twice = PORTMAP.replace('-A CNI-HOSTPORT-DNAT ', `${old}$&`);
+    expect(await found('', { targets: ['shop/cart'] })).toMatchObject([{ ...missing, services: ['shop/cart'] }]);
+    expect(await found(twice, { targets: ['shop/cart'] })).toMatchObject([
+      { code: 'rules-host-port-duplicate', severity: 'error' },
+    ]);
+    expect(await found('', { targets: ['shop/dns'] })).toEqual([]);
+  });
+});
+
+describe('an older kube-proxy', () => {
+  it("refuses what arrives for the node's only Pod while it terminates", async () => {
+    const options = { targets: ['shop/roll'], nodes: ['node-1'] };
+    expect((await fault('only-local-pod-terminating', options)).findings).toMatchObject([
+      { code: 'service-terminating-endpoints-unused', severity: 'warning' },
+    ]);
+  });
+
+  const hinted = (annotations) => (items) => {
+    named(items, 'Service', 'web').metadata.annotations = annotations;
+    for (const node of items.filter(({ kind }) => kind === 'Node'))
+      node.metadata.labels['topology.kubernetes.io/zone'] = node.metadata.name;
+    for (const each of named(items, 'EndpointSlice', 'web-v4').endpoints)
+      each.hints = { forZones: [{ name: each.nodeName }] };
+  };
+  const MODE = { 'service.kubernetes.io/topology-mode': 'Auto' };
+  it.each([
+    ['1.26.3', MODE, 1],
+    ['1.27.3', MODE, 0],
+    ['1.30.3', {}, 1],
+    ['1.31.3', {}, 0],
+  ])('%s with the annotations %j ignores hints in %i finding', async (version, annotations, count) => {
+    const edits = { 'metrics.txt': replace(/git_version="v[^"]*"/, `git_version="v${version}"`) };
+    const report = await diagnoseSample(
+      { node: 'node-2', edits, objects: hinted(annotations) },
+      { targets: ['shop/web'], areas: ['service'] },
+    );
+    expect(withCode(report, 'service-hints-ignored')).toHaveLength(count);
+  });
+});
+
+it.each([
+  [{ waiting: { reason: 'ImagePullBackOff' } }, {}, /Correct the image/],
+  [{ waiting: { reason: 'CrashLoopBackOff' } }, { terminated: { reason: 'OOMKilled', exitCode: 137 } }, /memory limit/],
+])('a Pod in the state %j gets its remedy first', async (state, lastState, why) => {
+  const objects = (items) => {
+    named(items, 'Service', 'cart').spec.selector = { app: 'cart' };
+    Object.assign(named(items, 'EndpointSlice', 'cart'), { endpoints: [] });
+    const status = { containerStatuses: [{ name: 'main', ready: false, restartCount: 3, state, lastState }] };
+    const metadata = { ownerReferences: [{ kind: 'StatefulSet', name: 'cart' }] };
+    items.push(podObject('shop/cart-0', { labels: { app: 'cart' }, status, metadata }));
+  };
+  const report = await diagnoseSample({ objects }, { targets: ['shop/cart'], areas: ['endpoints'] });
+  expect(report.findings[0].next[0]).toMatchObject({
+    why: expect.stringMatching(why),
+    command: 'kubectl -n shop edit statefulset/cart',
   });
 });
 

@@ -100,10 +100,7 @@ export const RULES_CODES = {
     meaning:
       "A table, or the jump from a built-in chain into kube-proxy's chains, is gone. Packets never meet the Service rules.",
     severity: 'An error for the Services whose traffic it changes.',
-    causes: [
-      'A firewall reload, hardening job or script flushed the table. kube-proxy may not notice for an hour.',
-      'kube-proxy has never completed a sync on this node.',
-    ],
+    causes: ['A firewall reload, hardening job or script flushed the table. kube-proxy may not notice for an hour.'],
     fixes: [
       'Stop whatever flushes the rules.',
       ...RESTART,
@@ -229,6 +226,19 @@ export const RULES_CODES = {
     causes: ['An old portmap plugin put its jump first.', 'A hostPort equals a node port.'],
     fixes: ['Move the hostPort, or give it a `hostIP`.', 'Upgrade the portmap plugin.'],
     notRaisedFor: 'hostPorts that overlap no Service address and port.',
+  },
+  'rules-host-port-missing': {
+    title: "A running Pod's hostPort has no rule",
+    meaning:
+      "The network plugin writes a hostPort's NAT rule once, when it sets the Pod up. The node has no such rule, so connections to that port of the node never reach the Pod. kube-proxy's own rules come back after a flush; these do not.",
+    severity: 'Always an error. It is reported in an audit, and when a Service of the Pod is the TARGET.',
+    causes: [
+      'A firewall reload or a script flushed the nat table.',
+      'The CNI configuration lacks the `portmap` plugin.',
+    ],
+    fixes: ['Recreate the Pod. If the rule is still missing, add `portmap` to the CNI configuration.'],
+    notRaisedFor:
+      'Pods on the host network, a `hostIP` on loopback, plugins that map ports in eBPF, and nodes whose rules were not all read.',
   },
   'rules-host-port-duplicate': {
     title: 'Two rules claim one hostPort',

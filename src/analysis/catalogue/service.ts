@@ -52,6 +52,31 @@ export const SERVICE_CODES = {
     fixes: ['Run a Pod on every node that has clients, or use the Cluster policy.'],
     notRaisedFor: 'External traffic on nodes without a Pod, which the health check keeps a load balancer away from.',
   },
+  'service-terminating-endpoints-unused': {
+    title: 'Only terminating Pods are left, and kube-proxy does not use them',
+    meaning:
+      'Every endpoint that the node may use is terminating but still serving. Since 1.26 kube-proxy sends them the traffic that still arrives. This one refuses it, so rollouts lose connections.',
+    severity:
+      'For the cluster IP: an error when the Service is a TARGET, otherwise a warning. For outside traffic: a warning for a TARGET, an error for a `--source` that enters at the node, otherwise a note.',
+    causes: ['kube-proxy is older than 1.26, or its feature gate `ProxyTerminatingEndpoints` is off.'],
+    fixes: [
+      'Upgrade kube-proxy, or turn the gate on.',
+      'Until then, start the new Pod on a node before the old one stops.',
+    ],
+    notRaisedFor: 'A node whose release could only be guessed.',
+  },
+  'service-hints-ignored': {
+    title: "This node's kube-proxy ignores the Service's topology hints",
+    meaning:
+      'The EndpointSlices have hints that would keep traffic in the zone or on the node, but this release of kube-proxy does not act on them. Traffic works, and goes to every endpoint.',
+    severity: 'A warning when the Service is a TARGET. Otherwise a note.',
+    causes: [
+      'kube-proxy is older than the control plane: it knows `topology-mode` from 1.27, `trafficDistribution` from 1.31, and hints for nodes from 1.34.',
+      'The feature gate for these hints is off.',
+    ],
+    fixes: ['Upgrade kube-proxy, or add the annotation `service.kubernetes.io/topology-aware-hints: Auto`.'],
+    notRaisedFor: 'Hints that would choose every endpoint anyway, and a node whose release could only be guessed.',
+  },
   'service-external-ip-is-node': {
     title: "A Node's address is used as a Service address under IPVS",
     meaning:

@@ -23,6 +23,8 @@ const HOP_OF_CODE: Partial<Record<FindingCode, HopKind | undefined>> = {
   'rules-dropped': undefined,
   'rules-may-drop': undefined,
   'rules-health-check-filtered': undefined,
+  'rules-host-port-duplicate': undefined,
+  'rules-host-port-missing': undefined,
   'service-health-check-closed': undefined,
   'service-health-check-wrong': undefined,
   'service-health-check-left-open': undefined,
@@ -30,6 +32,7 @@ const HOP_OF_CODE: Partial<Record<FindingCode, HopKind | undefined>> = {
   'service-load-balancer-family-mismatch': undefined,
   'service-mixed-protocol-refused': undefined,
   'service-no-local-endpoint': 'client-node',
+  'service-terminating-endpoints-unused': 'client-node',
   'service-external-ip-is-node': 'client-node',
   'service-node-port-not-served': 'client-node',
   'service-address-unknown': 'client-node',
@@ -66,7 +69,7 @@ function breaksBackendNode({ code, cause, nodes = [] }: Observation, connection:
   const isForwarded = code === 'host-forwarding-off';
   if (isForwarded && cause !== familyOf(connection.destination.ip)) return undefined;
   return connection.backends.find(
-    ({ node = '', pod }) => nodes.includes(node) && !(isForwarded && (!pod || pod.spec.hostNetwork)),
+    ({ node = '', pod }) => nodes.includes(node) && !(isForwarded && pod?.spec.hostNetwork),
   )?.node;
 }
 

@@ -27,7 +27,15 @@ function stepFor(health: ServiceHealth, copies: Backend[]): Remedy {
   const { namespace } = health.service.metadata;
   const old = copies.find(({ ready, targetRef }) => !ready && targetRef?.kind === 'Pod')?.targetRef;
   return old?.name
-    ? kubectlStep('See what keeps the old Pod', false, old.namespace ?? namespace, 'describe', 'pod', old.name)
+    ? kubectlStep(
+        'Remove the old Pod, whose address another has now',
+        true,
+        old.namespace ?? namespace,
+        'delete',
+        'pod',
+        old.name,
+        '--force',
+      )
     : sliceStep(health);
 }
 

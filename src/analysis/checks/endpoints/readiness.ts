@@ -22,6 +22,7 @@ import {
 } from './health.ts';
 import { ailingMembers, type Member, tallyReasons } from './members.ts';
 import { podsMissing, workloadStopped } from './no-pods.ts';
+import { podRemedies } from './pod-remedies.ts';
 import { formatReason } from './reasons.ts';
 
 type ReadinessProblem = Omit<Observation, 'services' | 'ports'>;
@@ -45,14 +46,7 @@ function membersOf(cluster: ClusterView, health: ServiceHealth, ports: PortHealt
 
 function stepsFor(health: ServiceHealth, members: Member[]): Remedy[] {
   const { pod, reason } = members.find((member) => member.pod && member.state === 'unready') ?? members[0] ?? {};
-  if (!pod) return [sliceStep(health)];
-  const { name, namespace } = pod.metadata;
-  const describe = kubectlStep("Read the Pod's state and events", false, namespace, 'describe', 'pod', name);
-  if (!reason?.crashed) return [describe];
-  return [
-    kubectlStep('Read the log of the crash', false, namespace, 'logs', name, '-c', reason.crashed, '--previous'),
-    describe,
-  ];
+  return pod ? podRemedies(pod, reason) : [sliceStep(health)];
 }
 
 function noneUsable(cluster: ClusterView, health: ServiceHealth, ports: PortHealth[]): ReadinessProblem {

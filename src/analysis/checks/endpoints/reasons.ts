@@ -12,6 +12,7 @@ export interface Reason {
   detail?: string;
   /** A container whose last run ended, so its previous log tells why. */
   crashed?: string;
+  outOfMemory?: boolean;
 }
 
 export function formatReason({ label, detail }: Reason): string {
@@ -56,6 +57,7 @@ function stoppedReason({ name, state, lastState, restartCount = 0 }: ContainerSt
   return {
     label: waiting?.reason ?? terminated?.reason ?? 'not running',
     detail: `container ${name}${exit || !waiting?.message ? ' ' : ': '}${story}`,
+    outOfMemory: ended?.reason === 'OOMKilled',
     crashed: ended && restartCount > 0 ? name : undefined,
   };
 }

@@ -11,11 +11,11 @@ import { CLOCK_SKEW_MS, changedAt } from './watch.ts';
 /** More wrong Services than this are no single lost event. */
 const MAX_SERVICES = 20;
 
-/** At its start kube-proxy lists everything, so it can only have lost what changed later. A deletion leaves no time. */
+/** At its start kube-proxy lists everything, so it can only have lost what changed later. */
 function changedSinceStart({ context: { cluster }, metrics }: SyncHealth, key: string): boolean {
   const startedMs = processStartMs(metrics);
   const state = cluster.services.get(key);
-  if (startedMs === undefined || !state?.service) return startedMs !== undefined;
+  if (startedMs === undefined || !state?.service) return false;
   const edits = (state.service.metadata.managedFields ?? []).map(({ time }) => Date.parse(time ?? '') || 0);
   return Math.max(changedAt(state), ...edits) + CLOCK_SKEW_MS >= startedMs;
 }

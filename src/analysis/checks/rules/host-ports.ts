@@ -1,13 +1,23 @@
-// Two hostPort rules for one port: the first wins, and it is often that of a Pod that is gone.
+// The rules that the network plugin writes for hostPorts, once, when it sets a Pod up. Nothing repairs them later.
 
+import { canonicalIp, familyOf, isLoopback } from '../../../base/net/address.ts';
 import { formatSocket } from '../../../base/net/socket.ts';
-import { groupBy, unique } from '../../../base/util.ts';
+import { groupBy, sortedUnique, unique } from '../../../base/util.ts';
 import type { Rule } from '../../../kernel/rule.ts';
+import { walk } from '../../../kernel/walk/index.ts';
 import { ruleAt } from '../../../kernel/walk/pipeline.ts';
-import type { Chain, RuleStep } from '../../../kernel/walk/types.ts';
+import type { Chain, Outcome, RuleStep } from '../../../kernel/walk/types.ts';
+import type { Pod } from '../../../model/objects.ts';
+import { objectKey } from '../../../model/objects.ts';
+import type { ContainerPort } from '../../../model/pods.ts';
+import { declaredPorts, isActive, podAddressesOf } from '../../../model/pods.ts';
+import type { ServiceScope } from '../../../model/scope.ts';
+import { sampleClientsOf } from '../../traffic/clients.ts';
 import type { NodeDataplane } from '../../traffic/dataplane.ts';
 import type { Observation } from '../../types.ts';
+import { kubectlStep } from '../endpoints/health.ts';
 import { quoteStep, removalSteps } from './advice.ts';
+import { unreadStores } from './coverage.ts';
 
 interface Mapping {
   /** `8080/tcp`, with the host address if it has one. */
@@ -43,7 +53,19 @@ function mappingsOf(chain: Chain, entry?: RuleStep): Mapping[] {
   });
 }
 
-export function duplicateHostPorts({ allRules: whole, podIps, context: { cluster } }: NodeDataplane): Observation[] {
+/** In a run about some Services, those of them that have this address as an endpoint. Undefined when there are none. */
+function servicesConcerned({ expectation }: NodeDataplane, scope: ServiceScope, ip: string): string[] | undefined {
+  if (scope.everything) return [];
+  const plans = expectation.plans.filter(
+    ({ port, endpoints }) => scope.includes(port.service, port) && endpoints.some((each) => each.ip === ip),
+  );
+  return plans.length > 0 ? sortedUnique(plans.map(({ port }) => port.service)) : undefined;
+}
+
+/** Of two rules for one port the first wins, and it is often that of a Pod that is gone. */
+function duplicateHostPorts(dataplane: NodeDataplane, scope: ServiceScope): Observation[] {
+  const { allRules: whole, podIps } = dataplane;
+  const { cluster } = dataplane.context;
   const chains = unique(
     whole.bases.flatMap(
       ({ chain, nat }) =>
@@ -56,9 +78,13 @@ export function duplicateHostPorts({ allRules: whole, podIps, context: { cluster
       const [first] = mappings;
       const second = mappings.find(({ ip }) => ip !== first?.ip);
       if (!first || !second) return [];
+      const services = servicesConcerned(dataplane, scope, second.ip) ?? servicesConcerned(dataplane, scope, first.ip);
+      if (!services) return [];
       const [port] = first.port.split(' ');
-      const isGone = podsKnown && !podIps.has(first.ip);
-      const isRight = podsKnown && !isGone && !podIps.has(second.ip);
+      // The scheduler gives a hostPort to one Pod of a node, so beside a known Pod's rule the other is a leftover.
+      const isSettled = podsKnown || podIps.has(first.ip) || podIps.has(second.ip);
+      const isGone = isSettled && !podIps.has(first.ip);
+      const isRight = isSettled && !isGone && !podIps.has(second.ip);
       const summary = isRight
         ? `hostPort ${port} has a second rule, for ${second.backend}, which no Pod has`
         : `hostPort ${port} goes to ${first.backend}${isGone ? ', which no Pod has,' : ''} and never to ${second.backend}`;
@@ -67,7 +93,7 @@ export function duplicateHostPorts({ allRules: whole, podIps, context: { cluster
           code: 'rules-host-port-duplicate',
           severity: isGone ? 'error' : isRight ? 'info' : 'warning',
           cause: `${port}`,
-          services: [],
+          services,
           summary,
           evidence: [quoteStep(first.rule), quoteStep(second.rule)],
           next: isGone || isRight ? removalSteps((isGone ? first : second).entry) : [],
@@ -75,4 +101,69 @@ export function duplicateHostPorts({ allRules: whole, podIps, context: { cluster
       ];
     }),
   );
+}
+
+function missingRule(
+  dataplane: NodeDataplane,
+  pod: Pod,
+  declared: ContainerPort,
+): Omit<Observation, 'services'> | undefined {
+  const { hostPort: port = 0, hostIP = '', protocol = 'TCP' } = declared;
+  const bound = /^(0\.0\.0\.0|::)?$/.test(hostIP) ? undefined : canonicalIp(hostIP);
+  const podIp = podAddressesOf(pod).find((ip) => !bound || familyOf(ip) === familyOf(bound));
+  if (!podIp || (bound && isLoopback(bound))) return undefined;
+  const { outside, nodeAddresses } = sampleClientsOf(dataplane, familyOf(podIp));
+  const ip = bound ?? nodeAddresses[0];
+  if (!ip || unreadStores(dataplane, familyOf(podIp)).length > 0) return undefined;
+  const destination = { ip, port, protocol };
+  const outcomes = walk(dataplane.allRules, outside.sender, destination);
+  // A packet that is dropped before NAT shows nothing about the NAT rules.
+  const isUntranslated = ({ backend, verdict, hook }: Outcome): boolean =>
+    backend === undefined && verdict !== 'unknown' && hook !== 'prerouting';
+  if (!outcomes.every(isUntranslated)) return undefined;
+  const { name, namespace, ownerReferences } = pod.metadata;
+  const why = 'Recreate the Pod, which makes the network plugin write its rules again';
+  return {
+    code: 'rules-host-port-missing',
+    severity: 'error',
+    cause: objectKey(pod),
+    summary: `hostPort ${port}/${protocol.toLowerCase()} of Pod ${objectKey(pod)} has no rule, so traffic to it never reaches the Pod`,
+    evidence: [
+      `no NAT rule sends ${formatSocket(destination)} to ${formatSocket({ ip: podIp, port: declared.containerPort })}`,
+    ],
+    next: [
+      ownerReferences?.some(({ kind }) => kind !== 'Node')
+        ? kubectlStep(why, true, namespace, 'delete', 'pod', name)
+        : kubectlStep(
+            `${why}; no controller will, so save it first`,
+            false,
+            namespace,
+            'get',
+            'pod',
+            name,
+            '-o',
+            'yaml',
+          ),
+    ],
+  };
+}
+
+function missingHostPorts(dataplane: NodeDataplane, scope: ServiceScope): Observation[] {
+  const { cluster, state, profile } = dataplane.context;
+  // Cilium and its like map hostPorts in eBPF.
+  if (profile.carrier) return [];
+  return cluster.index.pods.onNode(state.node).flatMap((pod) => {
+    if (pod.spec.hostNetwork || pod.status?.phase !== 'Running' || !isActive(pod)) return [];
+    const mapped = declaredPorts(pod).filter(({ hostPort }) => hostPort);
+    if (mapped.length === 0) return [];
+    const services = podAddressesOf(pod)
+      .map((ip) => servicesConcerned(dataplane, scope, ip))
+      .find(Boolean);
+    const missing = services ? mapped.flatMap((declared) => missingRule(dataplane, pod, declared) ?? []) : [];
+    return missing.map((seen) => ({ ...seen, services: services ?? [] }));
+  });
+}
+
+export function checkHostPorts(dataplane: NodeDataplane, scope: ServiceScope): Observation[] {
+  return [...duplicateHostPorts(dataplane, scope), ...missingHostPorts(dataplane, scope)];
 }

@@ -11,7 +11,7 @@ import { checkArrivals } from './arrivals.ts';
 import { cutDump, unreadNote } from './coverage.ts';
 import { type Drift, survey } from './drift.ts';
 import { checkForeignRules } from './foreign.ts';
-import { duplicateHostPorts } from './host-ports.ts';
+import { checkHostPorts } from './host-ports.ts';
 import { driftObservations, idleObservations } from './own.ts';
 import { withoutReleaseDifferences } from './releases.ts';
 import { idleSecondSets, idleVirtualServers, leftAfterReplacement } from './second-set.ts';
@@ -48,7 +48,7 @@ function run(context: NodeContext): CheckResult {
       ...foreign.observations,
       ...arrivals.observations,
       ...unreadNote(dataplane),
-      ...(scope.everything ? duplicateHostPorts(dataplane) : []),
+      ...checkHostPorts(dataplane, scope),
       ...(scope.everything && !hasSecondSet ? [...idleSecondSets(dataplane), ...idleVirtualServers(dataplane)] : []),
     ],
     gap:

@@ -2,6 +2,7 @@
 
 import { formatSocket, parseSocket } from '../../../base/net/socket.ts';
 import { counted, memoize, sortedUnique } from '../../../base/util.ts';
+import { hasNeverSynced } from '../../../dataplane/kube-proxy/discover/signs.ts';
 import type { Difference } from '../../../dataplane/kube-proxy/expect/types.ts';
 import { serverName } from '../../../kernel/walk/ipvs.ts';
 import { type Outcome, stepsOf } from '../../../kernel/walk/types.ts';
@@ -13,6 +14,7 @@ import { type EffectKind, isMild } from '../../traffic/effect.ts';
 import type { Observation, Remedy } from '../../types.ts';
 import { portRef, quoteDifferences, traceStep, traffic } from './advice.ts';
 import type { Drift } from './drift.ts';
+import { leftByOtherMode } from './second-set.ts';
 
 const CODES: Record<Exclude<EffectKind, 'undecided'>, FindingCode> = {
   'wrong-backend': 'rules-wrong-backend',
@@ -65,39 +67,63 @@ function zeroWeightStep(dataplane: NodeDataplane, { effect }: Drift): Remedy | u
   return { why: 'Give the backend its weight back', changes: true, run: 'node', args };
 }
 
+/** What is wrong with the rules, as opposed to what that does to the packet. */
+interface RuleFault {
+  code: FindingCode;
+  cause?: string;
+  /** In place of the effect's own. */
+  words?: string;
+  quoted?: Difference[];
+  evidence?: string[];
+  /** In place of a restart. */
+  next?: Remedy[];
+}
+
+function faultOf(dataplane: NodeDataplane, drift: Drift, shared: Difference[]): RuleFault {
+  const { port, plan, effect, differences } = drift;
+  const { kind, expected, actual } = effect;
+  const left = leftByOtherMode(dataplane, drift);
+  if (left) return { code: 'rules-two-sets', cause: 'other mode', quoted: [], ...left };
+  if (!plan) return { code: 'rules-left-over' };
+  const reweigh = zeroWeightStep(dataplane, drift);
+  if (reweigh) {
+    const words = `never goes to ${expected?.backend}, which is ready but has weight 0`;
+    return { code: 'rules-ipvs-zero-weight', words, next: [reweigh] };
+  }
+  const lost = kind === 'wrong-backend' ? [] : lostEntries(dataplane, shared, expected);
+  if (lost.length > 0) {
+    const { state, profile } = dataplane.context;
+    if (!hasNeverSynced(state, profile, plan.port.family)) return { code: 'rules-flushed', quoted: lost };
+    return { code: 'rules-missing', quoted: lost, evidence: ['kube-proxy has not written these rules yet'], next: [] };
+  }
+  if (differences.length === 0) {
+    const near = [...new Set([...crossed(shared, actual), ...crossed(shared, expected)])];
+    const quoted = near.length > 0 ? near : shared.filter(({ family }) => family === port?.family);
+    return { code: 'rules-shared-chain', quoted };
+  }
+  const isOnlyMissing = kind === 'refused' && differences.every(({ change }) => change === 'missing');
+  return { code: isOnlyMissing ? 'rules-missing' : CODES[kind as keyof typeof CODES] };
+}
+
 function driftObservation(dataplane: NodeDataplane, drift: Drift, shared: Difference[]): Observation {
   const { port, plan, effect, differences } = drift;
   const { kind, client, frontendAddress, expected, actual } = effect;
-  const lost = lostEntries(dataplane, shared, expected);
-  const reweigh = zeroWeightStep(dataplane, drift);
-  let code = CODES[kind as keyof typeof CODES];
-  let quoted = differences;
-  let words = effect.words;
-  if (!plan) code = 'rules-left-over';
-  else if (reweigh) {
-    code = 'rules-ipvs-zero-weight';
-    words = `never goes to ${expected?.backend}, which is ready but has weight 0`;
-  } else if (lost.length > 0 && kind !== 'wrong-backend') {
-    code = 'rules-flushed';
-    quoted = lost;
-  } else if (differences.length === 0) {
-    code = 'rules-shared-chain';
-    const near = [...new Set([...crossed(shared, actual), ...crossed(shared, expected)])];
-    quoted = near.length > 0 ? near : shared.filter(({ family }) => family === port?.family);
-  } else if (kind === 'refused' && differences.every(({ change }) => change === 'missing')) code = 'rules-missing';
+  const fault = faultOf(dataplane, drift, shared);
+  const { code, cause = code, words = effect.words, quoted = differences, evidence = [] } = fault;
   const focus = parseSocket((kind === 'wrong-backend' ? actual : expected)?.backend ?? '')?.ip;
   return {
     code,
     severity: isMild(effect) ? 'warning' : 'error',
-    cause: code,
+    cause,
     services: port ? [port.service] : [],
     ports: port && [portRef(port)],
     summary: `${traffic(client, frontendAddress)} ${words}`,
     evidence: [
       ...(kind === 'wrong-backend' && plan ? [effect.should] : []),
+      ...evidence,
       ...quoteDifferences(quoted, kind === 'not-forwarded' || !plan ? frontendAddress.ip : focus),
     ],
-    next: [traceStep(frontendAddress, client), ...(reweigh ? [reweigh] : restartSteps(dataplane.context))],
+    next: [...(fault.next ?? restartSteps(dataplane.context)), traceStep(frontendAddress, client)],
   };
 }
 

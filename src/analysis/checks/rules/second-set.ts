@@ -1,10 +1,12 @@
 // Rules that a kube-proxy wrote and none maintains.
 import { formatSocket } from '../../../base/net/socket.ts';
+import { chainsLeftBeside } from '../../../dataplane/kube-proxy/render/names.ts';
+import { IPVS_DEVICE } from '../../../kernel/ipvs/device.ts';
 import { describeLocation } from '../../../kernel/walk/describe.ts';
-import { type Location, stepsOf } from '../../../kernel/walk/types.ts';
+import { isRefusal, type Location, stepsOf } from '../../../kernel/walk/types.ts';
 import type { NodeDataplane } from '../../traffic/dataplane.ts';
 import type { Observation, Remedy } from '../../types.ts';
-import { iptablesCommand, portRef, quoteDifferences, traffic } from './advice.ts';
+import { iptablesCommand, portRef, quoteDifferences, quoteStep, traffic } from './advice.ts';
 import { isOtherProxy } from './culprit.ts';
 import type { Drift } from './drift.ts';
 
@@ -18,6 +20,32 @@ export function cleanupSteps(location: Location): Remedy[] {
   if (store === 'ipvs') return step(['ipvsadm', '-D', ...name.split(' ')]);
   if (store === 'nftables') return step(['nft', 'delete', 'table', ...table.split(' ')]);
   return step([...iptablesCommand(location), '-F', table === 'nat' ? 'KUBE-SERVICES' : name]);
+}
+
+/** Set when the packet was stopped by a chain that kube-proxy wrote in the mode that it ran before. */
+export function leftByOtherMode(
+  { expectation }: NodeDataplane,
+  { effect }: Drift,
+): { words: string; evidence: string[]; next: Remedy[] } | undefined {
+  const { mode, chains } = chainsLeftBeside(expectation.mode);
+  const step = effect.actual?.trail;
+  if (
+    !step ||
+    !effect.actual ||
+    !isRefusal(effect.actual) ||
+    step.location.table !== 'filter' ||
+    !chains.includes(step.location.name)
+  )
+    return undefined;
+  const filter = expectation.actual.iptables
+    .find(({ family }) => family === step.location.family)
+    ?.tables.get('filter');
+  const others = chains.filter((name) => name !== step.location.name && filter?.chains.get(name)?.rules.length);
+  return {
+    words: `is ${effect.actual.verdict === 'drop' ? 'dropped' : 'rejected'} by a rule that is left over from ${mode} mode; kube-proxy now runs in ${expectation.mode} mode, and does not remove it`,
+    evidence: [quoteStep(step)],
+    next: [step.location.name, ...others].flatMap((name) => cleanupSteps({ ...step.location, name })),
+  };
 }
 
 /** A second set that takes no current Service's traffic is still worth a note. */
@@ -46,7 +74,7 @@ export function idleSecondSets({ allRules: whole }: NodeDataplane): Observation[
 
 /** The same for IPVS mode's servers, which a packet never reaches once another mode has translated it. */
 export function idleVirtualServers({ expectation, rules }: NodeDataplane): Observation[] {
-  const bound = new Set(rules.addresses.flatMap(({ ip, device }) => (device === 'kube-ipvs0' ? ip : [])));
+  const bound = new Set(rules.addresses.flatMap(({ ip, device }) => (device === IPVS_DEVICE ? ip : [])));
   const server = expectation.mode === 'ipvs' ? undefined : rules.virtualServers.find(({ ip }) => bound.has(ip));
   if (!server) return [];
   return [

@@ -5,6 +5,7 @@ import { localPolicyCheck } from './local-policy.ts';
 import { mergedPortCheck } from './merged-port.ts';
 import { nodePortAddressCheck } from './node-port-address.ts';
 import { notProxiedCheck } from './not-proxied.ts';
+import { olderReleaseCheck } from './older-release.ts';
 import { selectorCheck } from './selector.ts';
 import { targetPortCheck } from './target-port.ts';
 import { unknownAddressCheck } from './unknown-address.ts';
@@ -18,4 +19,9 @@ export const SERVICE_CHECKS: Check<ClusterContext>[] = [
   unknownAddressCheck,
 ];
 
-export const SERVICE_NODE_CHECKS: Check<NodeContext>[] = [localPolicyCheck, healthCheckPortCheck, nodePortAddressCheck];
+export const SERVICE_NODE_CHECKS: Check<NodeContext>[] = [
+  localPolicyCheck,
+  olderReleaseCheck,
+  healthCheckPortCheck,
+  nodePortAddressCheck,
+];

@@ -1,4 +1,9 @@
+import type { Family } from '../../../base/net/address.ts';
 import type { NodeState } from '../../../model/evidence.ts';
+import type { ProxyProfile } from '../config/types.ts';
+import { metricsOf, SYNC, total } from './metrics.ts';
+import { proxyContainerStatus } from './pod.ts';
+import { processStartMs, syncProgress } from './progress.ts';
 
 /** Only kube-proxy gives these answers. A replacement may take over the health port. */
 export function servesMetrics({ configz, metrics }: NodeState): boolean {
@@ -18,6 +23,20 @@ export function hangs({ gaps, healthz }: Omit<NodeState, 'rules'>): boolean {
 /** It was asked, and gave no answer. Metrics saved by hand are then an empty file. */
 export function isSilent(state: NodeState): boolean {
   return !answers(state) && (hangs(state) || state.metrics?.trim() === '');
+}
+
+/** There is proof that this kube-proxy has written no rules of the family, so none can have been flushed. */
+export function hasNeverSynced(state: NodeState, profile: ProxyProfile, family: Family): boolean {
+  const loop = syncProgress(metricsOf(state)).find((each) => (each.family ?? family) === family);
+  if (loop) return loop.syncedMs === undefined;
+  if (profile.hasRules) return false;
+  // Until it has listed the Services it serves metrics, but queues nothing.
+  if (servesMetrics(state))
+    return (
+      total(metricsOf(state), `${SYNC}_last_timestamp_seconds`) === 0 && processStartMs(metricsOf(state)) !== undefined
+    );
+  const isPodDown = profile.pod !== undefined && proxyContainerStatus(profile.pod)?.state?.running === undefined;
+  return isPodDown || state.gaps.metrics?.reasonCode === 'port-refused';
 }
 
 /** Every place where kube-proxy may keep rules was read whole. IPVS mode keeps some in iptables too. */

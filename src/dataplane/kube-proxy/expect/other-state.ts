@@ -58,8 +58,7 @@ export function servicesInOtherState(
       );
       if (differences.length === 0) return true;
       const plans = expectation.plans.filter(({ port }) => port.service === service && port.family === inputs.family);
-      // The rules of a deleted Service have nothing to be held against.
-      if (plans.length === 0) return !context.cluster.services.get(service)?.service;
+      if (plans.length === 0) return false;
       const render = (state: ServicePortPlan[]): ExpectedLines => linesOf(state, RENDERERS[inputs.mode], settings);
       const current = render(plans);
       // An empty chain may linger, and so may a line that several Services share.

@@ -1,6 +1,7 @@
 // The names that kube-proxy gives its chains and sets.
 import * as crypto from 'node:crypto';
 import { memoize } from '../../../base/util.ts';
+import type { ProxyMode } from '../config/types.ts';
 import type { Backend, ProxiedPort } from '../plan/types.ts';
 
 const BASE32 = 'ABCDEFGHIJKLMNOPQRSTUVWXYZ234567';
@@ -75,6 +76,18 @@ const FIXED_CHAINS = new Set(
     'IPVS-OUT-FILTER',
   ].map((name) => `KUBE-${name}`),
 );
+
+/** The modes share an iptables backend, and neither removes the filter chains that only the other writes. */
+const FILTER_CHAINS_OF_ONE_MODE = {
+  iptables: ['KUBE-SERVICES', 'KUBE-EXTERNAL-SERVICES', 'KUBE-NODEPORTS'],
+  ipvs: ['KUBE-IPVS-FILTER', 'KUBE-IPVS-OUT-FILTER', 'KUBE-SOURCE-RANGES-FIREWALL'],
+};
+
+/** The other mode, and those chains of its that the running mode leaves in the filter table. */
+export function chainsLeftBeside(mode: ProxyMode): { mode: ProxyMode; chains: string[] } {
+  const other = mode === 'ipvs' ? 'iptables' : 'ipvs';
+  return { mode: other, chains: FILTER_CHAINS_OF_ONE_MODE[other] };
+}
 
 /** An iptables chain of one port or endpoint. */
 export function isPortChain(name: string): boolean {
