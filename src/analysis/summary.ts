@@ -1,4 +1,5 @@
 // What is kept of a node for the checks across nodes. It must not grow with Services, rules or flows.
+import { routingSummaryOf } from './checks/path/between.ts';
 import { enforcerOnNode } from './checks/policy/enforcer.ts';
 import type { NodeContext, NodeSummary } from './types.ts';
 
@@ -8,6 +9,7 @@ export function summaryOf(context: NodeContext): NodeSummary {
     node: state.node,
     profile,
     gaps: state.gaps,
+    routing: routingSummaryOf(context),
     policyEnforcer: enforcerOnNode(state),
   };
 }

@@ -5,6 +5,7 @@ import type { Gap, NodeState } from '../model/evidence.ts';
 import type { ServiceScope } from '../model/scope.ts';
 import type { ClusterView } from '../model/view.ts';
 import type { FindingCode } from './catalogue/index.ts';
+import type { RoutingSummary } from './checks/path/types.ts';
 
 export const SEVERITIES = ['error', 'warning', 'info'] as const;
 export type Severity = (typeof SEVERITIES)[number];
@@ -134,6 +135,7 @@ export interface NodeSummary {
   policyEnforcer?: Enforcer;
   profile: ProxyProfile;
   gaps: NodeState['gaps'];
+  routing?: RoutingSummary | undefined;
 }
 
 /** For comparing nodes, once all were read. */

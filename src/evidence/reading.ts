@@ -62,13 +62,12 @@ function sectionsOf(output: RawOutput, state: NodeState): DumpSection[] {
 /** Never throws for what a file holds: whatever cannot be trusted to be whole gets a gap that says where and why. */
 export function parseReading(raw: RawReading): NodeState {
   const state = emptyState(raw);
-  const byKind = groupBy<DumpSection, string>(
-    raw.outputs.flatMap((output) => sectionsOf(output, state)),
-    (section) => section.dumpKind,
-  );
+  const all = raw.outputs.flatMap((output) => sectionsOf(output, state));
+  const byKind = groupBy<DumpSection, string>(all, (section) => section.dumpKind);
   const merge = (kind: EvidenceKind): void => {
-    const [definition, sections] = [KINDS[kind], byKind.get(kind)];
-    if (!sections || !('merge' in definition)) return;
+    const definition = KINDS[kind];
+    const sections = all.filter((section) => section.dumpKind === kind || definition.alsoReads?.(section));
+    if (sections.length === 0 || !('merge' in definition)) return;
     const gap = definition.merge(state, sections);
     if (gap) state.gaps[kind] = gap;
     else delete state.gaps[kind];

@@ -1,6 +1,7 @@
 // How each form of output is told from the others, line by line.
 import { FLOW_START, FLOW_SUMMARY, SAVED_FLOW } from '../../kernel/conntrack/parse.ts';
 import { IF_INET6_LINE, SYSCTL_LINE } from '../../kernel/host/parse.ts';
+import { PROC_ROUTE_LINE, PROC_ROUTE6_LINE } from '../../kernel/network/parse-proc-routes.ts';
 import type { DumpKind } from './hint.ts';
 
 export interface DumpFormat {
@@ -86,8 +87,39 @@ const definitions = {
   // 2: eth0: <BROADCAST,UP> mtu 1500, or 2: eth0    inet 10.0.0.1/24, or lo  UNKNOWN  127.0.0.1/8
   'ip-address': {
     dumpKind: 'addresses',
-    starts: /^(\d+: \S+(: <| +inet6? )|lo +UNKNOWN +127\.)/,
-    continues: /^\s+(link\/|inet6? |valid_lft |altname )|^\S+ +(UP|DOWN|UNKNOWN|LOWERLAYERDOWN)\b/,
+    starts: /^(\d+: \S+(: <| +inet6? )|lo +UNKNOWN +(127\.|00:))/,
+    continues: anyOf(
+      /^\s+(link\/|inet6? |valid_lft |altname )|^\S+ +(UP|DOWN|UNKNOWN|LOWERLAYERDOWN)\b/,
+      // What -d and -s add.
+      /^ {4,}([a-z][a-z\d_]+( |$)|[RT]X[: ]|\d+ +\d+ )/,
+    ),
+  },
+  'ip-route': {
+    dumpKind: 'routes',
+    starts: anyOf(
+      /^((local|broadcast|multicast|anycast|unicast) )?(default|[\d.]{7,}(\/\d+)?|[\da-f]*:[\da-f:]*(\/\d+)?) (via|proto|nhid|metric|table|encap|dev \S+( +(proto|scope|metric|table|src|linkdown|onlink|mtu|pref)\b|$))/,
+      /^(blackhole|unreachable|prohibit|throw) (default|[\da-f.:]+(\/\d+)?)( |$)/,
+    ),
+    continues: /^\s+(nexthop |cache\b)|^(default|[\da-f.:]+\/\d+)( |$)/,
+  },
+  'route-table': {
+    dumpKind: 'routes',
+    starts: /^(Kernel IP(v6)? routing table|Destination +(Gateway|Next Hop) )/,
+    continues: /^\S+ +\S+ +([\d.]+ +)?[U!][A-Za-z!]* +-?\d+ /,
+  },
+  'proc-route': { dumpKind: 'routes', starts: anyOf(/^Iface\s+Destination\s/, PROC_ROUTE_LINE, PROC_ROUTE6_LINE) },
+  fdb: { dumpKind: 'fdb', starts: /^([\da-f]{2}:){5}[\da-f]{2} (dev|dst|self|master|vlan) / },
+  'ip-rule': { dumpKind: 'routing-rules', starts: /^\d+:\s+(not )?from \S/ },
+  'ip-neigh': {
+    dumpKind: 'neighbours',
+    starts:
+      /^([\da-f.:]+ dev \S+ .*\b(PERMANENT|NOARP|REACHABLE|STALE|INCOMPLETE|DELAY|PROBE|FAILED)\b|IP address +HW type )/,
+    continues: /^[\d.]+ +0x/,
+  },
+  'ip-counters': {
+    dumpKind: 'ip-counters',
+    starts: /^(TcpExt: \w|TcpExt[A-Z]\w+ +\d)/,
+    continues: /^(\w+Ext: |[A-Z]\w+ +\d+ +[\d.]+$)/,
   },
   // Main:, then   +-- 0.0.0.0/0 3 0 5
   'fib-trie': { dumpKind: 'addresses', starts: /^(Main|Local|Id \d+):$/, continues: /^\s+(\+--|\|--|\/\d+ )/ },

@@ -24,6 +24,12 @@ export interface Hint {
 /** Tested against lower-case words that are joined by single spaces, so `ipvsadm_-Lnc.txt` is `ipvsadm lnc txt`.
  * The first match wins. Rows without a kind are look-alikes, such as `ip_tables_names` and `iptables.service`. */
 const KIND_WORDS: [RegExp, DumpKind | undefined][] = [
+  [/\bip( \w| json)* (r|ro|route) get\b/, undefined],
+  [/\bip( \w| json)* (r|ro|route)\b|^(sudo )?route\b|^routes\b/, 'routes'],
+  [/\bip( \w| json)* rule\b|^routing rules\b/, 'routing-rules'],
+  [/\bip( \w| json| br| details)* (l|link)\b|^links\b/, 'links'],
+  [/\bip( \w| json)* (n|neigh|neighbou?r)\b|^neighbours\b/, 'neighbours'],
+  [/\bfdb\b/, 'fdb'],
   [/\b(expect|names|matches|targets|service|conf|lock|helper|err|stderr|version|app|restore|link|route)\b/, undefined],
   [/\b(ip6?tables(save)?|ipv[46] tables)\b/, 'iptables'],
   [/\b(nft|nftables|ruleset)\b/, 'nftables'],
@@ -79,6 +85,11 @@ const NARROWING: Partial<Record<DumpKind, RegExp>> = {
   ipset: / (?:list|save|-L) (?!-o)[A-Za-z-]\S*| -(?:t|n|terse|name)\b/,
   conntrack:
     / -(?:[sdrqmnguwEG]|p (?!udp\b)\w+)\b| --(?:(?:orig-|reply-)?(?:src|dst|port)\S*|[sd]port|mark|state|status|zone)/,
+  routes: / (?:dev|via|to|match|root|proto|scope|type) \S+| (?:show|list|s|l) [\da-f]*[.:]\S+/,
+  'routing-rules': / (?:from|to|iif|fwmark|table|lookup|pref|priority) \S+/,
+  links: / (?:dev|show|s|type|master) (?!>)\S+/,
+  neighbours: / (?:dev|to|nud) \S+| (?:show|s) [\da-f]*[.:]\S+/,
+  fdb: / (?:dev|brport|br|state) \S+/,
   addresses: / (?:dev|show|s) (?!>)\S+| -[46]\b/,
 };
 

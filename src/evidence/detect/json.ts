@@ -1,4 +1,5 @@
 import { messageOf } from '../../base/errors.ts';
+import { listingOfJson } from '../../kernel/network/json.ts';
 import type { Lines, Parsed } from '../../kernel/parsed.ts';
 import { isRecord } from '../objects/shape.ts';
 import { commandIn, FENCE } from './clutter.ts';
@@ -56,6 +57,8 @@ export function topicOfJson(text: string): DumpKind | 'objects' | undefined {
   if (/^\s*\{\s*"kubeproxy\.config\.k8s\.io"/.test(head)) return 'configz';
   if (/"(apiVersion|items|metadata|serverVersion|clientVersion|addressType)"\s*:/.test(head)) return 'objects';
   if (/"addr_info"\s*:/.test(head)) return 'addresses';
+  const listing = listingOfJson(head);
+  if (listing) return listing;
   if (/^\s*\[/.test(head) && /"port"\s*:/.test(head) && /"result"\s*:/.test(head)) return 'healthz';
   return /^\s*\{\s*"(abi|debug|dev|fs|kernel|net|crypto)\.[\w.-]+"\s*:/.test(head) ? 'sysctls' : undefined;
 }

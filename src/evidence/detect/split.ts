@@ -113,6 +113,9 @@ function topicOf(form: FormName, lines: string[], hint: Hint): DumpSection['dump
     if (hint.dumpKind === 'proxy-log' || hint.dumpKind === 'proxy-log-previous') return hint.dumpKind;
     return lines.some((line) => PROXY_LOG.test(line)) ? 'proxy-log' : undefined;
   }
+  // `ip link` prints what `ip address` does, less the addresses.
+  if (form === 'ip-address' && hint.dumpKind !== 'addresses' && !lines.some((line) => /inet6? |\d\/\d/.test(line)))
+    return 'links';
   if (form !== 'json') return FORMS[form].dumpKind;
   const dumpKind = topicOfJson(lines.slice(0, 200).join('\n'));
   const mayBeProbes = dumpKind === 'healthz' || lines.join('').length <= 2;

@@ -24,6 +24,8 @@ export interface KindDefinition {
   verbatim?: true;
   /** It may quote anything, so credentials are masked before it is saved. */
   freeText?: true;
+  /** Sections of another kind that hold this one too. */
+  alsoReads?(section: DumpSection): boolean;
   merge: DumpMerger;
   /** Lines that `merge` turns into the same state again. Only what was parsed is printed. */
   reprint(state: NodeState): string[];

@@ -5,6 +5,7 @@ import { conntrack, conntrackStats } from './conntrack.ts';
 import type { KindDefinition } from './definition.ts';
 import { addresses, hostname, listeners, modules, sysctls } from './host.ts';
 import { ipvs, ipvsConnections } from './ipvs.ts';
+import { fdb, ipCounters, links, neighbours, routes, routingRules } from './network.ts';
 import { configz, log, metrics, portProbes } from './proxy.ts';
 import { ipset, iptables, nftables } from './rules.ts';
 import { podResolver, sockets } from './sockets.ts';
@@ -27,6 +28,12 @@ export const KINDS: KindTable = {
   conntrack,
   'conntrack-stats': conntrackStats,
   addresses,
+  routes,
+  'routing-rules': routingRules,
+  links,
+  neighbours,
+  fdb,
+  'ip-counters': ipCounters,
   modules,
   listeners,
   sockets,

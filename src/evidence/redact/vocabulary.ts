@@ -25,7 +25,7 @@ const KUBERNETES = `admissionregistration apiregistration networking dns openshi
 const PROTOCOLS = 'tcp udp sctp ipv4 ipv6 ip6 iptables ip6tables nftables nft ipvs legacy rr wrr lc wlc sed nq mh dh';
 
 /** Other agents that the checks recognise by name. */
-const NEIGHBOURS = `anetd antrea azure bpf cali calico cilium cni crio dn docker firewalld flannel hostport hostports hp
+const NEIGHBOURS = `backend com coreos data public v6 vni vtepmac anetd antrea azure bpf cali calico cilium cni crio dn docker firewalld flannel hostport hostports hp
   isolation metallb network networkpolicy npc npm nwplcy ovn ovnkube pol policies policy router setmark speaker stage ufw user
   weave canal cloud com consul crun dataplane envoy kindnet kuma nodeagent nodelocaldns nodepool nvidia runc sidecar upstream istio
   linkerd gvisor runsc kata cache tailscale ts projectcalico ambient redirection migration datapath`;

@@ -86,3 +86,9 @@ export function parseProcRoutes(lines: Lines): KernelRoute[] {
   );
   return [...main, ...trie.filter(({ table }) => table !== 'main'), ...ipv6Routes(lines)];
 }
+
+/** Whether fib_trie shows `main` and `local` as one table, which they are until an IPv4 policy rule is first added. */
+export function hasNoPolicyRules(lines: Lines): boolean {
+  const [main, local] = [lines.indexOf('Main:'), lines.indexOf('Local:')];
+  return main >= 0 && lines.slice(main, local).some((text) => text.endsWith('host LOCAL'));
+}

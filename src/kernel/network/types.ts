@@ -62,7 +62,7 @@ export interface Vxlan {
 
 export interface DeviceAddress {
   ip: string;
-  prefix: number;
+  prefix?: number | undefined;
 }
 
 export interface Device {

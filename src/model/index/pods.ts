@@ -2,6 +2,7 @@ import { groupBy, pushTo } from '../../base/util.ts';
 import { type Labels, type ObjectReference, objectKey, type Pod } from '../objects.ts';
 import { declaredPorts, hasFinished, isActive, podAddressesOf } from '../pods.ts';
 import { type LabelSelector, matchesLabels, matchesSelector } from '../selector.ts';
+import { PodAddresses } from './pod-addresses.ts';
 
 /** Some Pods, by their labels. */
 export class LabelledPods {
@@ -51,6 +52,7 @@ export class PodIndex extends LabelledPods {
   #byNode?: Map<string | undefined, Pod[]>;
   #byNamespace?: Map<string | undefined, LabelledPods>;
   #byAddress?: Map<string, Pod[]>;
+  #podAddresses?: PodAddresses;
   #hostPorts?: Set<number>;
   #metalLbSpeakers?: Pod[];
 
@@ -106,6 +108,11 @@ export class PodIndex extends LabelledPods {
   /** The unfinished Pods on the host network that share this address of their node. */
   onHostAddress(ip: string): Pod[] {
     return this.#showing(ip).filter((pod) => pod.spec.hostNetwork && !hasFinished(pod));
+  }
+
+  get podAddresses(): PodAddresses {
+    this.#podAddresses ??= new PodAddresses(this.all);
+    return this.#podAddresses;
   }
 
   /** The numbers of the ports that any Pod maps on its node. */

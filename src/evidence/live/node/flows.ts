@@ -20,6 +20,18 @@ function listings(allProtocols: boolean): Command[] {
   }));
 }
 
+/** Of TCP, only the connections that wait for a reply, and a bounded number of the translated ones. */
+const SOME_TCP: Command = {
+  argv: [
+    'sh',
+    '-c',
+    `for family in ipv4 ipv6; do
+      conntrack -L -f $family -p tcp --state SYN_SENT -o extended | grep -m 2000 .
+      conntrack -L -f $family -p tcp --dst-nat -o extended | grep -m 20000 -v SYN_SENT
+    done 2>/dev/null; :`,
+  ],
+};
+
 const STATISTICS: Command = { argv: ['conntrack', '-S'] };
 const PROC_STATISTICS = cat('/proc/net/stat/nf_conntrack');
 
@@ -37,7 +49,8 @@ export async function readFlows(
   }
   const mayAsk = !host.unloaded.has('nf_conntrack_netlink');
   const commands = [STATISTICS, ...listings(allProtocols)];
-  let outcomes = mayAsk ? await tools.tryHere(commands) : [];
+  let outcomes = mayAsk ? await tools.tryHere(allProtocols ? commands : [...commands, SOME_TCP]) : [];
+  const [tcp] = outcomes.splice(commands.length);
   if (!mayAsk || !outcomes.slice(1).every(succeeded)) {
     const [table, statistics] = (await tools.run([cat('/proc/net/nf_conntrack'), PROC_STATISTICS])) as [
       CommandOutcome,
@@ -57,4 +70,5 @@ export async function readFlows(
   for (const [index, command] of commands.entries()) {
     evidence.take(command === STATISTICS ? 'conntrack-stats' : 'conntrack', command, outcomes[index] as CommandOutcome);
   }
+  if (succeeded(tcp) && tcp.stdout !== '') evidence.add('conntrack', tcp.stdout);
 }

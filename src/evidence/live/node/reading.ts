@@ -7,6 +7,7 @@ import { ReadingBuilder } from './evidence.ts';
 import { readFlows } from './flows.ts';
 import { readAddresses, readHost } from './host.ts';
 import { readLogs } from './logs.ts';
+import { NETWORK_COMMANDS, readSuspectTunnel, takeNetwork } from './network.ts';
 import { PORT_KINDS, readPorts } from './ports.ts';
 import { readRules } from './rules.ts';
 import type { ExecTarget, NodeServices, NodeSession } from './session.ts';
@@ -34,12 +35,15 @@ async function readThrough(
   const { node } = session;
   const [record, proxyPod] = await Promise.all([cluster.record, cluster.proxyPod(node)]);
   const tools = new Toolbox(session, place, signal);
-  const host = readHost(tools, evidence, options.wholePath ? POD_COMMANDS : []);
+  const host = readHost(tools, evidence, [...NETWORK_COMMANDS, ...(options.wholePath ? POD_COMMANDS : [])]);
   const kernel = host.then(async (facts) => {
-    if (options.wholePath) takePodFacts(evidence, await session.placeWith(place, 'cat'), facts.more);
+    takeNetwork(evidence, facts.more);
+    const ofPods = facts.more.slice(NETWORK_COMMANDS.length);
+    if (options.wholePath) takePodFacts(evidence, await session.placeWith(place, 'cat'), ofPods);
     await readAddresses(tools, evidence);
     await readRules(tools, evidence, facts, record.only && !options.wholeDumps ? viewOf(record) : undefined);
     await readFlows(tools, evidence, facts, Boolean(options.allFlows || options.wholeDumps));
+    if (!options.kernelOnly) await readSuspectTunnel(tools, evidence);
   });
   if (options.kernelOnly) {
     await kernel;

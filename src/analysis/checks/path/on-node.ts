@@ -1,0 +1,79 @@
+// What one node shows by itself: the way to its own pods, their bridge, and the route to the cluster IPs.
+import { FAMILIES, type Family, familyOf } from '../../../base/net/address.ts';
+import { podDatapathOf } from '../../../dataplane/carriers/index.ts';
+import type { Gap } from '../../../model/evidence.ts';
+import type { CheckResult, NodeContext } from '../../types.ts';
+import { siteOf } from './between.ts';
+import { type Fault, observe } from './faults.ts';
+import { forwardingFaults, type LocalPod, localPodFault, staleBridgeFault } from './local-pods.ts';
+import { bridgeMtuFaults } from './mtu.ts';
+import { endpointAddresses, isInService } from './peers.ts';
+import { hairpinFault, pinnedPodFault, portFaults } from './ports.ts';
+import { clusterIpsOf, serviceRouteFault } from './ranges.ts';
+import type { Site } from './site.ts';
+
+/** What keeps packets from one of the node's pods. */
+export function faultsOfPod(site: Site, local: LocalPod): Fault[] {
+  const { bridge } = site.pods[familyOf(local.ip)];
+  const fault = localPodFault(site, local) ?? (bridge ? pinnedPodFault(site, bridge, local.ip) : undefined);
+  return [...(fault ? [fault] : []), ...forwardingFaults(site, [site.hostRouteDevice(local.ip) ?? bridge])];
+}
+
+export function faultsOfBridge(site: Site, family: Family): Fault[] {
+  const { bridge } = site.pods[family];
+  return bridge && site.network.devices.get(bridge)?.up
+    ? [...portFaults(site, bridge, family), ...bridgeMtuFaults(site, bridge)]
+    : [];
+}
+
+/** The devices on which packets from other nodes arrive for the node's pods. */
+export function entrancesOf(site: Site, family: Family): (string | undefined)[] {
+  if (family === 'IPv6') return [];
+  const { tunnel } = site.pods.IPv4;
+  return tunnel
+    ? [tunnel]
+    : site.addresses
+        .filter(({ ip }) => site.context.cluster.index.nodes.withAddress(ip).length > 0)
+        .map(({ device }) => device);
+}
+
+/** Why the node's tunnel, if it has one, could not be judged in full. */
+export function tunnelGap(site: Site, family: Family): Gap | undefined {
+  const { gaps } = site.context.state;
+  const tunnel = site.network.devices.get(site.pods[family].tunnel ?? '');
+  if (tunnel?.kind !== 'vxlan') return undefined;
+  const noDetails = { reasonCode: 'not-collected', reason: 'The evidence has no output of `ip -d link`.' };
+  return gaps.fdb ?? gaps.neighbours ?? (tunnel.vxlan?.id === undefined ? noDetails : undefined);
+}
+
+function serviceFaults(site: Site): Fault[] {
+  const faults = new Map<string, Fault>();
+  for (const ip of clusterIpsOf(site.context)) {
+    const fault = serviceRouteFault(site, ip);
+    if (fault && !faults.has(fault.cause)) faults.set(fault.cause, fault);
+  }
+  return [...faults.values()];
+}
+
+export function checkOnNode(context: NodeContext): CheckResult {
+  const { cluster, scope, state, profile } = context;
+  const carried = podDatapathOf(profile);
+  if (carried) return { observations: [], gap: { reasonCode: 'other-datapath', reason: `${carried.words}.` } };
+  const site = siteOf(context);
+  const gap = state.gaps.routes ?? state.gaps.links;
+  if (!site || !isInService(cluster.nodes.get(state.node))) return { observations: [], gap };
+  const inScope = scope.everything ? undefined : new Set(endpointAddresses(context).map(({ ip }) => ip));
+  const pods = site.localPods.filter(({ ip }) => inScope?.has(ip) ?? true);
+  const families = FAMILIES.filter((family) => pods.some(({ ip }) => familyOf(ip) === family));
+  const faults = [
+    ...pods.flatMap((pod) => faultsOfPod(site, pod)),
+    ...families.flatMap((family) => [
+      ...faultsOfBridge(site, family),
+      ...forwardingFaults(site, entrancesOf(site, family)),
+    ]),
+    ...(scope.everything ? FAMILIES.map((family) => staleBridgeFault(site, family)) : []),
+    ...families.slice(0, 1).map((family) => hairpinFault(site, family)),
+    ...serviceFaults(site),
+  ].filter((fault) => fault !== undefined);
+  return { observations: observe(cluster, faults), gap: gap ?? tunnelGap(site, 'IPv4') ?? tunnelGap(site, 'IPv6') };
+}

@@ -1,0 +1,118 @@
+// Faults of a tunnel device as a whole: it is down or gone, or its settings do not fit the node or the peers.
+import { type Family, familyOf } from '../../../base/net/address.ts';
+import { type Crossing, doubtful, type Fleet, linkBack, podTunnelOf, routeLines, routeOf, waysTo } from './crossing.ts';
+import type { Fault } from './faults.ts';
+import { publishedTunnel } from './peers.ts';
+import { bringUpCommands, LINUX_VXLAN_PORT, recreateCommands } from './repair.ts';
+import type { LinkFacts, RoutingSummary } from './types.ts';
+
+const RECREATE = 'Make the device anew, with its routes and entries';
+
+export function downTunnelFault(fleet: Fleet, node: RoutingSummary, family: Family, tunnel: LinkFacts): Fault {
+  return {
+    code: 'path-tunnel-down',
+    severity: 'error',
+    cause: `down ${family}`,
+    node: node.node,
+    says: () => `The tunnel ${tunnel.name} is down, so pods here and pods on other nodes cannot reach each other`,
+    evidence: [`${tunnel.name}: state DOWN`],
+    repair: {
+      why: 'Bring it up, and restore the routes that went with it',
+      commands: bringUpCommands(fleet, node, family, tunnel),
+    },
+    agentRepairs: true,
+  };
+}
+
+/** The near node has no tunnel for pods, although its peer sends through one, or it has published one itself. */
+export function absentTunnelFault(crossing: Crossing): Fault | undefined {
+  const { cluster, near, far, way, family } = crossing;
+  const published = publishedTunnel(cluster.nodes.get(near.node), family);
+  const twin = podTunnelOf(far, family);
+  const isSentTo =
+    twin !== undefined && (linkBack(crossing) === twin || (published.mac !== undefined && twin.kind === 'vxlan'));
+  // An annotation outlives the network plugin that wrote it.
+  const isPublished = !far && published.mac !== undefined && near.pods[family].bridge !== undefined && !way.answered;
+  if (!isSentTo && !isPublished) return undefined;
+  const name = twin?.name ?? `flannel${family === 'IPv6' ? '-v6' : ''}.${published.id ?? 1}`;
+  const mac = waysTo(far, near.node, 'pod', family)[0]?.neighbour?.mac;
+  const wanted = { name, mac, id: twin?.vxlan?.id, port: twin?.vxlan?.port };
+  return {
+    code: 'path-tunnel-down',
+    severity: isSentTo ? 'error' : doubtful(way),
+    cause: `absent ${family}`,
+    node: near.node,
+    says: () => `The tunnel ${name} does not exist, so pods here and pods on other nodes cannot reach each other`,
+    evidence: [
+      isSentTo ? `${way.peer} uses ${name} for pods` : "the Node's annotations describe a VXLAN device",
+      ...routeLines(way),
+    ],
+    repair: {
+      why: RECREATE,
+      commands: (twin?.kind ?? 'vxlan') === 'vxlan' ? recreateCommands(crossing, near, family, wanted) : undefined,
+    },
+    agentRepairs: true,
+    alsoRead: far?.node,
+  };
+}
+
+/** The outer source address must be the node's own, and the device that the tunnel is bound to must lead to the peer. */
+export function sourceFault(crossing: Crossing, tunnel: LinkFacts): Fault | undefined {
+  const { near, way, family } = crossing;
+  const { local, device } = tunnel.vxlan ?? {};
+  const needed = routeOf(way.outer)?.nextHops[0];
+  const uplink = near.links.get(needed?.device ?? '');
+  const isForeign = local !== undefined && near.addresses.size > 0 && !near.addresses.has(local);
+  const isMisbound = device !== undefined && uplink?.uplink === true && !needed?.gateway && uplink.name !== device;
+  if (!isForeign && !isMisbound) return undefined;
+  const right = isMisbound
+    ? uplink.addresses?.find(({ ip }) => familyOf(ip) === familyOf(local ?? way.ip))?.ip
+    : undefined;
+  return {
+    code: 'path-tunnel-mismatch',
+    severity: isForeign || !near.links.get(device ?? '')?.uplink ? 'error' : doubtful(way),
+    cause: `source ${family}`,
+    node: near.node,
+    says: () =>
+      isForeign
+        ? `The tunnel ${tunnel.name} sends from ${local}, which is not an address of the node`
+        : `The tunnel ${tunnel.name} sends by ${device}, but the other nodes are on ${uplink?.name}`,
+    evidence: [
+      `${tunnel.name}: vxlan${local ? ` local ${local}` : ''}${device ? ` dev ${device}` : ''}`,
+      `the node has ${[...near.addresses.keys()].slice(0, 6).join(', ')}`,
+    ],
+    repair: { why: RECREATE, commands: recreateCommands(crossing, near, family, { name: tunnel.name, local: right }) },
+    agentRepairs: true,
+  };
+}
+
+const SETTINGS = { id: 'VXLAN id', port: 'UDP port' };
+
+/** Of two ends that disagree, the one that departs from most nodes is wrong. In a tie, from what was published. */
+export function settingFault(crossing: Crossing, tunnel: LinkFacts, setting: keyof typeof SETTINGS): Fault | undefined {
+  const { cluster, nodes, near, far, way, family } = crossing;
+  const published = publishedTunnel(cluster.nodes.get(way.peer), family).id;
+  const ours = tunnel.vxlan?.[setting];
+  const theirs = far ? podTunnelOf(far, family)?.vxlan?.[setting] : setting === 'id' ? published : undefined;
+  if (ours === undefined || theirs === undefined || ours === theirs) return undefined;
+  const usual = setting === 'id' ? published : LINUX_VXLAN_PORT;
+  const votes = (value: number): number =>
+    [...nodes.values()].filter((node) => podTunnelOf(node, family)?.vxlan?.[setting] === value).length +
+    (value === usual ? 0.5 : 0);
+  const isFarWrong = far !== undefined && (votes(ours) - votes(theirs) || theirs - ours) > 0;
+  const [odd, other, has, wanted] = isFarWrong ? [far, near.node, theirs, ours] : [near, way.peer, ours, theirs];
+  const { name } = podTunnelOf(odd, family) ?? tunnel;
+  return {
+    code: 'path-tunnel-mismatch',
+    severity: 'error',
+    cause: `${setting} ${family}`,
+    node: odd.node,
+    subject: other,
+    says: (peers) =>
+      `The tunnel ${name} has ${SETTINGS[setting]} ${has}, but it is ${wanted} on ${peers}, so each end drops what the other sends`,
+    evidence: [`${odd.node}: ${name} has ${SETTINGS[setting]} ${has}`, `${other}: ${SETTINGS[setting]} ${wanted}`],
+    repair: { why: RECREATE, commands: recreateCommands(crossing, odd, family, { name, [setting]: wanted }) },
+    agentRepairs: true,
+    alsoRead: far && other,
+  };
+}
