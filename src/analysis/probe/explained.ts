@@ -3,9 +3,9 @@ import type { Family } from '../../base/net/address.ts';
 import type { ProbedBackend, ProbedService } from '../../model/probes.ts';
 import { isAboutNodes } from '../catalogue/index.ts';
 import type { Observation } from '../types.ts';
-import type { ProbeContext } from './types.ts';
+import type { ProbeContext, ProbeFault } from './types.ts';
 
-const ROUTING = /^path-(?!.*(mtu|hairpin|unanswered|no-reply|held))|^host-forwarding-off$/;
+const ROUTING = /^path-(?!.*(mtu|hairpin|no-reply|removed-backend))|^host-forwarding-off$/;
 const FIREWALL = /^rules-.*drop|^conntrack-table-full$/;
 const TRANSLATION =
   /^rules-(?!health-check|host-port|store-unread|affinity|shares)|^host-|^conntrack-(table-full|ipvs)|^path-hairpin|^service-(selector|target-port|no-local|not-proxied|port-merged|external-ip)|^endpoints-(none|workload|not-mirrored|family|port|slice|orphaned)|^dns-(no-endpoints|local-cache|resolver-no-service)/;
@@ -50,11 +50,26 @@ function concerns(found: Observation, symptom: Symptom, { nodes, services, famil
 }
 
 /** A warning counts where reading was only unsure: one about another matter must not swallow an outage. */
-const mayBreak = ({ code, severity }: Observation): boolean =>
-  severity === 'error' || (severity === 'warning' && /^(path|backend|dns)-|^rules-.*drop/.test(code));
+function mayBreak({ code, severity }: Observation, symptom: Symptom): boolean {
+  const isUnsure = /^(path|backend|dns)-/.test(code) || (code === 'rules-may-drop' && symptom !== 'blocked');
+  return severity === 'error' || (severity === 'warning' && isUnsure);
+}
 
 export function explanationOf({ read }: ProbeContext, symptom: Symptom, scene: Scene): Observation | undefined {
-  const candidates = read.filter((found) => mayBreak(found) && concerns(found, symptom, scene));
+  const candidates = read.filter((found) => mayBreak(found, symptom) && concerns(found, symptom, scene));
   const causes = CAUSES[symptom].flatMap((codes) => candidates.filter(({ code }) => codes.test(code)));
   return causes.find(({ severity }) => severity === 'error') ?? causes[0];
+}
+
+/** Connections without a reply are a symptom. A probe's finding says more, and may be all that they show. */
+export function isSuperseded(
+  { code, services, evidence }: Observation,
+  faults: ProbeFault[],
+  probeAddresses: string[],
+): boolean {
+  if (!code.endsWith('-no-reply')) return false;
+  const isNarrowed = faults.some(({ ways }) =>
+    ways.some((way) => 'service' in way && services.includes(way.service.service ?? '')),
+  );
+  return isNarrowed || evidence.every((flow) => probeAddresses.some((ip) => flow.includes(`src=${ip} `)));
 }

@@ -94,7 +94,7 @@ function blockedWording(context: ProbeContext, { between, links }: Blame, uses: 
     : 'every protocol and port between the pod ranges';
   const why = tunnel
     ? `Pod traffic travels inside ${tunnel.traffic} (${tunnel.name}). Look for a firewall or security group that drops it.`
-    : "No tunnel was seen, so the network itself must route pod addresses. Look at its routes, its firewall and a cloud's source address check.";
+    : "No tunnel was seen. Without one, the network must route pod addresses: look at its routes, its firewall and a cloud's source address check.";
   return {
     code: 'path-blocked',
     severity: 'error',

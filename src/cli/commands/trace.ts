@@ -1,19 +1,19 @@
-import { Command, InvalidArgumentError, Option } from 'commander';
+import { Command, InvalidArgumentError } from 'commander';
 import type { Trace } from '../../analysis/trace/types.ts';
 import { DoctorError } from '../../base/errors.ts';
 import { isDataFormat, renderData } from '../../base/serialize.ts';
+import { probeTrace } from '../../run/probe/trace.ts';
 import { followPacket, parseSource } from '../../run/trace.ts';
 import { isSaved, withEvidence } from '../evidence.ts';
 import { addEvidenceFlags, type EvidenceFlags, outputOption } from '../flags.ts';
 import { EXIT } from '../io.ts';
 import { terminalOf } from '../output/terminal.ts';
 import { renderTrace } from '../output/trace.ts';
+import { addProbeFlags, type ProbeFlags, probeOptionsOf } from '../probe-flags.ts';
 import type { Subcommand } from '../subcommand.ts';
-import { probe } from './probe.ts';
 
-interface TraceFlags extends EvidenceFlags {
+interface TraceFlags extends EvidenceFlags, ProbeFlags {
   output: string;
-  probe?: boolean;
 }
 
 function checkedSource(text: string): string {
@@ -29,7 +29,11 @@ function exitCodeOf({ outcomes }: Trace): number {
 export const traceCommand: Subcommand<TraceFlags> = {
   define: () =>
     addEvidenceFlags(
-      new Command('trace')
+      addProbeFlags(
+        new Command('trace'),
+        'also send one real connection, from the node or from a pod beside --client',
+        ['source'],
+      )
         .description("Follow one packet through a node's real rules")
         .argument('<target>', 'web, shop/web:http, 10.96.0.53:53/udp or a node port')
         .addOption(outputOption(['text', 'wide', 'json', 'yaml']))
@@ -37,8 +41,7 @@ export const traceCommand: Subcommand<TraceFlags> = {
           '--source <ip[:port]>',
           'the sender; with a port, its conntrack entry counts (default: the node)',
           checkedSource,
-        )
-        .addOption(new Option('--probe', 'also send one real connection from the node').conflicts('source')),
+        ),
     ),
   examples: [
     ['trace shop/web --client pod/api-0', "Follow a pod's packet on its node"],
@@ -46,16 +49,13 @@ export const traceCommand: Subcommand<TraceFlags> = {
     ['trace 10.96.0.53:53/udp --node node-1 --source 10.244.1.7:40001', 'See where an existing flow is pinned'],
   ],
   async run(targets, flags, io) {
-    if (flags.probe && (isSaved(flags) || flags.client)) {
-      throw new DoctorError(
-        'usage',
-        '--probe sends from a live node itself',
-        'Use it with --node, and without --from, --demo or --client.',
-      );
+    const { probe, probeImage } = probeOptionsOf(flags);
+    if (probe && isSaved(flags)) {
+      throw new DoctorError('usage', '--probe sends from a live node', 'Use it without --from or --demo.');
     }
-    const trace = await withEvidence({ targets, flags, io, allFlows: true }, async ({ source, live, options }) => {
+    const trace = await withEvidence({ targets, flags, io, allFlows: true }, async ({ source, options }) => {
       const predicted = await followPacket(source, options);
-      return flags.probe && live ? { ...predicted, probe: await probe(live, predicted) } : predicted;
+      return probe ? { ...predicted, probe: await probeTrace(source, predicted, probeImage) } : predicted;
     });
     const { output } = flags;
     io.stdout.write(

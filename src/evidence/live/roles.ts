@@ -98,7 +98,7 @@ export function grantsFor({ tier, proxyNamespace, debugNamespace, subjects, back
       objects: roleWithBinding('exec', proxyNamespace, [...ENTER_RULES, ...PROXY_RULES], subjects),
     },
     {
-      comment: `Tier debug-pod: reads nodes through debug pods.\nA role that may create this pod may also create a privileged one, or use any service account of ${debugNamespace}.`,
+      comment: `Tier debug-pod: reads nodes through debug pods, and starts the pods of --probe.\nA role that may create this pod may also create a privileged one, or use any service account of ${debugNamespace}.`,
       objects: roleWithBinding('debug-pod', debugNamespace, [create, ...ENTER_RULES], subjects),
     },
   ].slice(0, TIERS.indexOf(tier) + 1);

@@ -16,6 +16,9 @@ const KEPT_ANNOTATIONS = new Set([
   'endpoints.kubernetes.io/over-capacity',
   'kubernetes.io/config.source',
   AMBIENT_ANNOTATION,
+  'flannel.alpha.coreos.com/backend-type',
+  'projectcalico.org/IPv4VXLANTunnelAddr',
+  'projectcalico.org/IPv4IPIPTunnelAddr',
   'metallb.io/ip-allocated-from-pool',
   'metallb.universe.tf/ip-allocated-from-pool',
 ]);

@@ -1,5 +1,7 @@
 // `--probe`: sends while the nodes are being read, then sets what the packets did beside what reading predicted.
+
 import type { Connection, HopResult } from '../../analysis/path/types.ts';
+import { isSuperseded } from '../../analysis/probe/explained.ts';
 import { gotThrough, PROVEN_HOPS, probedAs, withProbedHops } from '../../analysis/probe/hops.ts';
 import { judgeProbes, probeGaps } from '../../analysis/probe/index.ts';
 import { ProbeLog } from '../../analysis/probe/log.ts';
@@ -27,7 +29,7 @@ import type { Diagnosis } from './stage.ts';
 const PROXY_LAG_MS = 30_000;
 const MAX_PROOFS = 4;
 /** Findings about large packets, a pod that calls itself or connections that are open already: a new one disproves none. */
-const BEYOND_A_CONNECT = /mtu|hairpin|unanswered|no-reply|held|^conntrack-|^host-/;
+const BEYOND_A_CONNECT = /mtu|hairpin|removed-backend|^conntrack-|^host-/;
 
 const NOT_SAVED: Gap = {
   reasonCode: 'not-collected',
@@ -189,9 +191,13 @@ export async function examineProbes(
   const own = faults
     .filter(({ observation }) => !observations.includes(observation as ConfirmedObservation))
     .map((fault) => ({ nodes: [], ...withDisagreement(fault, path, context), confirmed: true }));
-  const said = path?.hops.filter(({ observation }) => !observation || !wrong.has(identityOf(observation)));
+  const addresses = record.pods.flatMap((pod) => (pod.network === 'pod' ? pod.addresses : []));
+  const stands = (found: Observation): boolean => !isSuperseded(found, faults, addresses);
+  const said = path?.hops.filter(
+    ({ observation }) => !observation || (stands(observation) && !wrong.has(identityOf(observation))),
+  );
   return {
-    observations: [...revised(observations, faults, wrong), ...own],
+    observations: [...revised(observations.filter(stands), faults, wrong), ...own],
     hops: path && said && withProbedHops(context, faults, path.context.connections, said),
     coverage: coverageOf([...probeGaps(context, judgement)]),
     matrix: matrixOf(context, judgement, record),

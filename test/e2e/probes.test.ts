@@ -1,0 +1,227 @@
+import { readFile } from 'node:fs/promises';
+import { afterEach, beforeAll, expect, it, onTestFinished } from 'vitest';
+import { runJson } from '../support/cli.ts';
+import { describeCluster, useLab } from '../support/lab/describe.ts';
+import { deployment, eventually, IMAGES, namespace, pod, service } from '../support/lab/index.ts';
+
+const PROBE = ['--probe', '--image', IMAGES.tools.tag, '--probe-image', IMAGES.tools.tag];
+const WEB = ['shop/web', '--client', 'shop/client'];
+const WEB_IP = '10.96.7.7';
+/** `PROBE_RUNS=20` is the full trial. */
+const HEALTHY_RUNS = Number(process.env.PROBE_RUNS ?? 2);
+
+const alarms = ({ findings }) => findings.filter(({ severity }) => severity !== 'info');
+const brief = (report) =>
+  alarms(report).map(({ id, code, nodes, summary, evidence }) => ({ id, code, nodes, summary, evidence }));
+const probeCoverage = ({ coverage }) => coverage.filter(({ check }) => check === 'probe');
+const hopStates = ({ hops }) => Object.fromEntries(hops.map(({ hop, state }) => [hop, state]));
+
+describeCluster('diagnose --probe on a VXLAN cluster', () => {
+  const lab = useLab({ podNetwork: 'vxlan', clusterDns: true });
+  const client = { pod: 'shop/client' };
+  const ourPods = () => lab.api.list('/api/v1/pods?labelSelector=app.kubernetes.io/managed-by=kubectl-proxy-doctor');
+  const ipOf = async (name: string) => (await lab.waitForPod(name)).status.podIP;
+  const inPod = (name: string, script: string) => lab.kubectl(['exec', '-n', 'shop', name, '--', 'sh', '-c', script]);
+
+  /** Also checks that a replay of the run's capture, which is not told to probe, finds the same. */
+  async function diagnose(args: string[], more: string[] = []) {
+    const capture = `${await lab.scratch()}/capture`;
+    const started = Date.now();
+    const live = await lab.pluginJson(['diagnose', ...args, ...PROBE, '--save', capture, ...more]);
+    if (process.env.PROBE_RUNS)
+      console.log(
+        expect.getState().currentTestName,
+        args,
+        `${Date.now() - started} ms`,
+        JSON.stringify(brief(live.report), null, 1),
+      );
+    if (more.length === 0) {
+      const replay = await runJson(['diagnose', ...args, '--from', capture]);
+      expect([replay.exitCode, brief(replay.report), replay.report.probes]).toEqual([
+        live.exitCode,
+        brief(live.report),
+        live.report.probes,
+      ]);
+    }
+    return { ...live, capture, found: alarms(live.report) };
+  }
+
+  /** A filter that no reading shows. */
+  async function dropOnDevice(n: number, device: string, match: string) {
+    await lab.sh(
+      n,
+      `nft 'table netdev unseen { chain in { type filter hook ingress device ${device} priority 0; ${match} drop; }; }'`,
+    );
+    onTestFinished(async () => void (await lab.sh(n, 'nft delete table netdev unseen')));
+  }
+
+  beforeAll(async () => {
+    await Promise.all([1, 2, 3].map((n) => lab.addNode(n).then(() => lab.startProxy(n))));
+    const container = { securityContext: { capabilities: { add: ['NET_ADMIN'] } } };
+    await lab.apply([
+      namespace('shop'),
+      namespace('strict', { 'pod-security.kubernetes.io/enforce': 'restricted' }),
+      service('shop/web', { selector: { app: 'web' }, clusterIP: WEB_IP }),
+      ...[2, 3].map((node) => pod(`shop/web-${node}`, { node, labels: { app: 'web' }, container })),
+      pod('shop/client', { node: 1 }),
+      pod('shop/agent', { node: 1, listen: [], spec: { hostNetwork: true, dnsPolicy: 'ClusterFirstWithHostNet' } }),
+      service('shop/cart', { selector: { app: 'cart' } }),
+      deployment('shop/cart', 2),
+    ]);
+    await Promise.all([
+      lab.waitForPod('shop/client'),
+      lab.waitForEndpoints('shop/web', 2),
+      lab.waitForEndpoints('shop/cart', 2),
+    ]);
+    await lab.startClusterDns({ node: 2 });
+  });
+
+  afterEach(async () => {
+    await lab.restoreSwitch();
+    expect(await ourPods()).toEqual([]);
+  });
+
+  it('passes the hops that reading cannot see', async () => {
+    const { exitCode, report, found } = await diagnose(WEB);
+    expect([exitCode, found]).toEqual([0, []]);
+    expect(hopStates(report.paths[0])).toMatchObject({
+      resolver: 'passed',
+      network: 'passed',
+      socket: 'passed',
+      reply: 'passed',
+    });
+    expect(probeCoverage(report)).toEqual([{ check: 'probe', required: true, nodes: ['node-1'], state: 'checked' }]);
+    expect(report.probes.rows[0].results).toMatchObject([
+      { kind: 'dns', state: 'passed' },
+      { kind: 'service', state: 'passed' },
+      { to: 'node-2', state: 'passed', largestPacket: 1450 },
+      { to: 'node-3', state: 'passed', largestPacket: 1450 },
+    ]);
+  });
+
+  it("names the overlay's port that the switch drops, and the one node behind it", async () => {
+    await lab.dropInSwitch({ to: 3, match: 'udp dport 8472' });
+    expect(await lab.send(client, `${await ipOf('shop/web-3')}:8080`, { patience: 1 })).toEqual({ outcome: 'silent' });
+    const targeted = await diagnose(WEB);
+    expect(targeted.found).toMatchObject([
+      { code: 'path-blocked', nodes: ['node-1', 'node-3'], summary: expect.stringContaining('UDP port 8472') },
+    ]);
+    expect(hopStates({ hops: targeted.found[0].path })).toMatchObject({ network: 'failed' });
+
+    const { exitCode, capture, found } = await diagnose([], ['--redact']);
+    expect([exitCode, found]).toMatchObject([1, [{ code: 'path-blocked', nodes: ['node-3'] }]]);
+    expect(await readFile(`${capture}/manifest.json`, 'utf8')).not.toMatch(/10\.244\.|198\.18\.|shop/);
+    expect(alarms((await runJson(['diagnose', '--from', capture])).report)).toMatchObject([{ code: 'path-blocked' }]);
+  });
+
+  it('finds the MTU at which large packets cross again', async () => {
+    const sendsLarge = async () =>
+      (await inPod('client', `printf '%5000s\\n' | socat -t 2 - TCP:${WEB_IP}:80,readbytes=100`)).startsWith('web');
+    await lab.dropInSwitch({ largerThan: 1400 });
+    expect(await sendsLarge()).toBe(false);
+    const { found } = await diagnose(WEB);
+    expect(found).toMatchObject([{ code: 'path-large-packets-lost', summary: expect.stringMatching(/MTU to 1350$/) }]);
+    const setMtu = (mtu: number) =>
+      Promise.all(['web-2', 'web-3'].map((name) => inPod(name, `ip link set eth0 mtu ${mtu}`)));
+    await setMtu(1350);
+    onTestFinished(async () => void (await setMtu(1450)));
+    expect(await sendsLarge()).toBe(true);
+  });
+
+  it('names the Pod that filters its own port', async () => {
+    await inPod('web-3', 'iptables -A INPUT -p tcp --dport 8080 -j DROP');
+    onTestFinished(async () => void (await inPod('web-3', 'iptables -F INPUT')));
+    const { found } = await diagnose(WEB);
+    expect(found).toMatchObject([
+      { code: 'backend-no-answer', nodes: ['node-3'], summary: expect.stringContaining('shop/web-3') },
+    ]);
+  });
+
+  it('gives the rate of loss', async () => {
+    await lab.dropInSwitch({ percent: 20 });
+    const { found } = await diagnose([]);
+    expect(found).toMatchObject([{ code: 'path-packet-loss', severity: 'error' }]);
+    const eachWay = Number(/about (\d+)% each way/.exec(found[0].summary)?.[1]);
+    expect(Math.abs(eachWay - 20)).toBeLessThan(6);
+  });
+
+  it('names the one node from which DNS times out', async () => {
+    await dropOnDevice(1, 'cni0', 'udp dport 53');
+    expect(await lab.resolve(client, 'web.shop.svc.cluster.local.')).toEqual([]);
+    const { found, report } = await diagnose([]);
+    expect(found).toMatchObject([{ code: 'dns-no-answer', nodes: ['node-1'] }]);
+    expect(report.probes.rows.map(({ results }) => results[0].detail)).toEqual(['timed out', 'ok', 'ok']);
+  });
+
+  it('confirms what reading found, under its finding', async () => {
+    await lab.sh(1, `iptables -t raw -I PREROUTING -d ${WEB_IP} -j DROP`);
+    onTestFinished(async () => void (await lab.sh(1, 'iptables -t raw -F PREROUTING')));
+    const { found } = await diagnose(WEB);
+    expect(found).toMatchObject([{ code: 'rules-dropped' }]);
+    expect(found[0].evidence.at(-1)).toMatch(/^Probe from a pod on node-1 to 10.96.7.7:80\/TCP: timed out/);
+  });
+
+  it('sends from the node for a client on the host network, and trace takes a client', async () => {
+    const { exitCode, report } = await diagnose(['shop/web', '--client', 'shop/agent']);
+    expect([exitCode, report.probes.rows]).toMatchObject([
+      0,
+      [{ network: 'host', results: Array(4).fill({ state: 'passed' }) }],
+    ]);
+    const traced = await lab.pluginJson(['trace', ...WEB, ...PROBE]);
+    expect(traced).toMatchObject({
+      exitCode: 0,
+      report: { probe: { result: 'connected', agrees: true, backend: expect.stringMatching(/:8080$/) } },
+    });
+  });
+
+  it('needs no privilege, and is incomplete when its image cannot be pulled', async () => {
+    const strict = await lab.pluginJson(['diagnose', ...PROBE, '--debug-namespace', 'strict']);
+    expect(probeCoverage(strict.report)).toMatchObject([{ state: 'checked', nodes: ['node-1', 'node-2', 'node-3'] }]);
+
+    const { exitCode, report } = await lab.pluginJson([
+      'diagnose',
+      '--node',
+      'node-1',
+      '--probe',
+      '--image',
+      IMAGES.tools.tag,
+    ]);
+    expect([exitCode, probeCoverage(report)]).toMatchObject([
+      3,
+      [{ reasonCode: 'image-unavailable', reason: expect.stringContaining('--probe-image') }],
+    ]);
+    expect(report.coverage).toContainEqual(expect.objectContaining({ check: 'rules', state: 'checked' }));
+  });
+
+  it('reports a node whose pods get no network', async () => {
+    const file = `${lab.dir}/node-3/cni/10-lab.conflist`;
+    await lab.sh('cp', `sed -i 's/"bridge",/"gone",/' ${file}`);
+    onTestFinished(async () => void (await lab.sh('cp', `sed -i 's/"gone",/"bridge",/' ${file}`)));
+    const { found } = await diagnose(['--node', 'node-3']);
+    expect(found).toMatchObject([
+      { code: 'path-no-pod-network', nodes: ['node-3'], evidence: [expect.stringContaining('gone')] },
+    ]);
+  });
+
+  it(
+    'raises nothing during rollouts, and removes the pods of a run that was killed',
+    async () => {
+      const killed = lab.plugin(['diagnose', ...PROBE]);
+      await eventually(async () => (await ourPods()).some(({ metadata }) => metadata.name.includes('probe')), {
+        interval: 20,
+      });
+      killed.kill('SIGKILL');
+      await killed;
+      expect(await ourPods()).not.toEqual([]);
+
+      for (let run = 0; run < HEALTHY_RUNS; run++) {
+        await lab.restart('shop/cart');
+        const { exitCode, found, report } = await diagnose(
+          run % 2 === 0 ? ['shop/cart', '--client', 'shop/client'] : [],
+        );
+        expect([exitCode, found, probeCoverage(report)]).toMatchObject([0, [], [{ state: 'checked' }]]);
+      }
+    },
+    60_000 * HEALTHY_RUNS + 120_000,
+  );
+});

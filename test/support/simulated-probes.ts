@@ -1,0 +1,106 @@
+// A cluster in memory whose probes are answered by a function, for the tests that need no root.
+import { sourceFromFiles } from '../../src/evidence/files/index.ts';
+import { diagnose } from '../../src/run/diagnose.ts';
+import { endpointSlice, service } from './lab/objects.ts';
+
+export const WEB_IP = '10.96.0.80';
+export const DNS_IP = '10.96.0.10';
+export const nodeOf = (ip) => (ip.startsWith('10.244.') ? `node-${ip.split('.')[2]}` : undefined);
+
+const READY = [{ type: 'Ready', status: 'True' }];
+const DNS_PORTS = [{ name: 'dns', protocol: 'UDP', port: 53 }];
+const API_PORTS = [{ name: 'https', protocol: 'TCP', port: 443 }];
+
+function pod(name, n, index, app) {
+  const status = { phase: 'Running', podIP: `10.244.${n}.${index}`, conditions: READY };
+  const spec = { nodeName: `node-${n}`, containers: [{ name: 'main' }] };
+  return { apiVersion: 'v1', kind: 'Pod', metadata: { name, namespace: 'shop', labels: { app } }, spec, status };
+}
+
+/** A client on node-1, shop/web on node-2 and node-3, cluster DNS on node-2, and an API server outside. */
+export function simulatedObjects({ nodes = 3, zones = 3, annotations = {} } = {}) {
+  const web = endpointSlice('shop/web', ['10.244.2.8', '10.244.3.8']);
+  web.endpoints = web.endpoints.map((each, index) => ({
+    ...each,
+    targetRef: { kind: 'Pod', namespace: 'shop', name: `web-${index + 2}` },
+  }));
+  return [
+    ...Array.from({ length: nodes }, (_, index) => ({
+      apiVersion: 'v1',
+      kind: 'Node',
+      metadata: {
+        name: `node-${index + 1}`,
+        annotations,
+        labels: { 'topology.kubernetes.io/zone': `zone-${(index % zones) + 1}` },
+      },
+      status: { conditions: READY },
+    })),
+    pod('client', 1, 8, 'client'),
+    pod('web-2', 2, 8, 'web'),
+    pod('web-3', 3, 8, 'web'),
+    service('shop/web', { clusterIP: WEB_IP, selector: { app: 'web' } }),
+    web,
+    service('kube-system/kube-dns', { clusterIP: DNS_IP, ports: DNS_PORTS }),
+    endpointSlice('kube-system/kube-dns', ['10.244.2.53'], { ports: DNS_PORTS }),
+    service('default/kubernetes', { clusterIP: '10.96.0.1', ports: API_PORTS }),
+    endpointSlice('default/kubernetes', ['203.0.113.1'], { ports: API_PORTS }),
+    {
+      apiVersion: 'networking.k8s.io/v1',
+      kind: 'NetworkPolicy',
+      metadata: { name: 'other', namespace: 'other' },
+      spec: {},
+    },
+  ];
+}
+
+/**
+ * `network(request, attempt)` gives an outcome, the fields of an answer, or nothing for a probe that gets through.
+ * `cannotStart(origin)` gives a gap. It also returns every request that was sent.
+ */
+export function withSimulatedProbes(source, network = (..._) => undefined, cannotStart = (_) => undefined) {
+  const sent = [];
+  let attempts = 0;
+  const answer = (request) => {
+    sent.push(request);
+    const said = Array.from({ length: request.count }, () => network(request, attempts++) ?? 'answered');
+    const addresses = [request.name?.startsWith('web.') ? WEB_IP : '10.96.0.1'];
+    const outcomes = said.map((each) => (typeof each === 'string' ? each : 'answered'));
+    const usual = outcomes.includes('answered') && {
+      largest: request.sizes?.at(-1),
+      addresses: request.name && addresses,
+    };
+    return { request, outcomes, ...usual, ...said.find((each) => typeof each === 'object') };
+  };
+  const podOn = (origin) => ({
+    ...origin,
+    addresses: [`10.244.${origin.node.split('-')[1]}.99`],
+    namespace: 'kube-system',
+    mtu: 1450,
+    resolver: DNS_IP,
+    clusterDomain: 'cluster.local',
+    api: { ip: '10.96.0.1', port: 443 },
+    gap: cannotStart(origin),
+  });
+  const prober = {
+    start: async (origins) => origins.map(podOn),
+    send: async (requests) => requests.map(answer),
+    release: async () => {},
+  };
+  return { sent, source: { ...source, probe: async (send) => ({ ...(await send(prober)), started: 0, finished: 0 }) } };
+}
+
+export function simulatedSource(items) {
+  const source = sourceFromFiles({ 'objects.json': JSON.stringify({ apiVersion: 'v1', kind: 'List', items }) });
+  return { ...source, savedNodes: items.filter(({ kind }) => kind === 'Node').map(({ metadata }) => metadata.name) };
+}
+
+export async function diagnoseSimulated(
+  options,
+  network?,
+  { objects = simulatedObjects(), cannotStart = undefined } = {},
+) {
+  const { source, sent } = withSimulatedProbes(simulatedSource(objects), network, cannotStart);
+  const report = await diagnose(source, { probe: true, ...options });
+  const found = report.findings.filter(({ severity }) => severity !== 'info');
+  return { report, sent, found, coverage: report.coverage.filter(({ check }) => check === 'probe') };
+}
