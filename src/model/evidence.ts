@@ -102,7 +102,7 @@ export const EVIDENCE_KINDS = [
   'modules',
   'listeners',
   'sockets',
-  'pod-resolver',
+  'pod-resolv-conf',
   'hostname',
   'configz',
   'metrics',

@@ -1,5 +1,5 @@
 // Links findings to what caused them, and orders them for reading.
-import { areaOf, CATALOGUE, isAboutNodes } from '../analysis/catalogue/index.ts';
+import { areaOf, CATALOGUE, canExplain, FINDING_CODES, isAboutNodes } from '../analysis/catalogue/index.ts';
 import { type Area, SEVERITIES } from '../analysis/types.ts';
 import { compareText, groupBy, memoize, pushTo } from '../base/util.ts';
 import type { Finding } from './contract/report.ts';
@@ -24,6 +24,11 @@ const servicesOf = memoize((finding: Finding) => new Set(finding.services));
 /** A broken kube-proxy or host harms all Services on its node, even where the finding names one as the trigger. */
 const isNodeWide = ({ code, services }: Finding): boolean => services.length === 0 || isAboutNodes(code);
 
+/** It shows on the client's node, wherever the packets are lost. */
+const isSymptom = ({ code }: Finding): boolean => CATALOGUE[code].symptomOf !== undefined;
+
+const CAUSE_CODES = new Set(FINDING_CODES.filter((code) => FINDING_CODES.some((other) => canExplain(code, other))));
+
 function compareFindings(left: Finding, right: Finding): number {
   return (
     rankOf(left) - rankOf(right) ||
@@ -36,8 +41,12 @@ function compareFindings(left: Finding, right: Finding): number {
 }
 
 function mayHead(cause: Finding, effect: Finding): boolean {
-  if (cause.code === effect.code || (cause.severity === 'info' && effect.severity !== 'info')) return false;
-  if (!CATALOGUE[cause.code].explains?.some((prefix) => effect.code.startsWith(prefix))) return false;
+  if (!canExplain(cause.code, effect.code) || (cause.severity === 'info' && effect.severity !== 'info')) return false;
+  if (isSymptom(effect)) {
+    return (
+      cause.severity === 'error' && (isNodeWide(cause) || effect.services.every((key) => servicesOf(cause).has(key)))
+    );
+  }
   if (cause.nodes.length > 0 && !effect.nodes.some((node) => cause.nodes.includes(node))) return false;
   if (cause.nodes.length > 0 && isNodeWide(cause) && !CATALOGUE[cause.code].explainsOwnServicesOnly) return true;
   if (effect.services.length === 0) {
@@ -51,13 +60,13 @@ function mayHead(cause: Finding, effect: Finding): boolean {
 function causeAmong(candidates: Finding[], effect: Finding): Finding | undefined {
   const heads = candidates.filter((cause) => mayHead(cause, effect)).sort(compareFindings);
   const explained = (node: string): boolean => heads.some(({ nodes }) => nodes.length === 0 || nodes.includes(node));
-  return effect.nodes.every(explained) ? heads[0] : undefined;
+  return isSymptom(effect) || effect.nodes.every(explained) ? heads[0] : undefined;
 }
 
 /** Sets `causedBy`. The result has the most severe first, and each cause directly before its effects. */
 export function arrangeByCause(findings: Finding[]): Finding[] {
   const sorted = findings.toSorted(compareFindings);
-  const heads = sorted.filter(({ code }) => CATALOGUE[code].explains);
+  const heads = sorted.filter(({ code }) => CAUSE_CODES.has(code));
   const nodeWide = heads.filter(isNodeWide);
   const byService = new Map<string, Finding[]>();
   for (const head of heads) for (const service of head.services) pushTo(byService, service, head);

@@ -107,6 +107,7 @@ describeCluster("a client's path over two nodes", () => {
     await lab.sh(1, [`cd ${folder}`, ...onNode].join('\n'), { reject: false });
     const { exitCode, stdout } = await lab.sh('cp', `${[`cd ${folder}`, ...afterwards].join('\n')} -o json`, {
       reject: false,
+      env: { PATH: lab.path },
     });
     expectHealthy({ exitCode, report: JSON.parse(stdout) });
   });

@@ -75,7 +75,7 @@ it.each([false, true])(
     onTestFinished(() => rmSync(folder, { recursive: true }));
     const source = await sourceOf((cluster) => {
       cluster.listens['web-2'] = '127.0.0.1:8080/TCP,10.244.2.11:81/TCP';
-      cluster.outputs['pod-resolver'] = `${RESOLV_CONF.replace('0.10', '0.99').trimEnd()} zqcorp.example\n`;
+      cluster.outputs['pod-resolv-conf'] = `${RESOLV_CONF.replace('0.10', '0.99').trimEnd()} zqcorp.example\n`;
       cluster.outputs['iptables-nft'] = CALICO_CHAINS;
       cluster.more.push(policy('shop/zqdeny', { ingress: [{ from: [{ ipBlock: { cidr: '10.244.2.0/24' } }] }] }));
       cluster.record.crashLogs = [{ pod: 'shop/zqpod', container: 'zqmain', line: 'zqsecret: permission denied' }];

@@ -12,9 +12,11 @@ export interface CatalogueEntry {
   notRaisedFor?: string;
   /** Codes, or prefixes such as `rules-`, of the findings that it causes on the same nodes or Services. */
   explains?: string[];
+  /** For a finding that shows lost packets but not where: the codes or prefixes of the errors that cause it, on any node. */
+  symptomOf?: string[];
   /** A `proxy-` or `host-` finding heads those of any Service on its nodes, unless this confines it to its own. */
   explainsOwnServicesOnly?: boolean;
-  /** With `headsOwnServices`: a finding that names no Service is about deleted ones, and heads their stale flows. */
+  /** With `explainsOwnServicesOnly`: a finding that names no Service is about deleted ones, and heads their stale flows. */
   explainsUnownedFlows?: boolean;
 }
 

@@ -41,3 +41,9 @@ export function areaOf(code: FindingCode): Area {
 export function isAboutNodes(code: FindingCode): boolean {
   return areaOf(code) === 'proxy' || areaOf(code) === 'host';
 }
+
+/** Whether a finding of the one code can be the cause of a finding of the other. */
+export function canExplain(cause: FindingCode, effect: FindingCode): boolean {
+  const names = (code: FindingCode, prefixes: string[] = []): boolean => prefixes.some((each) => code.startsWith(each));
+  return cause !== effect && (names(effect, CATALOGUE[cause].explains) || names(cause, CATALOGUE[effect].symptomOf));
+}

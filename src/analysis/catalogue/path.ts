@@ -1,7 +1,5 @@
 import type { Catalogue } from './entry.ts';
 
-const LOST_CONNECTIONS = { explains: ['path-no-reply'] };
-
 export const PATH_CODES = {
   'path-no-route': {
     title: 'A node has no route to pods',
@@ -20,7 +18,6 @@ export const PATH_CODES = {
     ],
     notRaisedFor:
       "A default route where the network routes pods, policy routing as on AWS, Calico's blackhole for its own block, and a node that is joining or not Ready.",
-    ...LOST_CONNECTIONS,
   },
   'path-wrong-gateway': {
     title: 'A route to pods leads to the wrong place',
@@ -34,7 +31,6 @@ export const PATH_CODES = {
     fixes: ["Replace the route with the command in the finding, or restart the network's agent on the node."],
     notRaisedFor:
       'A router that both nodes use for pods, and direct routes within a subnet beside a tunnel for the rest.',
-    ...LOST_CONNECTIONS,
   },
   'path-range-swallowed': {
     title: "Another device takes the cluster's addresses",
@@ -51,7 +47,6 @@ export const PATH_CODES = {
     ],
     notRaisedFor:
       'A bridge or VPN whose range holds no address in use, and a VPN that carries the pod network at both ends.',
-    ...LOST_CONNECTIONS,
   },
   'path-pod-ranges-overlap': {
     title: "Two nodes' pods share a range",
@@ -64,7 +59,6 @@ export const PATH_CODES = {
     ],
     fixes: ['Drain the node. Delete its Node, or its bridge and `/var/lib/cni/networks`, and let it join again.'],
     notRaisedFor: 'Network plugins that ignore `podCIDR` and hand out addresses of their own.',
-    ...LOST_CONNECTIONS,
   },
   'path-bridge-address': {
     title: "The pods' bridge lacks its address",
@@ -74,7 +68,6 @@ export const PATH_CODES = {
     causes: ['The node joined again and got a new range.', "The host's network manager removed the address."],
     fixes: ['Give the bridge the first address of the range, with the command in the finding.'],
     notRaisedFor: 'Bridges that hold no pods, and pods whose addresses fit the bridge.',
-    ...LOST_CONNECTIONS,
   },
   'path-device-down': {
     title: "A pod's link is down",
@@ -83,7 +76,6 @@ export const PATH_CODES = {
     causes: ["The host's network manager restarted, and reset the bridge.", 'The bridge was deleted while pods ran.'],
     fixes: ['Bring the device up and attach it, with the command in the finding, or recreate the Pod.'],
     notRaisedFor: 'A spare device on a node where every running Pod has a working port.',
-    ...LOST_CONNECTIONS,
   },
   'path-device-forwarding-off': {
     title: 'A device does not forward packets',
@@ -95,7 +87,6 @@ export const PATH_CODES = {
     ],
     fixes: ['Set it to 1, and remove the setting that turned it off.'],
     notRaisedFor: 'Devices that carry no pod traffic.',
-    ...LOST_CONNECTIONS,
   },
   'path-tunnel-down': {
     title: "The pod network's tunnel is down",
@@ -110,7 +101,6 @@ export const PATH_CODES = {
       "Use the command in the finding, or restart the network's agent. Bringing the device up does not bring its routes back.",
     ],
     notRaisedFor: 'A tunnel that no pod traffic needs, such as an idle `tunl0`.',
-    ...LOST_CONNECTIONS,
   },
   'path-tunnel-entry': {
     title: 'A tunnel has a wrong or missing entry for a node',
@@ -124,7 +114,6 @@ export const PATH_CODES = {
     ],
     fixes: ["Write the entries with the command in the finding, or restart the network's agent on both nodes."],
     notRaisedFor: 'Tunnels that learn their peers, or that eBPF or Open vSwitch drives.',
-    ...LOST_CONNECTIONS,
   },
   'path-tunnel-mismatch': {
     title: "A tunnel's settings are wrong",
@@ -137,7 +126,6 @@ export const PATH_CODES = {
       "The agent chose the wrong device: see flannel's `--iface`.",
     ],
     fixes: ["Make the device anew with the command in the finding, then correct the agent's configuration."],
-    ...LOST_CONNECTIONS,
   },
   'path-neighbour-wrong': {
     title: 'A node has the wrong MAC address for a node or a pod',
@@ -150,7 +138,6 @@ export const PATH_CODES = {
     ],
     fixes: ['Delete the entry with `ip neigh del`.'],
     notRaisedFor: 'A failed entry that no recent connection has needed.',
-    ...LOST_CONNECTIONS,
   },
   'path-mtu-mismatch': {
     title: "Pods' packets do not fit",
@@ -178,7 +165,6 @@ export const PATH_CODES = {
     ],
     fixes: ['Set `rp_filter` to 2 for that device, or make both directions take the same way.'],
     notRaisedFor: 'A strict filter where both directions use one device, and different ways under a loose filter.',
-    ...LOST_CONNECTIONS,
   },
   'path-hairpin-off': {
     title: 'A pod cannot reach itself through its Service',
@@ -202,6 +188,17 @@ export const PATH_CODES = {
     ],
     fixes: ['Run `diagnose SERVICE --client POD --probe` to find where they are lost.'],
     notRaisedFor: 'UDP, whose senders often expect no reply, and a backend that has answered since.',
+    symptomOf: [
+      'path-',
+      'host-',
+      'backend-',
+      'policy-egress-denied',
+      'policy-ingress-denied',
+      'rules-dropped',
+      'rules-probe-dropped',
+      'rules-masquerade',
+      'conntrack-table-full',
+    ],
   },
   'path-removed-backend': {
     title: 'TCP connections lead to a Pod that is gone',

@@ -1,6 +1,6 @@
 // The catalogue of finding codes, for the terminal and for the docs.
 import type { CatalogueEntry } from '../../analysis/catalogue/entry.ts';
-import { areaOf, CATALOGUE, FINDING_CODES, type FindingCode } from '../../analysis/catalogue/index.ts';
+import { areaOf, CATALOGUE, canExplain, FINDING_CODES, type FindingCode } from '../../analysis/catalogue/index.ts';
 import type { Area } from '../../analysis/types.ts';
 import { groupBy } from '../../base/util.ts';
 import { paint, type Terminal, wrapText } from './terminal.ts';
@@ -30,10 +30,8 @@ export const AREA_TOPICS: Record<Area, string> = {
 const WIDEST_PROSE = 100;
 
 export function explanationOf(code: FindingCode): Explanation {
-  const { title, meaning, severity, causes, fixes, notRaisedFor: quiet, explains = [] } = CATALOGUE[code];
-  const effects = FINDING_CODES.filter(
-    (other) => other !== code && explains.some((prefix) => other.startsWith(prefix)),
-  );
+  const { title, meaning, severity, causes, fixes, notRaisedFor: quiet } = CATALOGUE[code];
+  const effects = FINDING_CODES.filter((other) => canExplain(code, other));
   return { code, area: areaOf(code), title, meaning, severity, causes, fixes, quiet, effects };
 }
 

@@ -37,7 +37,7 @@ export const KINDS: KindTable = {
   modules,
   listeners,
   sockets,
-  'pod-resolver': podResolver,
+  'pod-resolv-conf': podResolver,
   hostname,
   configz,
   metrics,

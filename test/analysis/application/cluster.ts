@@ -75,7 +75,7 @@ function healthyCluster() {
     listens: { 'web-1': '0.0.0.0:8080/TCP', 'web-2': '[::]:8080/TCP', 'coredns-1': '[::]:53/UDP,[::]:53/TCP' },
     nat: [],
     /** Every node's, by kind. Null leaves one out. */
-    outputs: { 'pod-resolver': RESOLV_CONF, 'iptables-nft': '', nftables: '' },
+    outputs: { 'pod-resolv-conf': RESOLV_CONF, 'iptables-nft': '', nftables: '' },
     /** Files of node-2 that were saved by hand. */
     saved: {},
     record: {},

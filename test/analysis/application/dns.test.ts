@@ -4,7 +4,7 @@ import { check, RESOLV_CONF, runningPod, WITH_CLIENT } from './cluster.ts';
 
 const dialling = (name, client = 'shop/client') => ({ targets: [name], client, namespace: 'shop' });
 const BY_NAME = dialling('web.shop.svc.cluster.local');
-const kubeletGives = (ip) => (cluster) => (cluster.outputs['pod-resolver'] = RESOLV_CONF.replace('10.96.0.10', ip));
+const kubeletGives = (ip) => (cluster) => (cluster.outputs['pod-resolv-conf'] = RESOLV_CONF.replace('10.96.0.10', ip));
 const clientHas =
   (spec) =>
   ({ client }) =>
@@ -32,7 +32,7 @@ describe("the client's resolver", () => {
     ],
     [
       'no clusterDNS',
-      ({ outputs }) => (outputs['pod-resolver'] = 'nameserver 192.168.0.254\nsearch lan\n'),
+      ({ outputs }) => (outputs['pod-resolv-conf'] = 'nameserver 192.168.0.254\nsearch lan\n'),
       'not-cluster',
       'warning',
     ],
@@ -54,7 +54,7 @@ describe("the client's resolver", () => {
   });
 
   it.each([
-    ["the kubelet's setting was not read", ({ outputs }) => (outputs['pod-resolver'] = null)],
+    ["the kubelet's setting was not read", ({ outputs }) => (outputs['pod-resolv-conf'] = null)],
     ['an old capture lacks dnsPolicy', clientHas({ hostNetwork: true, dnsPolicy: undefined })],
     ["it is GKE's Cloud DNS", kubeletGives('169.254.169.254')],
     [
@@ -68,7 +68,7 @@ describe("the client's resolver", () => {
       'the node itself is set up for cluster names',
       (cluster) => {
         clientHas({ hostNetwork: true })(cluster);
-        cluster.outputs['pod-resolver'] = `${RESOLV_CONF.trimEnd()} default.svc.cluster.local\n`;
+        cluster.outputs['pod-resolv-conf'] = `${RESOLV_CONF.trimEnd()} default.svc.cluster.local\n`;
       },
     ],
   ])('is not checked when %s', async (_name, edit) => {
@@ -92,7 +92,7 @@ describe("the client's resolver", () => {
 describe('the name', () => {
   const elsewhere = ({ more }) => more.push(runningPod('front/edge', '10.244.1.6', {}));
   const otherDomain = ({ outputs }) =>
-    (outputs['pod-resolver'] = RESOLV_CONF.replaceAll('cluster.local', 'corp.example'));
+    (outputs['pod-resolv-conf'] = RESOLV_CONF.replaceAll('cluster.local', 'corp.example'));
 
   it.each([
     ['http://web', 'shop/client', () => {}, undefined],
@@ -119,7 +119,7 @@ describe("a kubelet's domain that CoreDNS does not serve", () => {
   const mismatch =
     (corefile) =>
     ({ outputs, record }) => {
-      outputs['pod-resolver'] = RESOLV_CONF.replaceAll('cluster.local', 'corp.example');
+      outputs['pod-resolv-conf'] = RESOLV_CONF.replaceAll('cluster.local', 'corp.example');
       record.dnsZones = dnsZonesOf(
         `.:53 {\n  ${corefile}\n  kubernetes cluster.local. in-addr.arpa ip6.arpa {\n  }\n}`,
       );

@@ -140,7 +140,7 @@ export function judgeServer(context: PathContext, pod: Pod, resolver: ClientReso
   if (origin === 'node') return judgeNodeResolver(context, pod, resolver, node);
   if (origin === 'kubelet' && !node?.state.podResolver) {
     return {
-      gap: node?.state.gaps['pod-resolver'] ?? {
+      gap: node?.state.gaps['pod-resolv-conf'] ?? {
         reasonCode: 'not-collected',
         reason: "The client's node was not read.",
       },

@@ -73,8 +73,8 @@ export function takePodFacts(evidence: ReadingBuilder, place: ExecTarget, [socke
   const socketsGap = succeeded(sockets) ? whyNoPodSockets(place) : gapOfOutcome(sockets as CommandOutcome, 'sh');
   if (socketsGap) evidence.gaps.sockets = socketsGap;
   const resolverGap = succeeded(resolver) ? whyNoResolver(place) : gapOfOutcome(resolver as CommandOutcome, 'cat');
-  if (resolverGap) evidence.gaps['pod-resolver'] = resolverGap;
+  if (resolverGap) evidence.gaps['pod-resolv-conf'] = resolverGap;
   else if (succeeded(resolver)) {
-    evidence.add('pod-resolver', textOf(printResolvConf(parseResolvConf(resolver.stdout.split('\n')))));
+    evidence.add('pod-resolv-conf', textOf(printResolvConf(parseResolvConf(resolver.stdout.split('\n')))));
   }
 }
