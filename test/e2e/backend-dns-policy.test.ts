@@ -191,7 +191,7 @@ describeCluster("faults of the backend's socket, of DNS and of NetworkPolicy", (
     }
   });
 
-  it("finds a host-network client that lacks cluster DNS, and a kubelet's wrong clusterDNS", async () => {
+  it("finds a host-network client that lacks cluster DNS, and a kubelet's wrong clusterDNS or clusterDomain", async () => {
     const hostPod = async () => {
       const pods = await lab.api.list('/api/v1/namespaces/front/pods');
       expect(pods).toHaveLength(1);
@@ -216,10 +216,35 @@ describeCluster("faults of the backend's socket, of DNS and of NetworkPolicy", (
     expect(found).toEqual([]);
     expect(alarms(late.report)).toEqual(['error dns-resolver-no-service']);
     expect(late.report.findings[0].next[0].why).toContain(`clusterDNS to ${CLUSTER_DNS}`);
-    await lab.startKubelet(1);
+    await lab.startKubelet(1, { clusterDomain: 'corp.example' });
     await lab.apply([pod('shop/later', { node: 1 })]);
     await lab.waitForPod('shop/later');
     expect(await lab.resolve({ pod: 'shop/later' }, name)).toEqual([addresses.web]);
+
+    expect(await lab.resolve({ pod: 'shop/later' }, 'web')).toEqual([]);
+    const short = await diagnose('http://web', `http://${name}`, '--client', 'shop/later', '--only', 'dns');
+    expect(alarms(short.report)).toEqual(['error dns-name-not-found']);
+    expect(short.report.findings[0].summary).toContain(
+      'the name web does not lead to shop/web: its search list has corp.example',
+    );
+  });
+
+  it("follows queries to a cache on the client's node", async () => {
+    const [cache, name] = ['169.254.20.10', 'web.shop.svc.cluster.local.'];
+    const args = [name, '--client', 'shop/cached', '--only', 'dns'];
+    await lab.sh(1, `ip address add ${cache}/32 dev lo`);
+    await lab.apply([
+      pod('shop/cached', { node: 1, spec: { dnsPolicy: 'None', dnsConfig: { nameservers: [cache] } } }),
+    ]);
+    await lab.waitForPod('shop/cached');
+    expect(await lab.resolve({ pod: 'shop/cached' }, name)).toEqual([]);
+    expect(alarms((await diagnose(...args)).report)).toEqual(['error dns-local-cache-down']);
+
+    const container = shell(`socat UDP4-RECVFROM:53,bind=${cache},fork UDP4:${CLUSTER_DNS}:53`);
+    await lab.apply([pod('kube-system/node-local-dns', { node: 1, container, spec: { hostNetwork: true } })]);
+    await eventually(async () => (await lab.resolve({ pod: 'shop/cached' }, name)).includes(addresses.web));
+    const { report } = await diagnose(...args.slice(0, 3));
+    expect({ alarms: alarms(report), state: hopOf(report, 'resolver').state }).toEqual({ alarms: [], state: 'passed' });
   });
 
   it('makes cluster DNS without endpoints an error in an audit of another namespace, and quotes a forwarding loop', async () => {

@@ -37,3 +37,11 @@ export function patchWorkloadStep(why: string, pod: Pod, spec: object): Remedy {
   const patch = JSON.stringify({ spec: { template: { spec } } });
   return kubectlStep(`${why}; this replaces the Pods`, true, pod.metadata.namespace, 'patch', workload, '-p', patch);
 }
+
+/** These differ among the Pods of a workload, or change with its next rollout. */
+const PASSING_LABEL = /(hash|generation|controller-uid|job-name|pod-name|-index|version|chart)$/;
+
+/** The labels that the Pod's replacement will have too. */
+export function lastingLabels({ metadata }: Pod): [key: string, value: string][] {
+  return Object.entries(metadata.labels ?? {}).filter(([key]) => !PASSING_LABEL.test(key));
+}

@@ -37,6 +37,18 @@ describe.each([WITH_CLIENT, ALONE])('sockets, asked with %j', (options) => {
   });
 });
 
+it('narrows a selector that also matches another application, but never among the Pods of one', async () => {
+  const mixed = (owner) => (cluster) => {
+    cluster.listens['web-2'] = '0.0.0.0:6379/TCP';
+    const [first, second] = cluster.webPods.map(({ metadata }) => metadata);
+    first.labels.component = 'server';
+    first.ownerReferences = [{ kind: 'StatefulSet', name: 'web' }];
+    second.ownerReferences = [{ kind: 'StatefulSet', name: owner }];
+  };
+  expect((await check('backend', mixed('redis'))).command).toContain('{"spec":{"selector":{"component":"server"}}}');
+  expect((await check('backend', mixed('web'))).command).toContain('delete pod web-2');
+});
+
 it('fails the socket hop, and names the Pods that do declare the port', async () => {
   const containers = [{ name: 'main', ports: [{ containerPort: 8080 }] }];
   const { hop, evidence } = await check('backend', (cluster) => {

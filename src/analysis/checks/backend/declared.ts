@@ -5,7 +5,7 @@ import type { ClusterView } from '../../../model/view.ts';
 import { backendName, type DialledPort, portsInScope, specOf } from '../../path/service-ports.ts';
 import type { Check, ClusterContext, Observation, Severity } from '../../types.ts';
 import { firstLines, portText } from '../endpoints/health.ts';
-import { isTargetOf, portPatchStep } from './findings.ts';
+import { isTargetOf, portPatchStep } from './remedies.ts';
 
 export function undeclaredPort(cluster: ClusterView, dialled: DialledPort, severity: Severity): Observation[] {
   const { service, port } = specOf(cluster, dialled);

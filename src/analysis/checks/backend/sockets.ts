@@ -13,8 +13,9 @@ import {
 } from '../../path/service-ports.ts';
 import type { HopResult, PathBackend, PathCheck, PathContext } from '../../path/types.ts';
 import type { Observation } from '../../types.ts';
+import type { DeadBackend } from './dead.ts';
 import { undeclaredPort } from './declared.ts';
-import { type DeadBackend, describeDead } from './findings.ts';
+import { describeDead } from './findings.ts';
 import { judgeSocket, type SocketVerdict } from './judge.ts';
 
 /** Without a readiness probe a Pod is Ready as soon as it starts, a moment before it listens. */
@@ -64,15 +65,15 @@ function judgePort({ cluster, nodes }: PathContext, dialled: DialledPort): Judge
 const listens = ({ verdicts }: JudgedPort): boolean => [...verdicts.values()].some(({ kind }) => kind === 'listens');
 
 /** A traffic policy may give the client only some backends. The others still show whether the targetPort is right. */
-function anyBackendListens(
+function listeningBackends(
   context: PathContext,
   { service, port, protocol }: DialledPort,
   all: DialledPort[],
-): boolean {
+): PathBackend[] {
   return all
     .filter((each) => each.service === service && each.port?.name === port?.name && each.port?.family === port?.family)
     .flatMap(({ backends }) => backends)
-    .some(
+    .filter(
       (each) =>
         judgeSocket(context.cluster, context.nodes.get(each.node ?? '')?.state, each, protocol).kind === 'listens',
     );
@@ -116,9 +117,9 @@ export const socketsCheck: PathCheck = {
       const { dialled, dead } = port;
       const observed = new Map<PathBackend, Observation>();
       for (const alike of groupBy(dead, ({ kind }) => kind).values()) {
-        const othersListen = listens(port) || anyBackendListens(context, dialled, inScope);
+        const listening = listeningBackends(context, dialled, [dialled, ...inScope]);
         const observation: Observation = {
-          ...describeDead(cluster, dialled, alike, othersListen),
+          ...describeDead(cluster, dialled, alike, listening),
           severity: failureSeverity(context, dialled, working, SIDE_PORT.test(dialled.port?.name ?? '')),
           settled: alike.every(({ backend }) => context.nodes.get(backend.node ?? '')?.previous?.sockets.length),
         };
@@ -128,7 +129,8 @@ export const socketsCheck: PathCheck = {
       const unread = gapsOf(port).filter(
         ({ reasonCode }) => reasonCode !== 'may-redirect' && reasonCode !== 'changing',
       );
-      if (unread.length === dialled.backends.length) observations.push(...undeclaredPort(cluster, dialled, 'warning'));
+      if (dialled.purpose === 'target' && unread.length === dialled.backends.length)
+        observations.push(...undeclaredPort(cluster, dialled, 'warning'));
       return hopsOf(port, observed);
     });
     const gaps = judged.flatMap((port) => (port.dialled.purpose === 'target' ? gapsOf(port) : []));

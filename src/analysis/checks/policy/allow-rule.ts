@@ -4,16 +4,15 @@ import { formatCidr, parseCidr } from '../../../base/net/address.ts';
 import type { Labels, NetworkPolicy, Pod, PolicyPeer, PolicyPort } from '../../../model/objects.ts';
 import { matchesLabels } from '../../../model/selector.ts';
 import type { Remedy } from '../../types.ts';
+import { lastingLabels } from '../workload-steps.ts';
 import { type Direction, NAMESPACE_NAME_LABEL, type Party } from './evaluate.ts';
 
 const NAMING_LABEL = /^(app|k8s-app|run|component|app\.kubernetes\.io\/(name|instance|component))$/;
-/** These differ among the Pods of a workload, or change with its next rollout. */
-const PASSING_LABEL = /(hash|generation|controller-uid|job-name|pod-name|-index|version|chart)$/;
 
-/** The labels that the Pod's replacement will have too. A Service's selector is the best such set. */
+/** The fewest labels that name the Pod's workload. A Service's selector is the best such set. */
 export function workloadLabels(pod: Pod, selector?: Labels): Labels {
   if (selector && matchesLabels(selector, pod.metadata.labels)) return selector;
-  const lasting = Object.entries(pod.metadata.labels ?? {}).filter(([key]) => !PASSING_LABEL.test(key));
+  const lasting = lastingLabels(pod);
   const naming = lasting.filter(([key]) => NAMING_LABEL.test(key));
   const chosen = naming.length > 0 ? naming : lasting;
   return chosen.length > 0 ? Object.fromEntries(chosen) : (pod.metadata.labels ?? {});

@@ -47,7 +47,10 @@ function allowSteps(cluster: ClusterView, dialled: DialledPort, direction: Direc
     const [{ subject, isolating }] = alike as [Denial];
     const peers = alike.map(({ party }) => peerFor(party, subject.metadata.namespace, peerSelector));
     const isOpenToAll = peers.some((each) => each.length === 0);
-    const why = isOpenToAll ? 'Allow this port for every address' : 'Allow this connection, if it is meant to work';
+    const isUnlabelled = alike.some(({ party }) => party.pod && !formatLabels(party.pod.metadata.labels ?? {}));
+    const why = isOpenToAll
+      ? 'Allow this port for every address'
+      : `Allow this connection, if it is meant to work${isUnlabelled ? '; a Pod without labels needs a rule for its whole namespace' : ''}`;
     return allowStep(why, {
       direction,
       isolating: isolating[0] as NetworkPolicy,

@@ -1,0 +1,125 @@
+// What to change when backends do not listen.
+import { familyOf } from '../../../base/net/address.ts';
+import { unique } from '../../../base/util.ts';
+import type { Pod, Service, ServicePort } from '../../../model/objects.ts';
+import { declaredPorts } from '../../../model/pods.ts';
+import type { ClusterView } from '../../../model/view.ts';
+import { type DialledPort, specOf } from '../../path/service-ports.ts';
+import type { PathBackend } from '../../path/types.ts';
+import type { Remedy } from '../../types.ts';
+import { kubectlStep, patchStep, sliceStep } from '../endpoints/health.ts';
+import { editWorkloadStep, lastingLabels, workloadOfPod } from '../workload-steps.ts';
+import { type DeadBackend, declares, ownSockets } from './dead.ts';
+import { accepts } from './judge.ts';
+
+/** Those that another port of the Service forwards to are spoken for. */
+export function isTargetOf({ spec }: Service, pod: Pod | undefined, port: number, protocol: string): boolean {
+  const names = (pod ? declaredPorts(pod) : []).flatMap((each) => (each.containerPort === port && each.name) || []);
+  return (spec.ports ?? []).some(
+    (each) =>
+      (each.protocol ?? 'TCP') === protocol &&
+      [port, ...names].includes(each.targetPort === undefined ? each.port : each.targetPort),
+  );
+}
+
+/** Of the free ports that every backend listens on: the only one, the only declared one, or the Service's own. */
+function likelyTargetPort(service: Service, port: ServicePort, dead: DeadBackend[]): number | undefined {
+  const { protocol = 'TCP' } = port;
+  const [first = [], ...rest] = dead.map((each) =>
+    ownSockets(each).flatMap((socket) =>
+      socket.protocol === protocol && accepts(socket, each.backend.ip) ? socket.port : [],
+    ),
+  );
+  const pod = dead[0]?.backend.pod;
+  const free = unique(first).filter(
+    (each) => rest.every((ports) => ports.includes(each)) && !isTargetOf(service, pod, each, protocol),
+  );
+  const choices = [free, free.filter((each) => declares(pod, each)), free.filter((each) => each === port.port)];
+  return choices.find((ports) => ports.length === 1)?.[0];
+}
+
+export function portPatchStep(why: string, service: Service, port: ServicePort, field: string, value: unknown): Remedy {
+  const path = `/spec/ports/${service.spec.ports?.indexOf(port)}`;
+  return patchStep(why, service, [
+    { op: 'test', path: `${path}/port`, value: port.port },
+    { op: 'add', path: `${path}/${field}`, value },
+  ]);
+}
+
+function serviceFixes(cluster: ClusterView, dialled: DialledPort, dead: DeadBackend[]): Remedy[] {
+  const { service, port } = specOf(cluster, dialled);
+  const [{ kind, sockets, backend }] = dead as [DeadBackend];
+  if (!service || !port) return [];
+  if (!service.spec.selector)
+    return [sliceStep({ service }, 'The Service has no selector: check the port in its slices')];
+  const protocol = sockets.find((socket) => socket.port === backend.port)?.protocol;
+  if (kind === 'wrong-protocol') {
+    const isTaken = service.spec.ports?.some(
+      (each) => each.port === port.port && (each.protocol ?? 'TCP') === protocol,
+    );
+    return isTaken ? [] : [portPatchStep(`Forward ${protocol} instead`, service, port, 'protocol', protocol)];
+  }
+  const likely = kind === 'not-listening' ? likelyTargetPort(service, port, dead) : undefined;
+  const why = `Set targetPort to ${likely}, ${dead.length < dialled.backends.length ? 'if the other Pods listen there too' : 'where the Pods listen'}`;
+  return likely === undefined ? [] : [portPatchStep(why, service, port, 'targetPort', likely)];
+}
+
+function podSteps({ kind, backend: { pod, ip } }: DeadBackend, othersListen: boolean): Remedy[] {
+  if (!pod) return [];
+  const { name, namespace, ownerReferences } = pod.metadata;
+  const log = kubectlStep(
+    "Read the application's log",
+    false,
+    namespace,
+    'logs',
+    name,
+    '--all-containers',
+    '--tail=50',
+  );
+  if (kind === 'loopback-only' || kind === 'wrong-family') {
+    return [editWorkloadStep(`Make the application listen on ${familyOf(ip) === 'IPv4' ? '0.0.0.0' : '::'}`, pod)];
+  }
+  if (!othersListen) return [log];
+  const why = ownerReferences?.length
+    ? 'Replace the Pod, then add a readiness probe for the port'
+    : 'Delete the Pod to take it out of the Service; nothing will create it again';
+  return [kubectlStep(why, true, namespace, 'delete', 'pod', name), log];
+}
+
+/** Pods of another workload would come back as they are. A label that only the listening Pods have shuts them out. */
+function selectorSteps(
+  cluster: ClusterView,
+  dialled: DialledPort,
+  dead: DeadBackend[],
+  listening: PathBackend[],
+): Remedy[] {
+  const { service } = specOf(cluster, dialled);
+  const [silent, serving] = [dead.map(({ backend }) => backend), listening].map((backends) =>
+    backends.flatMap(({ pod }) => pod ?? []),
+  ) as [Pod[], Pod[]];
+  const workloads = new Set(serving.flatMap((pod) => workloadOfPod(pod) ?? []));
+  if (!service?.spec.selector || !serving[0] || silent.some((pod) => workloads.has(workloadOfPod(pod) ?? '')))
+    return [];
+  const label = lastingLabels(serving[0]).find(([key, value]) => {
+    const has = ({ metadata }: Pod): boolean => metadata.labels?.[key] === value;
+    return serving.every(has) && !silent.some(has);
+  });
+  if (!label) return [];
+  const why = `If these Pods are another application, add ${label.join('=')} to the selector`;
+  return [patchStep(why, service, { spec: { selector: Object.fromEntries([label]) } })];
+}
+
+/** `dead` all have one kind of fault. `listening` are the Service's backends that do listen on this port. */
+export function remediesFor(
+  cluster: ClusterView,
+  dialled: DialledPort,
+  dead: DeadBackend[],
+  listening: PathBackend[],
+): Remedy[] {
+  const [first] = dead as [DeadBackend];
+  if (listening.length === 0) return [...serviceFixes(cluster, dialled, dead), ...podSteps(first, false)];
+  return [
+    ...(first.kind === 'not-listening' ? selectorSteps(cluster, dialled, dead, listening) : []),
+    ...podSteps(first, true),
+  ];
+}
