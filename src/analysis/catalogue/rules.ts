@@ -153,7 +153,7 @@ export const RULES_CODES = {
     meaning:
       "A DNAT, REDIRECT, NOTRACK or ACCEPT that is not kube-proxy's comes first, so that kube-proxy's rules do not decide what happens.",
     severity:
-      'An error when the traffic goes elsewhere; a warning when it arrives but escapes masquerading or source ranges.',
+      "An error when the traffic goes elsewhere. A warning when it arrives but escapes masquerading or source ranges, or when the rule's NAT chain has kube-proxy's priority and conntrack does not show which comes first.",
     causes: [
       'A port forward, proxy or VPN rule matches a Service address or node port.',
       'Docker publishes a port that is also a node port.',
@@ -164,18 +164,21 @@ export const RULES_CODES = {
   'rules-dropped': {
     title: "Another program's rule drops Service traffic",
     meaning:
-      "kube-proxy's rules are right, but a rule or chain policy that is not its own drops or rejects the packet, before or after translation.",
+      "kube-proxy's rules are right, but a rule or chain policy that is not its own drops or rejects the connection's first packet, its reply or a later packet. The rule can be on the client's node or the backend's, and can stop the outer packets of a VXLAN tunnel.",
     severity: 'Always an error.',
     causes: [
       'The FORWARD policy is DROP, as Docker and ufw set it, and nothing accepts pod traffic.',
-      'A host firewall such as firewalld does not allow the pod range or the node port.',
-      'Mixed iptables releases turned the conditional drop in `KUBE-FIREWALL` into one of everything.',
+      'A host firewall such as firewalld does not allow the pod range, the node port, the port of a host-network backend, or the VXLAN port (UDP 8472 or 4789).',
+      'A firewall accepts only translated (DNAT) traffic. Packets from other nodes arrive already translated, and do not match.',
+      'A firewall accepts requests, but not the replies.',
+      'Two iptables versions edited `KUBE-FIREWALL`. Its rule that drops marked packets lost the mark match, and now drops every packet.',
     ],
     fixes: [
-      'Delete the rule, or accept the traffic ahead of it.',
+      'Delete the rule, or accept the traffic before it. For pods, accept traffic from and to the pod range on every node.',
       'Make the change in the firewall that owns the chain, or its next reload undoes it.',
     ],
     notRaisedFor: 'A DROP policy when an earlier rule accepts the packet. Drops by a network policy engine.',
+    explains: ['path-no-reply'],
   },
   'rules-may-drop': {
     title: "Another program's rule may drop Service traffic",
@@ -188,9 +191,9 @@ export const RULES_CODES = {
   'rules-two-sets': {
     title: 'Two sets of kube-proxy rules are live',
     meaning:
-      'Rules that no kube-proxy maintains any more are still loaded, in the other iptables backend, from another mode, or under a replacement. The kernel runs both sets. Between equal priorities the one loaded later comes first, which no dump shows.',
+      'Rules that no kube-proxy maintains any more are still loaded, in the other iptables backend, from another mode, or under a replacement. The kernel runs both sets. Between equal priorities the one loaded later comes first. No dump shows which that is, but a recent connection in conntrack does.',
     severity:
-      'An error when the old set refuses or misdirects traffic; a warning when it still happens to be right, or lies under a replacement; a note when it matches nothing.',
+      'An error when the old set refuses traffic, or is known to send it to the wrong backend. A warning when it is still right, may lose to the current set, or lies under a replacement. A note when it matches nothing.',
     causes: [
       "kube-proxy's mode or iptables backend changed without a reboot.",
       'kube-proxy was replaced and its rules were not removed.',
@@ -222,7 +225,8 @@ export const RULES_CODES = {
     title: 'A hostPort takes Service traffic',
     meaning:
       "A Pod's hostPort rule matches every local address and comes before kube-proxy's. In IPVS mode every Service address is local, so it takes that port of every Service.",
-    severity: 'Always an error.',
+    severity:
+      "An error. A warning when its NAT chain has kube-proxy's priority and conntrack does not show which comes first.",
     causes: ['An old portmap plugin put its jump first.', 'A hostPort equals a node port.'],
     fixes: ['Move the hostPort, or give it a `hostIP`.', 'Upgrade the portmap plugin.'],
     notRaisedFor: 'hostPorts that overlap no Service address and port.',

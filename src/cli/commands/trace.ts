@@ -1,9 +1,10 @@
 import { Command, InvalidArgumentError } from 'commander';
-import type { Trace } from '../../analysis/trace/types.ts';
+import type { Trace, TraceOutcome } from '../../analysis/trace/types.ts';
 import { DoctorError } from '../../base/errors.ts';
 import { isDataFormat, renderData } from '../../base/serialize.ts';
 import { probeTrace } from '../../run/probe/trace.ts';
 import { followPacket, parseSource } from '../../run/trace.ts';
+import { followWholePath } from '../../run/whole-path.ts';
 import { isSaved, withEvidence } from '../evidence.ts';
 import { addEvidenceFlags, type EvidenceFlags, outputOption } from '../flags.ts';
 import { EXIT } from '../io.ts';
@@ -14,6 +15,7 @@ import type { Subcommand } from '../subcommand.ts';
 
 interface TraceFlags extends EvidenceFlags, ProbeFlags {
   output: string;
+  wholePath?: boolean;
 }
 
 function checkedSource(text: string): string {
@@ -21,9 +23,21 @@ function checkedSource(text: string): string {
   return text;
 }
 
-function exitCodeOf({ outcomes }: Trace): number {
+/** On the whole path, a packet for a pod's own address needs no Service rule to arrive. */
+function arrives({ verdict, hops }: TraceOutcome, { service }: Trace): boolean {
+  return (
+    verdict === 'forward' ||
+    (verdict === 'untouched' &&
+      !service &&
+      hops?.some(({ hop, state }) => hop === 'backend-node' && state === 'passed') === true)
+  );
+}
+
+function exitCodeOf(trace: Trace): number {
+  const { outcomes } = trace;
+  if (outcomes.some(({ hops }) => hops?.some(({ state }) => state === 'failed'))) return EXIT.problems;
   if (outcomes.some(({ verdict }) => verdict === 'unknown')) return EXIT.incomplete;
-  return outcomes.every(({ verdict }) => verdict === 'forward') ? EXIT.healthy : EXIT.problems;
+  return outcomes.every((outcome) => arrives(outcome, trace)) ? EXIT.healthy : EXIT.problems;
 }
 
 export const traceCommand: Subcommand<TraceFlags> = {
@@ -41,10 +55,12 @@ export const traceCommand: Subcommand<TraceFlags> = {
           '--source <ip[:port]>',
           'the sender; with a port, its conntrack entry counts (default: the node)',
           checkedSource,
-        ),
+        )
+        .option('--whole-path', "go on to the backend's node and socket, and back"),
     ),
   examples: [
     ['trace shop/web --client pod/api-0', "Follow a pod's packet on its node"],
+    ['trace shop/web --client pod/api-0 --whole-path', 'Follow it to the backend and back'],
     ['trace 30080 --node node-1 --source 203.0.113.9', 'Follow a packet from outside to a node port'],
     ['trace 10.96.0.53:53/udp --node node-1 --source 10.244.1.7:40001', 'See where an existing flow is pinned'],
   ],
@@ -53,10 +69,13 @@ export const traceCommand: Subcommand<TraceFlags> = {
     if (probe && isSaved(flags)) {
       throw new DoctorError('usage', '--probe sends from a live node', 'Use it without --from or --demo.');
     }
-    const trace = await withEvidence({ targets, flags, io, allFlows: true }, async ({ source, options }) => {
-      const predicted = await followPacket(source, options);
-      return probe ? { ...predicted, probe: await probeTrace(source, predicted, probeImage) } : predicted;
-    });
+    const trace = await withEvidence(
+      { targets, flags, io, allFlows: true, wholePath: flags.wholePath },
+      async ({ source, options }) => {
+        const predicted = await (flags.wholePath ? followWholePath : followPacket)(source, options);
+        return probe ? { ...predicted, probe: await probeTrace(source, predicted, probeImage) } : predicted;
+      },
+    );
     const { output } = flags;
     io.stdout.write(
       isDataFormat(output)

@@ -236,7 +236,7 @@ function skipUnknown(words: Words, rule: Rule): void {
   while (!words.done && (isNat ? words.peek() !== 'comment' : !startsStatement(words)));
   if (words.take('vmap')) words.skip();
   // The new value of a field may itself be a field: `ct mark set ip dscp`.
-  while (words.peek(-1) === 'set' && !words.done) {
+  while (['set', 'jhash', '.'].includes(words.peek(-1)) && !words.done) {
     do words.skip();
     while (!words.done && !STATEMENT_STARTS.has(words.peek()));
   }

@@ -134,9 +134,11 @@ class ConnectionCheck {
     }
     // Where the backend's node is not known, the stage says why the reply was not followed.
     const isCutShort = legs.at(-1)?.obstacle?.kind === 'blocked';
-    return legs
-      .filter(({ hop, obstacle, tunnel }) => obstacle || (hop === 'reply' ? far && !isCutShort : !tunnel))
-      .map((leg) => this.verdictOn(leg));
+    const told = legs.filter(
+      ({ hop, obstacle, tunnel }) => obstacle || (hop === 'reply' ? far && !isCutShort : !tunnel),
+    );
+    const noReply: HopVerdict = { hop: 'reply', state: 'not-checked', detail: 'the connection does not get that far' };
+    return [...told.map((leg) => this.verdictOn(leg)), ...(isCutShort ? [noReply] : [])];
   }
 
   private verdictOn(leg: Leg): HopVerdict {
