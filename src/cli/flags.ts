@@ -1,8 +1,10 @@
 // Flags that several subcommands share, defined once.
+
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { parseDuration } from '../base/duration.ts';
 import { PROXY_MODES, type ProxyMode } from '../dataplane/kube-proxy/config/types.ts';
 import { type ConnectionFlags, type NodeAccess, PULL_POLICIES, VIA_CHOICES } from '../evidence/live/types.ts';
+import type { ProbeFlags } from './probe-flags.ts';
 
 export interface ServiceFlags {
   namespace?: string;
@@ -32,7 +34,7 @@ export interface ReadingFlags extends Omit<NodeAccess, 'nodeTimeoutMs'> {
   proxyConfig?: string;
 }
 
-export type EvidenceFlags = ServiceFlags & NodeFlags & SavedFlags & ReadingFlags & ConnectionFlags;
+export type EvidenceFlags = ServiceFlags & NodeFlags & SavedFlags & ReadingFlags & ConnectionFlags & ProbeFlags;
 
 export function repeated(value: string, earlier: string[] = []): string[] {
   return [...earlier, value];

@@ -42,7 +42,8 @@ export function commandContext(flags: EvidenceFlags, currentContext: string | un
   const live = [...kubectl, ...access, ...overrides];
   const files = flagWords({ from: flags.from, demo: flags.demo });
   const saved = files.length > 0;
-  return { kubectl, live, saved, plugin: saved ? [...files, ...overrides] : live };
+  const probe = flagWords({ 'probe-image': flags.probeImage });
+  return { kubectl, live, probe, saved, plugin: saved ? [...files, ...overrides] : live };
 }
 
 function readProxyConfig(path: string | undefined): string | undefined {

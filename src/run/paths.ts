@@ -15,7 +15,7 @@ import type { PathResult } from './stages/path.ts';
 /** A Service may have thousands. */
 const MAX_LISTED_BACKENDS = 20;
 
-const identityOf = ({ code, cause, services }: Observation): string => `${code} ${cause} ${services}`;
+export const identityOf = ({ code, cause, services }: Observation): string => `${code} ${cause} ${services}`;
 
 function ownNodeHop(connection: Connection, nodes: NodeResult[], { scope }: PathContext): HopResult[] {
   const { client, service, port } = connection;

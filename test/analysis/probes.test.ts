@@ -117,6 +117,19 @@ describe('probes narrow a failure down to', () => {
     expect(found).toMatchObject([finding]);
   });
 
+  it.each([
+    ['node-1', ({ from }) => from.node === 'node-1' && from.network === 'pod'],
+    ['node-3', ({ to }) => nodeOf(to.ip) === 'node-3'],
+  ])('%s and not the tunnel, when something else crosses it', async (node, isDropped) => {
+    const objects = simulatedObjects({ annotations: { 'flannel.alpha.coreos.com/backend-type': 'vxlan' } });
+    const { found } = await diagnoseSimulated(
+      WEB,
+      silentIf((request) => crosses(request) && isDropped(request)),
+      { objects },
+    );
+    expect(found).toMatchObject([{ code: 'rules-probe-dropped', nodes: [node] }]);
+  });
+
   it('the Pod that answers nobody', async () => {
     const { found } = await diagnoseSimulated(WEB, silentIf(toWeb3));
     expect(found).toMatchObject([
@@ -209,6 +222,25 @@ describe('probes beside reading', () => {
     const { found } = await diagnoseSimulated(WEB, ({ to }) => (to.ip === WEB_IP ? 'refused' : undefined), { objects });
     expect(found.map(({ code }) => code)).not.toContain('path-service-unreachable');
     expect(found.flatMap(({ evidence }) => evidence)).toContainEqual(expect.stringMatching(/^Probe .* refused/));
+  });
+
+  it('win over a prediction of failure, and the report says so', async () => {
+    const containers = [{ name: 'main', ports: [{ containerPort: 9090 }] }];
+    const objects = simulatedObjects().map((each) =>
+      each.kind === 'Pod' ? { ...each, spec: { ...each.spec, containers } } : each,
+    );
+    const predicted = (await diagnose(simulatedSource(objects), WEB)).findings.find(
+      ({ code }) => code === 'backend-port-undeclared',
+    );
+    expect(predicted.summary).not.toContain('Probes');
+    const { report } = await diagnoseSimulated(WEB, undefined, { objects });
+    expect(report.findings).toContainEqual(
+      expect.objectContaining({
+        code: predicted.code,
+        severity: 'info',
+        summary: expect.stringContaining('Probes got through'),
+      }),
+    );
   });
 
   it('are drawn as a matrix', async () => {

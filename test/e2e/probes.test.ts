@@ -47,10 +47,10 @@ describeCluster('diagnose --probe on a VXLAN cluster', () => {
   }
 
   /** A filter that no reading shows. */
-  async function dropOnDevice(n: number, device: string, match: string) {
+  async function filterOnDevice(n: number, device: string, rule: string) {
     await lab.sh(
       n,
-      `nft 'table netdev unseen { chain in { type filter hook ingress device ${device} priority 0; ${match} drop; }; }'`,
+      `nft 'table netdev unseen { chain in { type filter hook ingress device ${device} priority 0; ${rule}; }; }'`,
     );
     onTestFinished(async () => void (await lab.sh(n, 'nft delete table netdev unseen')));
   }
@@ -146,7 +146,7 @@ describeCluster('diagnose --probe on a VXLAN cluster', () => {
   });
 
   it('names the one node from which DNS times out', async () => {
-    await dropOnDevice(1, 'cni0', 'udp dport 53');
+    await filterOnDevice(1, 'cni0', 'udp dport 53 drop');
     expect(await lab.resolve(client, 'web.shop.svc.cluster.local.')).toEqual([]);
     const { found, report } = await diagnose([]);
     expect(found).toMatchObject([{ code: 'dns-no-answer', nodes: ['node-1'] }]);
@@ -159,6 +159,34 @@ describeCluster('diagnose --probe on a VXLAN cluster', () => {
     const { found } = await diagnose(WEB);
     expect(found).toMatchObject([{ code: 'rules-dropped' }]);
     expect(found[0].evidence.at(-1)).toMatch(/^Probe from a pod on node-1 to 10.96.7.7:80\/TCP: timed out/);
+  });
+
+  it("does not let a probe that gets through clear a rule against the client's own address", async () => {
+    await lab.sh(1, `iptables -t raw -I PREROUTING -s ${await ipOf('shop/client')} -d ${WEB_IP} -j DROP`);
+    onTestFinished(async () => void (await lab.sh(1, 'iptables -t raw -F PREROUTING')));
+    const { found, report } = await diagnose(WEB);
+    expect(report.probes.rows[0].results[1]).toMatchObject({ kind: 'service', state: 'passed' });
+    expect(found).toMatchObject([{ code: 'rules-dropped', severity: 'error' }]);
+  });
+
+  it('lets the packet win where something unread carries it past a rule', async () => {
+    const ip = await ipOf('shop/web-3');
+    const [index, mac] = (await inPod('web-3', 'cat /sys/class/net/eth0/iflink /sys/class/net/eth0/address')).split(
+      '\n',
+    );
+    const { ifname } = JSON.parse((await lab.sh(3, 'ip -j link')).stdout).find(({ ifindex }) => `${ifindex}` === index);
+    await lab.sh(
+      3,
+      `iptables -I FORWARD -d ${ip} -p tcp --dport 8080 -j DROP; iptables -t raw -I PREROUTING -s ${ip} -j NOTRACK`,
+    );
+    onTestFinished(async () => void (await lab.sh(3, 'iptables -D FORWARD 1; iptables -t raw -F PREROUTING')));
+    await filterOnDevice(3, 'flannel.1', `ip daddr ${ip} ether daddr set ${mac} fwd to "${ifname}"`);
+    expect(await lab.send(client, `${ip}:8080`)).toMatchObject({ server: 'web-3' });
+    const { exitCode, report } = await diagnose(WEB);
+    expect([exitCode, report.findings]).toMatchObject([
+      0,
+      [{ code: 'rules-dropped', summary: expect.stringContaining('Probes got through') }],
+    ]);
   });
 
   it('sends from the node for a client on the host network, and trace takes a client', async () => {

@@ -1,5 +1,6 @@
 import { cp, readdir, readFile } from 'node:fs/promises';
 import { beforeAll, expect, it, onTestFinished } from 'vitest';
+import { PROBE_IMAGE } from '../../src/evidence/live/probe/pod.ts';
 import { ROOT, runJson } from '../support/cli.ts';
 import { describeCluster, useLab } from '../support/lab/describe.ts';
 import {
@@ -7,6 +8,8 @@ import {
   DNS_PORT,
   deployment,
   eventually,
+  IMAGES,
+  inRuntime,
   namespace,
   pod,
   service,
@@ -18,7 +21,7 @@ const DNS = '10.96.0.10';
 const KNOWN_FAULT = service('shop/retired', { selector: { app: 'retired' } });
 
 describeCluster('the runbooks', () => {
-  const lab = useLab();
+  const lab = useLab({ podNetwork: 'vxlan' });
   const isCordoned = async () => (await lab.api.request('GET', '/api/v1/nodes/node-2')).spec.unschedulable === true;
 
   async function applyForThisTest(object) {
@@ -40,6 +43,9 @@ describeCluster('the runbooks', () => {
 
   beforeAll(async () => {
     await Promise.all([lab.addNode(1), lab.addNode(2)]);
+    // No node can pull, so the lab's image stands in for the probes' own.
+    const tag = ['ctr', '-n', 'k8s.io', 'images', 'tag', IMAGES.tools.tag, PROBE_IMAGE.replace(/:[^:@]+@/, '@')];
+    await Promise.all([1, 2].map((n) => inRuntime(lab, n, tag)));
     await lab.apply([
       namespace('shop'),
       deployment('kube-system/kube-dns', 1, { node: 1 }),
@@ -84,17 +90,62 @@ describeCluster('the runbooks', () => {
 
   it('Gate a node upgrade', async () => {
     const runbook = await openRunbook(lab, 'node-upgrade');
+    await runbook.run('Before');
     await applyForThisTest(KNOWN_FAULT);
     await lab.waitForSync();
-    await runbook.run('Before');
 
     await lab.sh(2, 'sysctl -qw net.ipv4.ip_forward=0');
     expect(await runbook.run('After', 1)).toContain('ip_forward');
     expect(await isCordoned()).toBe(true);
 
-    await lab.sh(2, 'sysctl -qw net.ipv4.ip_forward=1');
+    await lab.sh(2, 'sysctl -qw net.ipv4.ip_forward=1; ip route del 10.244.1.0/24');
+    expect(await runbook.run('After', 1)).toContain('path-');
+    expect(await isCordoned()).toBe(true);
+
+    await lab.restorePodRoutes(2);
     await runbook.run('After');
     expect(await isCordoned()).toBe(false);
+    expect(runbook.notRun()).toEqual([]);
+  });
+
+  it('A Service does not answer', async () => {
+    const runbook = await openRunbook(lab, 'service-does-not-answer');
+    await applyForThisTest(pod('shop/checkout', { node: 2 }));
+    await lab.waitForPod('shop/checkout');
+    await lab.dropInSwitch({ match: 'udp dport 8472' });
+    onTestFinished(() => lab.restoreSwitch());
+
+    expect(await runbook.run('Read the path')).toContain('--probe');
+    expect(await runbook.run('Send probes', 1)).toContain('8472');
+    expect(await runbook.run('See how far it has spread', 1)).toMatch(/node-2 +ok +timed out/);
+    await lab.restoreSwitch();
+    await runbook.run('Confirm');
+    expect(runbook.notRun()).toEqual([]);
+  });
+
+  it('A webhook times out', async () => {
+    const runbook = await openRunbook(lab, 'webhook-times-out');
+    const webhook = {
+      name: 'check.policy.example.com',
+      clientConfig: { service: { namespace: 'shop', name: 'web', port: 80 } },
+    };
+    await applyForThisTest({
+      apiVersion: 'admissionregistration.k8s.io/v1',
+      kind: 'ValidatingWebhookConfiguration',
+      metadata: { name: 'policy' },
+      webhooks: [{ ...webhook, sideEffects: 'None', admissionReviewVersions: ['v1'] }],
+    });
+    const labels = { component: 'kube-apiserver' };
+    await applyForThisTest(
+      pod('kube-system/kube-apiserver', { node: 2, labels, listen: [], spec: { hostNetwork: true } }),
+    );
+    await lab.waitForPod('kube-system/kube-apiserver');
+    expect(await runbook.run('Check its pods')).toContain('shop/web');
+    expect(await runbook.run('With a managed control plane')).toMatch(/8080$/);
+
+    await lab.dropInSwitch({ from: 2, match: 'udp dport 8472' });
+    onTestFinished(() => lab.restoreSwitch());
+    expect(await runbook.run("Try it from the API server's node", 1)).toContain('path-blocked');
     expect(runbook.notRun()).toEqual([]);
   });
 
@@ -113,10 +164,13 @@ describeCluster('the runbooks', () => {
 
   it('Move from iptables to nftables, and back', async () => {
     const runbook = await openRunbook(lab, 'move-to-nftables');
+    await applyForThisTest(KNOWN_FAULT);
     await runbook.run('Start from a healthy cluster');
     expect(await runbook.run('See what would change', 1)).toContain('shop/web');
+    await runbook.run('Switch the canary');
+    await runbook.run('Verify the canary');
     await runbook.run('Verify', 1);
-    await runbook.run('Switch');
+    await runbook.run('Switch the rest');
     await runbook.run('Verify');
     await runbook.run('Go back');
     expect((await lab.sh(1, 'curl -sf 127.0.0.1:10249/proxyMode')).stdout).toBe('iptables');

@@ -25,7 +25,9 @@ export function blame(cluster: ClusterView, failed: ProbedLink[], tested: Probed
   const good = tested.filter((link) => !bad.has(pairOf(link)));
   if (good.length === 0 && bad.size > 1) {
     const nodes = nodesOf(failed);
-    return [{ links: failed, nodes, between: listed(nodes, 4), kind: 'all' }];
+    const hub = nodes.find((node) => failed.every((link) => endsOf(link).includes(node)));
+    const between = hub ? `${hub} and its peers (${listed(nodes.filter((node) => node !== hub))})` : listed(nodes, 4);
+    return [{ links: failed, nodes, between, kind: 'all' }];
   }
   const blamed: Blame[] = [];
   let left = failed;

@@ -51,8 +51,8 @@ function concerns(found: Observation, symptom: Symptom, { nodes, services, famil
 
 /** A warning counts where reading was only unsure: one about another matter must not swallow an outage. */
 function mayBreak({ code, severity }: Observation, symptom: Symptom): boolean {
-  const isUnsure = /^(path|backend|dns)-/.test(code) || (code === 'rules-may-drop' && symptom !== 'blocked');
-  return severity === 'error' || (severity === 'warning' && isUnsure);
+  if (code === 'rules-may-drop') return symptom !== 'blocked';
+  return severity === 'error' || (severity === 'warning' && /^(path|backend|dns)-/.test(code));
 }
 
 export function explanationOf({ read }: ProbeContext, symptom: Symptom, scene: Scene): Observation | undefined {
@@ -67,7 +67,7 @@ export function isSuperseded(
   faults: ProbeFault[],
   probeAddresses: string[],
 ): boolean {
-  if (!code.endsWith('-no-reply')) return false;
+  if (code !== 'path-no-reply') return false;
   const isNarrowed = faults.some(({ ways }) =>
     ways.some((way) => 'service' in way && services.includes(way.service.service ?? '')),
   );

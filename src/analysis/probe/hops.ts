@@ -1,6 +1,8 @@
 // What the probes say of the hops of a client's connections.
+
 import { formatSocket } from '../../base/net/socket.ts';
 import type { ProbedService } from '../../model/probes.ts';
+import { hopBrokenBy } from '../path/findings.ts';
 import type { Connection, HopKind, HopResult, PathBackend } from '../path/types.ts';
 import { isWrongAnswer, reach } from './log.ts';
 import type { ProbeContext, ProbeFault } from './types.ts';
@@ -65,6 +67,7 @@ export function withProbedHops(
     const probed = probedAs(context, connection);
     if (!probed) return [];
     const failed = faults
+      .filter(({ observation, proof }) => !proof || hopBrokenBy(observation, connection)?.state !== 'failed')
       .filter(({ ways }) => ways.some((way) => 'service' in way && way.service === probed))
       .map(
         ({ observation, hop, node }): HopResult => ({

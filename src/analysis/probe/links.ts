@@ -1,12 +1,14 @@
 // Judges the way between two nodes: does anything cross it, how much is lost, and how large may a packet be.
+
 import type { Family } from '../../base/net/address.ts';
-import { groupBy, sortedUnique } from '../../base/util.ts';
+import { groupBy, listed, sortedUnique } from '../../base/util.ts';
 import { ECHO_PORT, type ProbedBackend, type ProbedLink, type ProbedService } from '../../model/probes.ts';
+import type { HopKind } from '../path/types.ts';
 import type { Observation } from '../types.ts';
 import { type Blame, blame, endsOf } from './blame.ts';
 import { explanationOf, type Symptom } from './explained.ts';
 import { hostOf, type ProbeLog, reach, sizeFound } from './log.ts';
-import { linkTo } from './next.ts';
+import { linkTo, reversed } from './next.ts';
 import { policyOnLink } from './policy.ts';
 import { announcedTunnel, type Tunnel } from './tunnel.ts';
 import type { FailedWay, ProbeContext, ProbeFault, ProbeJudgement } from './types.ts';
@@ -75,9 +77,9 @@ export function tunnelBetween({ cluster, tunnels }: ProbeContext, nodes: string[
   return known.find((tunnel) => tunnel !== undefined);
 }
 
-type Wording = Pick<Observation, 'code' | 'severity' | 'summary' | 'evidence'>;
+type Wording = Pick<Observation, 'code' | 'severity' | 'summary' | 'evidence' | 'nodes'> & { hop?: HopKind };
 
-function blockedWording(context: ProbeContext, { between, links }: Blame, uses: Use[]): Wording {
+function blockedWording(context: ProbeContext, { between, links, nodes }: Blame, uses: Use[]): Wording {
   const { log } = context;
   const tunnel = tunnelBetween(context, links.flatMap(endsOf));
   const lines = uses.flatMap(({ service, backend }) =>
@@ -88,6 +90,32 @@ function blockedWording(context: ProbeContext, { between, links }: Blame, uses: 
   if (uses.some(({ service, backend }) => log.of(reach(service, backend)).answered > 0)) {
     const summary = `Only some ports are open to pods between ${between}: TCP port ${ECHO_PORT} is not`;
     return { code: 'path-blocked', severity: 'warning', summary, evidence: lines };
+  }
+  const hostReaches = ({ service, backend }: Use): boolean =>
+    log.of(reach(service, backend, hostOf(service.from.node))).answered > 0;
+  const back = links.map(reversed).filter((link) => log.of(log.across(link, 'connect')).answered > 0);
+  // Anything that crosses the tunnel and is answered proves it open both ways, so a node is filtering what is inside.
+  if (tunnel && (back.length > 0 || uses.some(hostReaches))) {
+    const senders = sortedUnique(links.map(({ from }) => from.node));
+    const isSender = uses.some(hostReaches) || (nodes.length === 1 && senders.includes(nodes[0] as string));
+    const where = uses.some(({ service }) => service.purpose === 'target')
+      ? isSender
+        ? senders
+        : nodes.filter((node) => !senders.includes(node))
+      : nodes;
+    const summary = `Pods on ${listed(senders)} cannot connect to pods on ${listed(sortedUnique(links.map(({ peer }) => peer)))}, although the tunnel works`;
+    const evidence = [
+      ...lines,
+      ...back.flatMap((link) => probeLines(link.from, `a pod on ${link.peer}`, log.of(log.across(link, 'connect')))),
+    ];
+    return {
+      code: 'rules-probe-dropped',
+      severity: 'error',
+      summary,
+      evidence,
+      nodes: where,
+      hop: isSender ? 'client-node' : 'backend-node',
+    };
   }
   const open = tunnel
     ? `${tunnel.traffic} between the nodes' addresses`
@@ -133,7 +161,7 @@ const WORDINGS = { blocked: blockedWording, lossy: lossWording, 'large-lost': si
 
 function faultOf(context: ProbeContext, state: LinkFault, family: Family, blamed: Blame, uses: Use[]): ProbeFault {
   const { log, plan } = context;
-  const wording = WORDINGS[state](context, blamed, uses);
+  const { hop = 'network', nodes = blamed.nodes, ...wording } = WORDINGS[state](context, blamed, uses);
   const targets = uses.map(({ service }) => service).filter(({ purpose }) => purpose === 'target');
   const services = sortedUnique(targets.flatMap(({ service }) => service ?? []));
   // A peer that was only borrowed for comparison must not fail a run that is about other nodes.
@@ -143,7 +171,7 @@ function faultOf(context: ProbeContext, state: LinkFault, family: Family, blamed
     severity: isInScope ? wording.severity : 'info',
     cause: `${family} ${blamed.kind}`,
     services,
-    nodes: blamed.nodes,
+    nodes,
     summary: family === 'IPv6' ? `IPv6: ${wording.summary}` : wording.summary,
     evidence: [
       ...blamed.links.slice(0, MAX_LINES).map((link) => lineOf(log, link, state)),
@@ -151,7 +179,7 @@ function faultOf(context: ProbeContext, state: LinkFault, family: Family, blamed
     ],
     next: [probeAgain('After the change, send the probes again', services[0])],
   };
-  return { observation, hop: 'network', ways: waysOf(blamed.links, uses) };
+  return { observation, hop, ways: waysOf(blamed.links, uses) };
 }
 
 const waysOf = (links: ProbedLink[], uses: Use[]): FailedWay[] => [...links.map((link) => ({ link })), ...uses];

@@ -51,11 +51,18 @@ function nextSizes(log: ProbeLog, link: ProbedLink): ProbeRequest[] {
   return [{ ...request, sizes: [...sizes, full] }];
 }
 
+export const reversed = ({ from, peer, family }: ProbedLink): ProbedLink => ({
+  from: podOn(peer),
+  peer: from.node,
+  family,
+});
+
 function nextOnLink(log: ProbeLog, link: ProbedLink): ProbeRequest[] {
   const [connect, burst] = [log.across(link, 'connect'), log.across(link, 'burst')];
   const isDead = log.of(connect).isFailing && log.of(burst).isFailing;
   const more = isDead ? [] : [...untilClean(log, burst, ATTEMPTS.loss), ...nextSizes(log, link)];
-  return [...untilAnswered(log, connect), ...more];
+  const back = log.of(connect).isFailing ? untilAnswered(log, log.across(reversed(link), 'connect'), 2) : [];
+  return [...untilAnswered(log, connect), ...back, ...more];
 }
 
 function suspects(log: ProbeLog, service: ProbedService): ProbedBackend[] {

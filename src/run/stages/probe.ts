@@ -1,35 +1,30 @@
 // `--probe`: sends while the nodes are being read, then sets what the packets did beside what reading predicted.
 
-import type { Connection, HopResult } from '../../analysis/path/types.ts';
+import type { HopResult } from '../../analysis/path/types.ts';
 import { isSuperseded } from '../../analysis/probe/explained.ts';
-import { gotThrough, PROVEN_HOPS, probedAs, withProbedHops } from '../../analysis/probe/hops.ts';
+import { withProbedHops } from '../../analysis/probe/hops.ts';
 import { judgeProbes, probeGaps } from '../../analysis/probe/index.ts';
 import { ProbeLog } from '../../analysis/probe/log.ts';
 import { matrixOf, type ProbeMatrix } from '../../analysis/probe/matrix.ts';
 import { tunnelOf } from '../../analysis/probe/tunnel.ts';
-import type { ProbeContext, ProbeFault } from '../../analysis/probe/types.ts';
+import type { ProbeContext } from '../../analysis/probe/types.ts';
 import type { Observation } from '../../analysis/types.ts';
-import { familyOf } from '../../base/net/address.ts';
-import { groupBy, unique } from '../../base/util.ts';
-import { meshOf } from '../../dataplane/carriers/mesh.ts';
+import { groupBy } from '../../base/util.ts';
 import type { Gap } from '../../model/evidence.ts';
 import type { ProbePlan, ProbeRecord } from '../../model/probes.ts';
 import { viewOf } from '../../model/view.ts';
-import { findClient } from '../client.ts';
 import type { Coverage } from '../contract/report.ts';
 import type { ConfirmedObservation } from '../observations.ts';
 import type { Run } from '../open.ts';
+import { identityOf } from '../paths.ts';
+import { revise, withDisagreement } from '../probe/prediction.ts';
 import { sendProbes } from '../probe/send.ts';
 import type { NodeResult } from './node.ts';
 import type { PathResult } from './path.ts';
-import { checkPaths } from './path-pass.ts';
 import type { Diagnosis } from './stage.ts';
 
 /** How long before the probes a change of endpoints may still be on its way to kube-proxy. */
 const PROXY_LAG_MS = 30_000;
-const MAX_PROOFS = 4;
-/** Findings about large packets, a pod that calls itself or connections that are open already: a new one disproves none. */
-const BEYOND_A_CONNECT = /mtu|hairpin|removed-backend|^conntrack-|^host-/;
 
 const NOT_SAVED: Gap = {
   reasonCode: 'not-collected',
@@ -38,12 +33,9 @@ const NOT_SAVED: Gap = {
 
 /** Saved probes count whether or not they are asked for again, so that a replay gives what its run gave. */
 export function startProbes(run: Run): Promise<ProbeRecord | undefined> | undefined {
-  const { source, options, cluster } = run;
+  const { source, options, scope } = run;
   if (options.areas || (!options.probe && !source.savedNodes)) return undefined;
-  const client = options.client
-    ? findClient(cluster, options.client, options.namespace ?? source.defaultNamespace).pod
-    : undefined;
-  return source.probe?.((prober) => sendProbes(run, prober, client), options.probeImage);
+  return source.probe?.((prober) => sendProbes(run, prober, scope.client?.pod), options.probeImage);
 }
 
 /** A replay may ask about less than its run did. */
@@ -61,7 +53,9 @@ function planInScope({ nodes, scope, options, source }: Run, plan: ProbePlan): P
     ...plan,
     origins,
     services,
-    gap: plan.gap ?? (options.probe && lacksTarget && source.savedNodes && services.length > 0 ? NOT_SAVED : undefined),
+    gap:
+      plan.gap ??
+      (options.probe && lacksTarget && source.savedNodes && plan.services.length > 0 ? NOT_SAVED : undefined),
   };
 }
 
@@ -74,62 +68,6 @@ function coverageOf(gaps: [node: string | undefined, gap: Gap | undefined][]): C
       nodes: same.flatMap(([node]) => node ?? []),
       state: gap ? 'not-checked' : 'checked',
       ...gap,
-    };
-  });
-}
-
-const identityOf = ({ code, cause, services }: Observation): string => `${code} ${cause} ${services}`;
-
-/** The failures that reading also predicts for the probe pod's own address, although that pod got through. */
-function disproved(run: Diagnosis, context: ProbeContext, path: PathResult): Set<string> {
-  const isDisproved = ({ connection, hop, backend, observation }: HopResult): boolean => {
-    const probed = probedAs(context, connection);
-    const { kind } = connection.client;
-    // A mesh's proxy accepts connections for an application that is dead.
-    const isProxied = connection.backends.some(({ pod }) => pod && meshOf(pod));
-    if (!probed || (probed.from.network === 'host') !== (kind === 'node') || isProxied) return false;
-    if (!backend && probed.backends.length < probed.backendCount) return false;
-    return (
-      PROVEN_HOPS.includes(hop) &&
-      !BEYOND_A_CONNECT.test(observation?.code ?? '') &&
-      gotThrough(context, probed, backend)
-    );
-  };
-  const failures = groupBy(
-    path.hops.filter(({ observation, state }) => observation && state !== 'passed'),
-    ({ observation }) => identityOf(observation as Observation),
-  );
-  const suspects = [...failures].filter(([, results]) => results.every(isDisproved)).map(([identity]) => identity);
-  if (suspects.length === 0) return new Set();
-  const asProbe = (connection: Connection): Connection => {
-    const { client, destination } = connection;
-    if (client.kind !== 'pod') return connection;
-    const ip = context.log
-      .pod({ node: client.node, network: 'pod' })
-      ?.addresses.find((each) => familyOf(each) === familyOf(destination.ip));
-    return { ...connection, client: { kind: 'pod', node: client.node, ip } };
-  };
-  const again = checkPaths(run, { ...path.context, connections: path.context.connections.map(asProbe) }).pass
-    .observations;
-  return new Set(again.map(identityOf).filter((identity) => suspects.includes(identity)));
-}
-
-/** Reading's findings, with what the probes add to each. */
-function revised(read: ConfirmedObservation[], faults: ProbeFault[], wrong: Set<string>): ConfirmedObservation[] {
-  const proofs = groupBy(faults, ({ observation }) => observation);
-  return read.map((found) => {
-    const lines = unique((proofs.get(found) ?? []).flatMap(({ proof }) => proof ?? [])).slice(0, MAX_PROOFS);
-    if (lines.length > 0)
-      return { ...found, severity: 'error', confirmed: true, evidence: [...found.evidence, ...lines] };
-    if (!wrong.has(identityOf(found))) return found;
-    const evidence = ['Real connections got through, so this prediction does not hold.', ...found.evidence];
-    return {
-      ...found,
-      severity: 'info',
-      summary: `Predicted, but probes got through: ${found.summary}`,
-      tally: undefined,
-      evidence,
-      next: [],
     };
   });
 }
@@ -148,18 +86,6 @@ interface Reading {
   observations: ConfirmedObservation[];
   nodes: NodeResult[];
   path: PathResult | undefined;
-}
-
-function withDisagreement(fault: ProbeFault, path: PathResult | undefined, context: ProbeContext): Observation {
-  const services = fault.ways.flatMap((way) => ('service' in way ? way.service : []));
-  const isPredictedFine = path?.hops.some(
-    ({ connection, hop, state }) =>
-      hop === fault.hop && state === 'passed' && services.some((each) => each === probedAs(context, connection)),
-  );
-  const line = 'Reading predicted that this hop works. The real packets show that it does not.';
-  return isPredictedFine
-    ? { ...fault.observation, evidence: [...fault.observation.evidence, line] }
-    : fault.observation;
 }
 
 /** Undefined when probes were neither asked for nor saved. */
@@ -187,17 +113,17 @@ export async function examineProbes(
   };
   const judgement = judgeProbes(context);
   const { faults } = judgement;
-  const wrong = path ? disproved(run, context, path) : new Set<string>();
   const own = faults
     .filter(({ observation }) => !observations.includes(observation as ConfirmedObservation))
     .map((fault) => ({ nodes: [], ...withDisagreement(fault, path, context), confirmed: true }));
   const addresses = record.pods.flatMap((pod) => (pod.network === 'pod' ? pod.addresses : []));
   const stands = (found: Observation): boolean => !isSuperseded(found, faults, addresses);
+  const revision = revise(run, context, observations.filter(stands), faults, path);
   const said = path?.hops.filter(
-    ({ observation }) => !observation || (stands(observation) && !wrong.has(identityOf(observation))),
+    ({ observation }) => !observation || (stands(observation) && !revision.disproved.has(identityOf(observation))),
   );
   return {
-    observations: [...revised(observations.filter(stands), faults, wrong), ...own],
+    observations: [...revision.observations, ...own],
     hops: path && said && withProbedHops(context, faults, path.context.connections, said),
     coverage: coverageOf([...probeGaps(context, judgement)]),
     matrix: matrixOf(context, judgement, record),
