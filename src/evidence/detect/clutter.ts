@@ -17,7 +17,7 @@ export function removeMargin(lines: string[], first: number, margin: string): vo
 
 /** What a tool writes to stderr, which `>FILE 2>&1` can put in the middle of a line of its output. */
 const INTERRUPTION =
-  /(conntrack v[\d.]+ \(conntrack-tools\): \d+ flow entries have been shown\.|# Warning: ip6?tables-legacy tables present, use \S+ to see them)(\r?\n)(.*)/g;
+  /(conntrack v[\d.]+ \(conntrack-tools\): \d+ flow entries have been shown\.|# Warning: ip6?tables-legacy tables present, use \S+ to see them)[ \t]*(\r?\n)(.*)/g;
 
 /** A comment or log prefix with a line break in it, which the tools print as it is, in quotes, or as `iptables -L` marks a comment. */
 const BROKEN_TEXT =
@@ -42,8 +42,9 @@ function rejoined(text: string): string {
 export function cleanLines(text: string): string[] {
   let plain = text.includes('\u001b') ? stripVTControlCharacters(text) : text;
   if (/[\u00a0\ufeff\u200b]/.test(plain)) plain = plain.replace(/[\ufeff\u200b]/g, '').replaceAll('\u00a0', ' ');
+  if (!plain.includes('\n')) plain = plain.replaceAll('\r', '\n');
   return rejoined(plain)
-    .split(plain.includes('\n') ? '\n' : '\r')
+    .split('\n')
     .map((line) => line.trimEnd());
 }
 
