@@ -313,6 +313,14 @@ const explanation = z.object({
   effects: z.array(code),
 }) satisfies SchemaFor<Explanation>;
 
+const symptom = z.object({
+  name: text,
+  title: text,
+  meaning: text,
+  causes: z.array(z.object({ cause: text, codes: z.array(code) })),
+  commands: z.array(z.object({ why: text, args: text.describe('They follow `kubectl proxy-doctor`.') })),
+});
+
 const cleanedPod = z.object({
   namespace: text,
   name: text,
@@ -330,7 +338,9 @@ export const SCHEMAS: Record<string, z.ZodType> = {
   'diff-to-mode': modeDiff.describe('What `diff --to-mode` prints.'),
   capture: capture.describe('What `capture` prints.'),
   rules: rules.describe('What `rules` prints.'),
-  explain: z.object({ schemaVersion, codes: z.array(explanation) }).describe('What `explain` prints.'),
+  explain: z
+    .object({ schemaVersion, codes: z.array(explanation), symptom: symptom.optional() })
+    .describe('What `explain` prints.'),
   cleanup: z
     .object({ schemaVersion, namespace: text.optional(), pods: z.array(cleanedPod) })
     .describe('What `cleanup` prints.'),

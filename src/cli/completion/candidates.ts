@@ -1,6 +1,7 @@
 // What may come next on a command line, worked out from the commands' own definitions.
 import type { Argument, Command, Option } from 'commander';
 import { CATALOGUE, FINDING_CODES } from '../../analysis/catalogue/index.ts';
+import { SYMPTOM_NAMES } from '../../analysis/catalogue/symptoms.ts';
 import { AREAS } from '../../analysis/types.ts';
 
 export interface Candidate {
@@ -93,7 +94,7 @@ async function operandsOf(
 ): Promise<Completion> {
   if (argument.argChoices) return plain(argument.argChoices);
   const name = argument.name().toLowerCase();
-  if (name === 'code') return codes();
+  if (name === 'code') return [...codes(), ...plain(SYMPTOM_NAMES.filter((each) => !each.includes(' ')))];
   if (name === 'path') return 'files';
   if (!name.startsWith('target')) return [];
   return plain(await lookup('services', flags, typed), /^(svc|services?)\//.exec(typed)?.[0]);

@@ -1,6 +1,7 @@
 // The catalogue of finding codes, for the terminal and for the docs.
 import type { CatalogueEntry } from '../../analysis/catalogue/entry.ts';
 import { areaOf, CATALOGUE, canExplain, FINDING_CODES, type FindingCode } from '../../analysis/catalogue/index.ts';
+import { SYMPTOM_NAMES } from '../../analysis/catalogue/symptoms.ts';
 import type { Area } from '../../analysis/types.ts';
 import { groupBy } from '../../base/util.ts';
 import { paint, type Terminal, wrapText } from './terminal.ts';
@@ -88,5 +89,5 @@ export function renderCodeList(explanations: Explanation[], terminal: Terminal):
     );
     return [paint(terminal, 'bold', `${AREA_TOPICS[area]}:`), ...rows].join('\n');
   });
-  return `${groups.join('\n\n')}\n\nFor one of them: kubectl proxy-doctor explain CODE\n`;
+  return `${groups.join('\n\n')}\n\nFor one of them: kubectl proxy-doctor explain CODE\nOr start from a symptom: ${SYMPTOM_NAMES.join(', ')}\n`;
 }

@@ -1,0 +1,184 @@
+// What people saw, and the findings that can lie behind it. Causes are in the order in which they are likely.
+import type { FindingCode } from './index.ts';
+
+export interface Symptom {
+  name: string;
+  title: string;
+  /** What the symptom itself already tells. */
+  meaning: string;
+  causes: { cause: string; codes: FindingCode[] }[];
+  /** `args` follow `kubectl proxy-doctor`. */
+  commands: { why: string; args: string }[];
+}
+
+const FOLLOW = {
+  why: 'Follow the connection. This only reads, and names the hop that fails',
+  args: 'diagnose NAMESPACE/SERVICE --client NAMESPACE/POD',
+};
+const PROBE = { why: 'If that finds nothing, send real packets', args: `${FOLLOW.args} --probe` };
+
+/** With the words that name each. The first that matches wins: "DNS timeout" is about DNS. */
+const SYMPTOMS: [RegExp, Symptom][] = [
+  [
+    /\bdns\b|nxdomain|servfail|no such host|resol(ve|ution)|lookup|unknown ?host|eai_again|enotfound|name or service not known/,
+    {
+      name: 'dns',
+      title: 'A name does not resolve',
+      meaning:
+        'A timeout means that the query or its answer is lost. "No such host" means that a resolver answered, and does not know the name.',
+      causes: [
+        { cause: 'No Pod of cluster DNS is ready.', codes: ['dns-no-endpoints'] },
+        { cause: "A NetworkPolicy denies the client's egress to port 53.", codes: ['policy-egress-denied'] },
+        {
+          cause: "The client's node cannot reach the nodes of the DNS Pods.",
+          codes: ['path-no-route', 'path-blocked', 'rules-dropped', 'dns-no-answer'],
+        },
+        {
+          cause: 'The client asks another resolver than cluster DNS, or a node-local cache that is down.',
+          codes: ['dns-resolver-not-cluster', 'dns-resolver-no-service', 'dns-local-cache-down'],
+        },
+        { cause: 'The name lacks its namespace, or has the wrong cluster domain.', codes: ['dns-name-not-found'] },
+        {
+          cause: 'A conntrack entry still sends the queries to a DNS Pod that is gone.',
+          codes: ['conntrack-stale-udp'],
+        },
+        {
+          cause: 'Conntrack loses some queries, so those lookups take 5 seconds.',
+          codes: ['conntrack-insert-failing', 'conntrack-table-full'],
+        },
+      ],
+      commands: [
+        {
+          why: 'Give the name as the client writes it, so that its lookup is checked too',
+          args: 'diagnose http://SERVICE.NAMESPACE --client NAMESPACE/POD',
+        },
+        { why: 'Send real queries from every node', args: 'diagnose --probe' },
+      ],
+    },
+  ],
+  [
+    /\bmtu\b|large|fragment|tls handshake|stall|\bhang/,
+    {
+      name: 'mtu',
+      title: 'Small requests work, and large ones hang',
+      meaning:
+        'The connection opens, then a TLS handshake or a large response never finishes. Full-size packets are lost on the way.',
+      causes: [
+        {
+          cause: "The Pods' or the tunnel's MTU leaves no room for the tunnel's header, or nodes have different MTUs.",
+          codes: ['path-mtu-mismatch'],
+        },
+        {
+          cause: 'The network between the nodes, such as a VPN, carries less than the MTU of the nodes.',
+          codes: ['path-large-packets-lost'],
+        },
+      ],
+      commands: [
+        { why: 'Compare the MTUs on the way', args: FOLLOW.args },
+        { why: 'Measure the largest packet that gets through, and get the MTU to set', args: PROBE.args },
+      ],
+    },
+  ],
+  [
+    /intermittent|sometimes|flak|random|reset|\bloss\b|\b50[234]\b/,
+    {
+      name: 'intermittent',
+      title: 'Some connections fail, or are reset',
+      meaning: 'If a fixed share fails, one backend or one node is at fault. If it comes with load, suspect conntrack.',
+      causes: [
+        { cause: 'One backend is Ready, but does not listen.', codes: ['backend-some-not-listening'] },
+        {
+          cause: 'The backends on one node cannot be reached.',
+          codes: ['path-no-route', 'path-tunnel-entry', 'rules-dropped'],
+        },
+        {
+          cause: 'Traffic still goes to a backend that was removed.',
+          codes: ['rules-wrong-backend', 'conntrack-stale-udp', 'path-removed-backend'],
+        },
+        { cause: 'A Pod calls its own Service, and fails when it is chosen itself.', codes: ['path-hairpin-off'] },
+        { cause: 'The conntrack table is full.', codes: ['conntrack-table-full'] },
+        { cause: 'The network between the nodes loses packets.', codes: ['path-packet-loss'] },
+      ],
+      commands: [FOLLOW, PROBE],
+    },
+  ],
+  [
+    /refused/,
+    {
+      name: 'connection refused',
+      title: 'The connection is refused at once',
+      meaning: 'Something answered, so the network works that far. Either a node rejected the packet, or the Pod did.',
+      causes: [
+        {
+          cause: "The Service has no ready endpoint, so kube-proxy's rule rejects the connection.",
+          codes: ['endpoints-none-usable', 'endpoints-none', 'service-selector-no-match'],
+        },
+        {
+          cause: 'The targetPort is not the port on which the application listens.',
+          codes: ['backend-not-listening', 'service-target-port-unresolved'],
+        },
+        {
+          cause: 'The application listens only on 127.0.0.1, or only in the other IP family.',
+          codes: ['backend-loopback-only', 'backend-wrong-family'],
+        },
+        { cause: "kube-proxy's rules are out of date.", codes: ['rules-refused', 'rules-wrong-backend'] },
+        { cause: 'The node port is not served on that address of the node.', codes: ['service-node-port-not-served'] },
+      ],
+      commands: [FOLLOW, { why: 'See which endpoints are ready, and why not', args: 'endpoints NAMESPACE/SERVICE' }],
+    },
+  ],
+  [
+    /no route|unreach/,
+    {
+      name: 'no route to host',
+      title: 'No route to host, or network unreachable',
+      meaning: 'A node answered with an ICMP error. A firewall that rejects gives the same message as a missing route.',
+      causes: [
+        { cause: 'A host firewall such as firewalld rejects the packet.', codes: ['rules-dropped'] },
+        {
+          cause: 'Traffic goes to the address of a Pod that is gone.',
+          codes: ['rules-wrong-backend', 'endpoints-slice-stale'],
+        },
+        {
+          cause: "A node has no route to the backend's Pods, or sends them to the wrong device.",
+          codes: ['path-no-route', 'path-wrong-gateway', 'path-range-swallowed'],
+        },
+      ],
+      commands: [FOLLOW, PROBE],
+    },
+  ],
+  [
+    /time[d -]*out|deadline|no answer/,
+    {
+      name: 'timeout',
+      title: 'The connection times out',
+      meaning: 'Nothing answered. The request or its reply is dropped somewhere on the way.',
+      causes: [
+        {
+          cause: 'The pod network between two nodes is broken: a route is missing, or the tunnel is down or wrong.',
+          codes: ['path-no-route', 'path-tunnel-down', 'path-tunnel-entry', 'path-range-swallowed'],
+        },
+        { cause: 'A NetworkPolicy denies the connection.', codes: ['policy-ingress-denied', 'policy-egress-denied'] },
+        {
+          cause: "A firewall on the client's node or the backend's node drops it, or forwarding is off.",
+          codes: ['rules-dropped', 'host-forwarding-off'],
+        },
+        { cause: "A firewall between the nodes, such as a cloud's security group, drops it.", codes: ['path-blocked'] },
+        {
+          cause: "kube-proxy's rules are missing or out of date.",
+          codes: ['rules-missing', 'rules-wrong-backend', 'proxy-stuck'],
+        },
+        { cause: 'The traffic policy is Local, and that node has no endpoint.', codes: ['service-no-local-endpoint'] },
+        { cause: 'The Service does not have that port.', codes: ['service-port-unknown'] },
+        { cause: 'The backend listens, but does not answer.', codes: ['backend-no-answer'] },
+      ],
+      commands: [FOLLOW, PROBE],
+    },
+  ],
+];
+
+export const SYMPTOM_NAMES = SYMPTOMS.map(([, { name }]) => name).sort();
+
+export function symptomIn(text: string): Symptom | undefined {
+  return SYMPTOMS.find(([words]) => words.test(text.toLowerCase()))?.[1];
+}
