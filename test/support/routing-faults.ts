@@ -226,3 +226,9 @@ export const LOOK_ALIKES = {
   },
   routed: { ...HARMLESS, 'policy routing as on AWS': everyNode(awsStyle) },
 };
+
+/** What to diagnose for a fault. */
+export const forClient = ({ to = 'web', fromNode = false }) => ({
+  targets: [`default/${to.replace('6', '')}`],
+  ...(fromNode ? { nodes: ['node-1'], source: '198.18.0.11' } : { client: 'default/client' }),
+});

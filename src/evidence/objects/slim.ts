@@ -19,6 +19,7 @@ const KEPT_ANNOTATIONS = new Set([
   'flannel.alpha.coreos.com/backend-type',
   'projectcalico.org/IPv4VXLANTunnelAddr',
   'projectcalico.org/IPv4IPIPTunnelAddr',
+  ...['backend-data', 'backend-v6-data', 'public-ip', 'public-ipv6'].map((name) => `flannel.alpha.coreos.com/${name}`),
   'metallb.io/ip-allocated-from-pool',
   'metallb.universe.tf/ip-allocated-from-pool',
 ]);
