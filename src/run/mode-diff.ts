@@ -1,7 +1,9 @@
 // `diff --to-mode`: which Services would behave differently in another mode.
 import { compareModes, type ModeComparison } from '../analysis/traffic/mode-change.ts';
 import type { NodeContext } from '../analysis/types.ts';
+import { replacedGap } from '../dataplane/carriers/index.ts';
 import type { ProxyMode } from '../dataplane/kube-proxy/config/types.ts';
+import { tooOldGap } from '../dataplane/kube-proxy/expect/too-old.ts';
 import type { Gap } from '../model/evidence.ts';
 import type { ModeDiff } from './contract/mode-diff.ts';
 import { eachNode } from './each-node.ts';
@@ -10,9 +12,10 @@ import { sampleNotes } from './notes.ts';
 import { type Run, readContext } from './open.ts';
 
 function compareNode(context: NodeContext, to: ProxyMode): { comparison?: ModeComparison; gap?: Gap } {
-  const { mode, replacement } = context.profile;
-  if (replacement) return { gap: { reasonCode: 'replaced', reason: `${replacement} serves Services here` } };
-  if (mode === undefined) {
+  const { profile } = context;
+  const gap = replacedGap(profile, 'replaced') ?? tooOldGap(profile);
+  if (gap) return { gap };
+  if (profile.mode === undefined) {
     const reason = 'Nothing shows which mode kube-proxy runs in. Give --proxy-mode.';
     return { gap: { reasonCode: 'unknown-mode', reason } };
   }

@@ -2,6 +2,7 @@ import type { NodeContext } from '../analysis/types.ts';
 import { DoctorError } from '../base/errors.ts';
 import { listed } from '../base/util.ts';
 import { expectedRules } from '../dataplane/kube-proxy/expect/index.ts';
+import { tooOldGap } from '../dataplane/kube-proxy/expect/too-old.ts';
 import { PART_NAMES, type PartName, partsOf, type RulesReport } from './contract/rules.ts';
 import { type Run, readContext } from './open.ts';
 
@@ -18,6 +19,9 @@ function onlyNode({ nodes, gap, cluster }: Run): string {
 
 function reportOf(context: NodeContext, part: PartName | undefined): RulesReport {
   const { state, profile, scope } = context;
+  const tooOld = tooOldGap(profile);
+  if (tooOld)
+    throw new DoctorError('usage', tooOld.reason, 'Give --proxy-version to see the rules of a later release.');
   const mode = profile.mode ?? 'iptables';
   const all = partsOf(expectedRules(context, (port) => scope.includes(port.service, port)));
   const parts = all.filter(({ name }) => name === (part ?? name));

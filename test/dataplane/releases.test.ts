@@ -5,6 +5,9 @@ import { contextsOf, faultsOf } from '../../scripts/conformance/judge.ts';
 import { expectationOf } from '../../src/dataplane/kube-proxy/expect/index.ts';
 import { sourceFromFiles } from '../../src/evidence/files/index.ts';
 import { diagnose } from '../../src/run/diagnose.ts';
+import { diffModes } from '../../src/run/mode-diff.ts';
+import { openRun } from '../../src/run/open.ts';
+import { expectedRulesOf } from '../../src/run/rules.ts';
 import { fixture } from '../support/cli.ts';
 import { blamed, changedLines, edited, expectationFor, faults, filesOf, without } from './recordings.ts';
 
@@ -48,6 +51,15 @@ it('gives node ports with no address no rules in 1.25', async () => {
 });
 
 describe('a release before 1.22', () => {
+  it('has no expected rules, in this mode or another', async () => {
+    const open = () => openRun(sourceFromFiles(filesOf('../faults/layout-before-1.22')), version('1.21.9'));
+    await expect(expectedRulesOf(await open())).rejects.toThrow(/too old to judge/);
+    expect(await diffModes(await open(), 'nftables')).toMatchObject({
+      status: 'incomplete',
+      gaps: [{ reasonCode: 'release-too-old' }],
+    });
+  });
+
   it.each([
     ['that is named', version('1.21.9'), /1\.21\.9 is too old to judge/],
     ['that shows in the layout alone', {}, /seems older than 1\.22/],

@@ -145,7 +145,9 @@ export function absent(health: SyncHealth): Observation | undefined {
     evidence: [
       ...(isBare(context) ? ["iptables, IPVS and nftables hold none of kube-proxy's rules"] : []),
       ...(lacksPod ? ['other nodes have a kube-proxy pod, and this one has none'] : []),
-      ...(profile.carrier ? [`${profile.carrier.name} has not taken over: ${profile.carrier.evidence}`] : []),
+      ...(profile.carrier
+        ? [`${profile.carrier.name} is not seen to replace kube-proxy: ${profile.carrier.evidence}`]
+        : []),
       ...(refuses ? ["kube-proxy's metrics port refuses connections"] : []),
       ...(healthRefuses ? ["kube-proxy's health port refuses connections"] : []),
     ],

@@ -4,7 +4,6 @@ import type { Ruleset } from '../../../kernel/types.ts';
 import type { Gap } from '../../../model/evidence.ts';
 import { compareSections } from '../compare/index.ts';
 import { type RuleSection, sectionsOf } from '../compare/sections.ts';
-import { isTooOld, OLDEST_MINOR } from '../plan/behaviour.ts';
 import { planOf } from '../plan/plan.ts';
 import type { ServicePortPlan } from '../plan/types.ts';
 import { RENDERERS } from '../render/index.ts';
@@ -19,6 +18,7 @@ import { withoutOthersBlocks } from './listed.ts';
 import { Owners } from './owners.ts';
 import { sift } from './residue.ts';
 import { settingsOf } from './settings.ts';
+import { tooOldGap } from './too-old.ts';
 import type { Difference, FamilyFacts } from './types.ts';
 
 interface FamilyRules {
@@ -37,14 +37,6 @@ function nodeGap({ cluster, state }: FamilyInputs): Gap {
   return { reasonCode: cluster.gaps.Node?.reasonCode ?? 'not-collected', reason };
 }
 
-function tooOldGap({ release, releaseSource }: FamilyInputs['profile']): Gap {
-  const oldest = `1.${OLDEST_MINOR.iptables}`;
-  const subject =
-    releaseSource === 'inferred' ? `This kube-proxy seems older than ${oldest}, and` : `kube-proxy ${release.text}`;
-  const reason = `${subject} is too old to judge: the rules of releases before ${oldest} are not known.`;
-  return { reasonCode: 'release-too-old', reason };
-}
-
 /** Without the Node object its zone is unknown, and so are the backends of Services with hints. */
 function withoutHinted({ differences, gap }: Comparison, inputs: FamilyInputs): Comparison {
   const hinted = inputs.ports.filter(({ endpoints }) => endpoints.some(({ zoneHints }) => zoneHints));
@@ -61,7 +53,8 @@ function compare(
   rules: FamilyRules,
 ): Comparison {
   const { cluster, state, profile, mode, family, found, node } = inputs;
-  if (isTooOld(profile.release)) return { differences: [], gap: tooOldGap(profile) };
+  const tooOld = tooOldGap(profile);
+  if (tooOld) return { differences: [], gap: tooOld };
   const lacksPodCidr = !node && profile.config.detectLocalMode === 'NodeCIDR';
   const unlisted = cluster.gaps.Service ?? cluster.gaps.EndpointSlice ?? (lacksPodCidr ? nodeGap(inputs) : undefined);
   if (unlisted) return { differences: [], gap: unlisted };

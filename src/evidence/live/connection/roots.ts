@@ -1,7 +1,8 @@
 // The certificate authorities that kubectl trusts when the kubeconfig names none. Node would use only those built into it.
-import { readdirSync, readFileSync } from 'node:fs';
+import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import tls from 'node:tls';
+import { readText } from '../../../base/text.ts';
 import { unique } from '../../../base/util.ts';
 
 /** Where Go looks on Linux: in the first of these files that exists, and in all of these folders. */
@@ -25,7 +26,7 @@ function orNothing<Item>(read: () => Item[]): Item[] {
   }
 }
 
-const certificatesIn = (path: string): string[] => orNothing(() => readFileSync(path, 'utf8').match(CERTIFICATE) ?? []);
+const certificatesIn = (path: string): string[] => orNothing(() => readText(path).match(CERTIFICATE) ?? []);
 
 /** The keychain on macOS, and the certificate store on Windows. Node can read them from 22.15 on. */
 function platformRoots(): string[] {
