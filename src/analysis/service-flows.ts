@@ -1,7 +1,6 @@
 // Every flow of one Service on one node, with what the API says of its backend.
 import { familyOf } from '../base/net/address.ts';
 import { formatSocket, type Protocol, type SocketAddress } from '../base/net/socket.ts';
-import { servicePortsOf } from '../dataplane/kube-proxy/plan/ports.ts';
 import type { ProxiedPort } from '../dataplane/kube-proxy/plan/types.ts';
 import { frontendFinder } from './checks/conntrack/frontends.ts';
 import { findStaleIpvsConnections, groupStaleFlows } from './checks/conntrack/stale.ts';
@@ -28,7 +27,7 @@ function standingOf(port: ProxiedPort, destination: SocketAddress, backend: Sock
 /** Stale ones first, then those whose backend is not ready. */
 export function flowsOfService(context: NodeContext, service: string): ServiceFlow[] {
   const state = context.cluster.services.get(service);
-  const ports = state ? servicePortsOf(state) : [];
+  const ports = state ? state.ports : [];
   const { isNodeAddress } = frontendFinder(context);
   const staleEntries = new Set<unknown>([
     ...[...groupStaleFlows(context)].flatMap(([staleness, flows]) => (staleness.service === service ? flows : [])),

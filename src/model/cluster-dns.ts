@@ -1,5 +1,7 @@
 // Which Service is cluster DNS.
-import type { ClusterView, ServiceState } from './view.ts';
+
+import type { ServiceState } from './service-ports.ts';
+import type { ClusterView } from './view.ts';
 
 export const DNS_PORT = 53;
 

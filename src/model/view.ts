@@ -1,29 +1,23 @@
 // The API's objects during a span of time, rebuilt from a record. Live runs and replays share this, so they agree.
-import { groupBy, memoize, pushTo, setOf, unique } from '../base/util.ts';
+import { groupBy, pushTo, setOf, unique } from '../base/util.ts';
 import type { ClusterObjects, ClusterRecord, ObjectChange } from './evidence.ts';
 import { ClusterIndex } from './index/index.ts';
+import type { ServiceIndex } from './index/services.ts';
 import {
   type EndpointSlice,
   type Node,
   type ObjectKind,
   type ObjectTypes,
   objectKey,
-  type Service,
   serviceKeyOfSlice,
 } from './objects.ts';
+import { ServiceState } from './service-ports.ts';
 
 /** kube-proxy may hear of a change slightly before we do. */
 export const WATCH_GRACE_MS = 250;
 
 /** Past this many mixes of object versions, only the states that really followed one another are tried. */
 const MAX_COMBINATIONS = 256;
-
-/** A Service with its slices. Either may exist without the other. */
-export interface ServiceState {
-  key: string;
-  service: Service | undefined;
-  slices: EndpointSlice[];
-}
 
 export interface ClusterView
   extends Pick<
@@ -35,24 +29,13 @@ export interface ClusterView
   /** As they were at the end of the span. An array is the same object for as long as its kind does not change. */
   objects: ClusterObjects;
   /** By `namespace/name`, at the end of the span. The same map for as long as no Service or slice changes. */
-  services: Map<string, ServiceState>;
+  services: ServiceIndex;
   nodes: Map<string, Node>;
   /** Look-ups in `objects`. */
   index: ClusterIndex;
   /** For each Service that changed during the span, the other states that a healthy kube-proxy may hold. */
   earlier: Map<string, ServiceState[]>;
 }
-
-const statesOf = memoize((services: Service[]) =>
-  memoize((slices: EndpointSlice[]): Map<string, ServiceState> => {
-    const states = new Map<string, ServiceState>();
-    for (const service of services) states.set(objectKey(service), { key: objectKey(service), service, slices: [] });
-    for (const [key, owned] of groupBy(slices, serviceKeyOfSlice)) {
-      if (key !== undefined) states.set(key, { key, service: states.get(key)?.service, slices: owned });
-    }
-    return states;
-  }),
-);
 
 function applyChanges(objects: ClusterObjects, changes: ObjectChange[]): ClusterObjects {
   const result: Record<ObjectKind, ObjectTypes[ObjectKind][]> = { ...objects };
@@ -72,23 +55,23 @@ function timelines(start: ClusterObjects, changes: ObjectChange[]): Map<string, 
   const lines = new Map<string, ServiceState[]>();
   const relevant = changes.filter((change) => change.kind === 'Service' || change.kind === 'EndpointSlice');
   if (relevant.length === 0) return lines;
-  const before = statesOf(start.Service)(start.EndpointSlice);
+  const before = new ClusterIndex(start).services;
   const ownerOfSlice = new Map(start.EndpointSlice.map((slice) => [objectKey(slice), serviceKeyOfSlice(slice)]));
-  const advance = (key: string | undefined, change: (state: ServiceState) => Partial<ServiceState>): void => {
+  const advance = (key: string | undefined, change: (state: ServiceState) => ServiceState): void => {
     if (key === undefined) return;
-    if (!lines.has(key)) lines.set(key, [before.get(key) ?? { key, service: undefined, slices: [] }]);
+    if (!lines.has(key)) lines.set(key, [before.get(key) ?? new ServiceState(key, undefined, [])]);
     const last = lines.get(key)?.at(-1) as ServiceState;
-    pushTo(lines, key, { ...last, ...change(last) });
+    pushTo(lines, key, change(last));
   };
   for (const { kind, key, object } of relevant) {
     if (kind === 'Service') {
-      advance(key, () => ({ service: object }));
+      advance(key, ({ slices }) => new ServiceState(key, object, slices));
       continue;
     }
     const others = (state: ServiceState): EndpointSlice[] => state.slices.filter((slice) => objectKey(slice) !== key);
     const owner = object && serviceKeyOfSlice(object);
-    if (ownerOfSlice.get(key) !== owner) advance(ownerOfSlice.get(key), (state) => ({ slices: others(state) }));
-    if (object) advance(owner, (state) => ({ slices: [...others(state), object] }));
+    if (ownerOfSlice.get(key) !== owner) advance(ownerOfSlice.get(key), (state) => state.withSlices(others(state)));
+    if (object) advance(owner, (state) => state.withSlices([...others(state), object]));
     ownerOfSlice.set(key, owner);
   }
   return lines;
@@ -113,7 +96,7 @@ function mixes(timeline: ServiceState[]): ServiceState[] {
   const all =
     services.length * sliceSets.length > MAX_COMBINATIONS
       ? timeline
-      : sliceSets.flatMap((slices) => services.map((service) => ({ key: newest.key, service, slices })));
+      : sliceSets.flatMap((slices) => services.map((service) => new ServiceState(newest.key, service, slices)));
   const isNewest = ({ service, slices }: ServiceState): boolean =>
     service === newest.service &&
     slices.length === newest.slices.length &&
@@ -134,7 +117,7 @@ export function viewOf(record: ClusterRecord, span: { from?: number; to?: number
     origin,
     time: span.to,
     objects,
-    services: statesOf(objects.Service)(objects.EndpointSlice),
+    services: index.services,
     nodes: index.nodes.byName,
     index,
     earlier: new Map([...timelines(start, during)].map(([key, timeline]) => [key, mixes(timeline)])),

@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { parseDurationMs } from '../../src/dataplane/kube-proxy/config/config.ts';
+import { parseGoDuration } from '../../src/base/duration.ts';
 import { parseRelease, releaseOfImage } from '../../src/dataplane/kube-proxy/config/release.ts';
 import { findProxyPod } from '../../src/dataplane/kube-proxy/discover/pod.ts';
 import { proxyPorts } from '../../src/dataplane/kube-proxy/discover/ports.ts';
@@ -254,7 +254,7 @@ it("reads vendors' releases and Go's durations", () => {
     undefined,
   ]);
   expect(releaseOfImage('example.com:5000/kube-proxy')).toBeUndefined();
-  expect(['1m30s', '1.5s', '500ms', '0', '5', '1x'].map(parseDurationMs)).toEqual([
+  expect(['1m30s', '1.5s', '500ms', '0', '5', '1x'].map(parseGoDuration)).toEqual([
     90_000,
     1500,
     500,

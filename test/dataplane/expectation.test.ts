@@ -1,6 +1,7 @@
 // What is and is not a difference. The dumps are real ones, edited by hand as each test says.
 import { describe, expect, it } from 'vitest';
 import { expectationOf } from '../../src/dataplane/kube-proxy/expect/index.ts';
+import { ServiceIndex } from '../../src/model/index/services.ts';
 import { viewOf } from '../../src/model/view.ts';
 import {
   blamed,
@@ -42,7 +43,7 @@ describe('a deleted Service', () => {
 describe.each(MODES)('with only some Services listed, in %s', (name) => {
   const only = async (files) => {
     const context = await contextOf(files);
-    const services = new Map([...context.cluster.services].filter(([key]) => key === 'shop/zonal'));
+    const services = new ServiceIndex([...context.cluster.services].filter(([key]) => key === 'shop/zonal'));
     return expectationOf({ ...context, cluster: { ...context.cluster, services, only: { services: ['shop/zonal'] } } });
   };
 

@@ -1,9 +1,10 @@
 // What no kube-proxy that we can run shows: releases known from their notes and source, and input that they mishandle.
+
 import { describe, expect, it } from 'vitest';
 import { parseRelease } from '../../src/dataplane/kube-proxy/config/release.ts';
 import { behaviourOf } from '../../src/dataplane/kube-proxy/plan/behaviour.ts';
-import { servicePortsOf } from '../../src/dataplane/kube-proxy/plan/ports.ts';
 import { iptablesNames, nftablesNames } from '../../src/dataplane/kube-proxy/render/names.ts';
+import { ServiceState } from '../../src/model/service-ports.ts';
 import { endpointSlice, service } from '../support/lab/objects.ts';
 import { expectationFor, filesOf } from './recordings.ts';
 
@@ -17,7 +18,7 @@ function portOf(...slices) {
     service: web,
     slices: slices.map((each) => endpointSlice('ns1/svc1', each, { ports })),
   };
-  return servicePortsOf(state as never)[0];
+  return new ServiceState(state.key, state.service, state.slices).ports[0];
 }
 
 it('names chains as upstream does', () => {
@@ -63,7 +64,7 @@ it('takes no endpoints from a slice that is labelled for another proxy', () => {
   const countWith = (labels) => {
     const slices = [{ ...slice, metadata: { ...slice.metadata, labels } }];
     const state = { key: 'ns1/svc1', service: service('ns1/svc1', { clusterIP: '10.96.0.9' }), slices };
-    return servicePortsOf(state as never)[0].endpoints.length;
+    return new ServiceState(state.key, state.service, state.slices).ports[0].endpoints.length;
   };
   expect([{}, { 'service.kubernetes.io/service-proxy-name': '' }].map(countWith)).toEqual([1, 0]);
 });

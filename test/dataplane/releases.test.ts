@@ -4,6 +4,7 @@ import { cellOf } from '../../scripts/conformance/cells.ts';
 import { contextsOf, faultsOf } from '../../scripts/conformance/judge.ts';
 import { expectationOf } from '../../src/dataplane/kube-proxy/expect/index.ts';
 import { sourceFromFiles } from '../../src/evidence/files/index.ts';
+import { ServiceIndex } from '../../src/model/index/services.ts';
 import { diagnose } from '../../src/run/diagnose.ts';
 import { diffModes } from '../../src/run/mode-diff.ts';
 import { openRun } from '../../src/run/open.ts';
@@ -23,11 +24,8 @@ it.each(readdirSync(fixture('batches')).map((file) => file.replace('.tar.xz', ''
 
 describe('an address that two slices list', () => {
   const withSlices = (context, edit) => {
-    const services = [...context.cluster.services].map(([key, state]) => [
-      key,
-      { ...state, slices: edit(state.slices) },
-    ]);
-    return { ...context, cluster: { ...context.cluster, services: new Map(services) } };
+    const services = [...context.cluster.services].map(([key, state]) => [key, state.withSlices(edit(state.slices))]);
+    return { ...context, cluster: { ...context.cluster, services: new ServiceIndex(services) } };
   };
 
   it.each(['iptables', 'nftables', 'ipvs'])('is right whichever slice %s mode visited last', async (mode) => {

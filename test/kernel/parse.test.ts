@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { parseIptablesRule, tokenizeIptablesRule } from '../../src/kernel/iptables/rule.ts';
+import { tokenizeIptablesRule } from '../../src/kernel/iptables/options.ts';
+import { parseIptablesRule } from '../../src/kernel/iptables/rule.ts';
 import { parseNftRule } from '../../src/kernel/nftables/rule.ts';
 import { contextFrom } from '../analysis/rules/evidence.ts';
 import { sample } from '../analysis/rules/samples.ts';

@@ -17,12 +17,17 @@ export const STALE_RULE_CODES: readonly string[] = [
   'rules-differ',
 ];
 
-const IDLE_EFFECTS = [...STALE_RULE_CODES, 'conntrack-stale-udp', 'conntrack-ipvs-pinned', 'service-health-check-'];
+const EFFECTS_OF_NOT_SYNCING = [
+  ...STALE_RULE_CODES,
+  'conntrack-stale-udp',
+  'conntrack-ipvs-pinned',
+  'service-health-check-',
+];
 const UNTIL_RULES_ARE_WRONG = 'An error once rules on the node send traffic the wrong way; a warning until then.';
 const RESTART = "Save the evidence with `kubectl proxy-doctor capture`, then restart that node's kube-proxy alone.";
 
 /** kube-proxy is not keeping the rules up to date. */
-const WORKLESS = {
+const NOT_SYNCING = {
   'proxy-absent': {
     title: 'kube-proxy is not running',
     meaning:
@@ -40,7 +45,7 @@ const WORKLESS = {
     ],
     notRaisedFor:
       'A kube-proxy that runs outside a pod, as in k3s; a recognised replacement; serverless nodes; empty metrics in saved files.',
-    explains: IDLE_EFFECTS,
+    explains: EFFECTS_OF_NOT_SYNCING,
   },
   'proxy-crash-looping': {
     title: 'kube-proxy keeps crashing',
@@ -53,7 +58,7 @@ const WORKLESS = {
     ],
     fixes: ["Read the last run's log, which the finding quotes, and correct what it names."],
     notRaisedFor: 'Restarts from reboots, and a container that has run for ten minutes since its last crash.',
-    explains: IDLE_EFFECTS,
+    explains: EFFECTS_OF_NOT_SYNCING,
   },
   'proxy-hung': {
     title: 'kube-proxy is hung',
@@ -67,7 +72,7 @@ const WORKLESS = {
     fixes: [RESTART],
     notRaisedFor:
       'An old last sync with nothing queued; a sync in progress; a health port that fails because the node is being removed.',
-    explains: IDLE_EFFECTS,
+    explains: EFFECTS_OF_NOT_SYNCING,
   },
   'proxy-stuck': {
     title: 'kube-proxy no longer hears of changes',
@@ -79,7 +84,7 @@ const WORKLESS = {
     ],
     fixes: [RESTART],
     notRaisedFor: 'Wrong rules for a change older than the last one that kube-proxy heard of: see `proxy-lost-update`.',
-    explains: IDLE_EFFECTS,
+    explains: EFFECTS_OF_NOT_SYNCING,
   },
   'proxy-api-failing': {
     title: 'kube-proxy cannot read the API',
@@ -95,7 +100,7 @@ const WORKLESS = {
       'Repair the credentials, the binding or the path. Restart kube-proxy if it needs a new token or kubeconfig.',
     ],
     notRaisedFor: 'Errors from an outage that is over.',
-    explains: IDLE_EFFECTS,
+    explains: EFFECTS_OF_NOT_SYNCING,
   },
   'proxy-sync-failing': {
     title: 'kube-proxy cannot write its rules',
@@ -112,7 +117,7 @@ const WORKLESS = {
       'Load the module, change the Service, or remove the foreign rule. kube-proxy retries every `syncPeriod`; a restart alone seldom helps.',
     ],
     notRaisedFor: 'A past failure followed by a success, and failures to delete unused nftables chains.',
-    explains: IDLE_EFFECTS,
+    explains: EFFECTS_OF_NOT_SYNCING,
   },
   'proxy-lagging': {
     title: 'kube-proxy lags behind the API',
@@ -129,14 +134,14 @@ const WORKLESS = {
       'Give kube-proxy more processor time, shorten `minSyncPeriod`, or move to nftables mode. Do not restart it: that begins a full sync.',
     ],
     notRaisedFor: 'On a live cluster, lag within the budget that `minSyncPeriod` and the sync times allow.',
-    explains: IDLE_EFFECTS,
+    explains: EFFECTS_OF_NOT_SYNCING,
   },
 } satisfies Catalogue;
 
-export const WORKLESS_CODES: readonly string[] = Object.keys(WORKLESS);
+export const NOT_SYNCING_CODES: readonly string[] = Object.keys(NOT_SYNCING);
 
 export const PROXY_CODES = {
-  ...WORKLESS,
+  ...NOT_SYNCING,
   'proxy-lost-update': {
     title: 'kube-proxy lost an update',
     meaning:
@@ -186,7 +191,7 @@ export const PROXY_CODES = {
     ],
     fixes: ['Pass `--hostname-override=$(NODE_NAME)`, with `NODE_NAME` taken from `spec.nodeName`.'],
     notRaisedFor: 'Names that differ in case only, and drops on nodes that really have no endpoint.',
-    explains: IDLE_EFFECTS,
+    explains: EFFECTS_OF_NOT_SYNCING,
     explainsOwnServicesOnly: true,
   },
   'proxy-cluster-cidr-mismatch': {

@@ -1,13 +1,14 @@
 // From what the user asked about to the connections that a client would make.
-import { canonicalIp, FAMILIES, type Family, familyOf, isLoopback } from '../../base/net/address.ts';
+import { FAMILIES, type Family, familyOf, isLoopback } from '../../base/net/address.ts';
 import { formatSocket, type Protocol } from '../../base/net/socket.ts';
-import { endpointsOf, servicePortsOf } from '../../dataplane/kube-proxy/plan/ports.ts';
 import type { Backend, Frontend, ProxiedPort } from '../../dataplane/kube-proxy/plan/types.ts';
 import { clusterDnsOf, DNS_PORT, serviceWithClusterIp } from '../../model/cluster-dns.ts';
+import { reportedAddressesOf } from '../../model/nodes.ts';
 import type { Pod } from '../../model/objects.ts';
 import { declaredPorts, podAddressesOf } from '../../model/pods.ts';
 import type { Target } from '../../model/scope.ts';
-import type { ClusterView, ServiceState } from '../../model/view.ts';
+import { endpointsOf, type ServiceState } from '../../model/service-ports.ts';
+import type { ClusterView } from '../../model/view.ts';
 import type { NodeContext } from '../types.ts';
 import { chosenBackends } from './backends.ts';
 import { isLocalCacheAddress, resolverAddresses } from './resolver.ts';
@@ -44,9 +45,7 @@ export function connectionKey({ purpose, client, destination }: Connection): str
 }
 
 function nodeAddresses(cluster: ClusterView, node: string): string[] {
-  return (cluster.nodes.get(node)?.status?.addresses ?? [])
-    .toSorted((left, right) => Number(right.type === 'InternalIP') - Number(left.type === 'InternalIP'))
-    .flatMap(({ address }) => canonicalIp(address) ?? []);
+  return reportedAddressesOf(cluster.nodes.get(node));
 }
 
 function nodeWithAddress(cluster: ClusterView, ip: string): string | undefined {
@@ -146,7 +145,7 @@ function toTarget(dialling: Dialling, target: Target): Connection[] {
   const state = target.service === undefined ? undefined : dialling.cluster.services.get(target.service);
   if (!state) return toAddress(dialling, target);
   if (state.service?.spec.clusterIP === 'None') return toHeadless(dialling, target, state);
-  return servicePortsOf(state)
+  return state.ports
     .filter((port) => isNamed(target, port))
     .flatMap((port) =>
       dialledFrontends(dialling, target, port).flatMap((frontend) => toFrontend(dialling, target, port, frontend)),
@@ -166,7 +165,7 @@ export function readyBackendsOf(cluster: ClusterView, { service }: Target): Path
 }
 
 function dnsPortOf(state: ServiceState, protocol: Protocol): Target[] {
-  const port = servicePortsOf(state).find((each) => each.port === DNS_PORT && each.protocol === protocol);
+  const port = state.ports.find((each) => each.port === DNS_PORT && each.protocol === protocol);
   return port ? [{ text: state.key, service: state.key, portName: port.name, protocol }] : [];
 }
 

@@ -2,7 +2,6 @@
 import { canonicalIp, type Family, familyOf } from '../../base/net/address.ts';
 import type { Protocol, SocketAddress } from '../../base/net/socket.ts';
 import { counted, groupBy, listed, unique } from '../../base/util.ts';
-import { servicePortsOf } from '../../dataplane/kube-proxy/plan/ports.ts';
 import { DNS_PORT } from '../../model/cluster-dns.ts';
 import { isVirtualNode, zoneOf } from '../../model/nodes.ts';
 import { type Node, objectKey, type Pod } from '../../model/objects.ts';
@@ -114,7 +113,7 @@ function systemService(
   const protocol: Protocol = purpose === 'resolver' ? 'UDP' : 'TCP';
   const owner = [...cluster.services.values()]
     .filter(({ service }) => (service?.spec.clusterIPs ?? [service?.spec.clusterIP]).includes(address.ip))
-    .flatMap(servicePortsOf)
+    .flatMap(({ ports }) => ports)
     .find((port) => port.port === address.port && port.protocol === protocol);
   const target = { text: address.ip, ...address, protocol, service: owner?.service, portName: owner?.name };
   const connections = connectionsFrom(cluster, pod, [target]);

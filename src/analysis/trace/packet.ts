@@ -6,7 +6,7 @@ import type { ServicePortPlan } from '../../dataplane/kube-proxy/plan/types.ts';
 import type { Destination, Sender } from '../../kernel/walk/types.ts';
 import type { Pod } from '../../model/objects.ts';
 import type { Target } from '../../model/scope.ts';
-import { describeDoor, sampleClientsOf } from '../traffic/clients.ts';
+import { describeDestination, sampleClientsOf } from '../traffic/clients.ts';
 import type { NodeDataplane } from '../traffic/dataplane.ts';
 
 /** With no address, the node itself. */
@@ -99,7 +99,7 @@ export function packetFor(dataplane: NodeDataplane, targets: Target[], source: T
   if (sender.kind !== 'node' && isLoopback(chosen.destination.ip)) {
     throw new DoctorError('usage', `Only the node itself can send to ${chosen.destination.ip}`);
   }
-  const rest = others.map(({ destination }) => describeDoor(destination));
+  const rest = others.map(({ destination }) => describeDestination(destination));
   return {
     ...chosen,
     sender,

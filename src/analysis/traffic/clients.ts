@@ -54,7 +54,7 @@ const ANY_POD = 'pods';
 
 export const NODE_CLIENT: Client = { name: 'the node', sender: { kind: 'node', remembered: [] } };
 
-export function describeDoor(frontendAddress: Destination): string {
+export function describeDestination(frontendAddress: Destination): string {
   return `${formatSocket(frontendAddress)}/${frontendAddress.protocol.toLowerCase()}`;
 }
 
@@ -82,9 +82,9 @@ function samples(dataplane: NodeDataplane, family: Family): SampleClients {
   // Some networks ignore the Node's pod range, so take the narrowest range that really holds its pods.
   const podRange = ranges.find((cidr) => pods.every((ip) => cidrContains(cidr, ip)));
   const example = podRange ?? ranges[0];
-  const strangers = EXTERNAL_TEST_ADDRESSES[family].filter((ip) => !ranges.some((cidr) => cidrContains(cidr, ip)));
-  const [stranger = EXTERNAL_TEST_ADDRESSES[family][0] as string] = strangers;
-  const podIp = example ? exampleIn(example, (ip) => podIps.has(ip) || own.host.isLocal(ip)) : (pods[0] ?? stranger);
+  const outsideIps = EXTERNAL_TEST_ADDRESSES[family].filter((ip) => !ranges.some((cidr) => cidrContains(cidr, ip)));
+  const [outsideIp = EXTERNAL_TEST_ADDRESSES[family][0] as string] = outsideIps;
+  const podIp = example ? exampleIn(example, (ip) => podIps.has(ip) || own.host.isLocal(ip)) : (pods[0] ?? outsideIp);
   const device = traffic && 'device' in traffic ? traffic.device + (traffic.prefix ? '0' : '') : undefined;
   const elsewhere = dataplane.facts.addresses.filter(({ device }) => /^(?:docker|br-|virbr|podman)/.test(device ?? ''));
   const never: Range[] = ofFamily([...NEVER_OUTSIDE, ...elsewhere.map(({ ip, prefix }) => `${ip}/${prefix}`)]);
@@ -109,7 +109,7 @@ function samples(dataplane: NodeDataplane, family: Family): SampleClients {
       name: 'outside',
       sender: {
         kind: 'outside',
-        ip: stranger,
+        ip: outsideIp,
         standsFor: { within: EVERYWHERE[family], except: [...never, ...ranges] },
         remembered: [],
       },
@@ -188,14 +188,14 @@ function possibleClients(
     const ip = cidr && exampleIn(cidr, dataplane.proxyOnly.host.isLocal);
     return cidr && ip && !dataplane.proxyOnly.host.isLocal(ip) ? [clientIn(dataplane, cidr, text, ip)] : [];
   });
-  const stranger = EXTERNAL_TEST_ADDRESSES[familyOf(frontendAddress.ip)].find(
+  const outsideIp = EXTERNAL_TEST_ADDRESSES[familyOf(frontendAddress.ip)].find(
     (ip) => !ranges.some((range) => cidrContains(range, ip)),
   );
   // Another copy of the same firewall must not take it for an address within the ranges.
   const all = outside.sender.standsFor;
   const standsFor = all && { ...all, except: [...all.except, ...ranges.flatMap((text) => parseCidr(text) ?? [])] };
-  const sender = { ...outside.sender, ip: stranger, standsFor };
-  const refused = stranger ? [{ name: 'outside the source ranges', sender }] : [];
+  const sender = { ...outside.sender, ip: outsideIp, standsFor };
+  const refused = outsideIp ? [{ name: 'outside the source ranges', sender }] : [];
   return [...admitted, ...refused, pod, NODE_CLIENT];
 }
 

@@ -1,13 +1,14 @@
 // One node's rules in the three forms that are compared by walking packets through them.
 
-import { type Cidr, canonicalIp, parseCidr, rangeTest } from '../../base/net/address.ts';
+import { type Cidr, rangeTest } from '../../base/net/address.ts';
 import { memoize } from '../../base/util.ts';
 import { expectationOf } from '../../dataplane/kube-proxy/expect/index.ts';
 import type { Expectation, ExpectationContext } from '../../dataplane/kube-proxy/expect/types.ts';
-import { IPVS_DEVICE } from '../../dataplane/kube-proxy/render/ipvs/index.ts';
+import { IPVS_DEVICE } from '../../kernel/ipvs/device.ts';
 import type { IptablesChain, Ruleset } from '../../kernel/types.ts';
 import type { HostInputs } from '../../kernel/walk/host.ts';
 import { type HookPipeline, pipelineOf } from '../../kernel/walk/index.ts';
+import { reportedAddressesOf } from '../../model/nodes.ts';
 import { classifierOf, type PacketClassifier } from './classifier.ts';
 import { KUBE_PROXY_CONVENTIONS as conventions } from './conventions.ts';
 
@@ -57,11 +58,7 @@ function withoutKubelet(rules: Ruleset): Ruleset {
 }
 
 function localPodIps({ cluster, state }: ExpectationContext, { plans }: Expectation): Set<string> {
-  const ips = new Set<string>();
-  for (const { spec, status } of cluster.objects.Pod) {
-    if (spec.nodeName !== state.node || spec.hostNetwork || /Succeeded|Failed/.test(status?.phase ?? '')) continue;
-    for (const { ip } of status?.podIPs ?? [{ ip: status?.podIP }]) if (ip) ips.add(canonicalIp(ip) ?? ip);
-  }
+  const ips = new Set(cluster.index.pods.addressesOnNode(state.node).map(({ ip }) => ip));
   for (const { endpoints } of plans) for (const { ip, nodeName } of endpoints) if (nodeName === state.node) ips.add(ip);
   return ips;
 }
@@ -69,12 +66,9 @@ function localPodIps({ cluster, state }: ExpectationContext, { plans }: Expectat
 export const dataplaneOf = memoize((context: ExpectationContext): NodeDataplane => {
   const { cluster, state } = context;
   const expectation = expectationOf(context);
-  const node = cluster.nodes.get(state.node);
-  const podCidrs = (node?.spec?.podCIDRs ?? [node?.spec?.podCIDR ?? '']).flatMap((cidr) => parseCidr(cidr) ?? []);
+  const podCidrs = cluster.index.nodes.podCidrsOf(state.node);
   const podIps = localPodIps(context, expectation);
-  const nodeIps = (node?.status?.addresses ?? [])
-    .filter(({ type }) => type === 'InternalIP')
-    .flatMap(({ address }) => canonicalIp(address) ?? []);
+  const nodeIps = reportedAddressesOf(cluster.nodes.get(state.node), ['InternalIP']);
   const inPodRanges = podCidrs.map(rangeTest);
   const isLocalPod = (ip: string): boolean => podIps.has(ip) || inPodRanges.some((contains) => contains(ip));
 

@@ -11,7 +11,7 @@ import type { Outcome } from '../../kernel/walk/types.ts';
 import type { ServiceScope } from '../../model/scope.ts';
 import { portRef } from '../checks/rules/advice.ts';
 import type { PortRef } from '../types.ts';
-import { clientsOf, describeDoor, type FrontendAddress, frontendAddressesOf } from './clients.ts';
+import { clientsOf, describeDestination, type FrontendAddress, frontendAddressesOf } from './clients.ts';
 import { dataplaneOf, type NodeDataplane } from './dataplane.ts';
 
 export type ModeChangeKind = 'localhost-node-port' | 'node-port-address' | 'local-policy' | 'masquerade' | 'other';
@@ -79,7 +79,7 @@ function changesOf(now: NodeDataplane, then: NodeDataplane, plan: ServicePortPla
       // The node's own packets end up with one of its addresses either way.
       if (!kind || (kind === 'masquerade' && sender.kind === 'node')) continue;
       const [before, after] = [fateOf(old, kind === 'masquerade'), fateOf(future, kind === 'masquerade')];
-      const destination = describeDoor(frontendAddress);
+      const destination = describeDestination(frontendAddress);
       const key = `${destination} ${before} ${after}`;
       const clients = [...(changes.get(key)?.clients ?? []), name];
       changes.set(key, {

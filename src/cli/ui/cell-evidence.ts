@@ -5,7 +5,6 @@ import { DoctorError } from '../../base/errors.ts';
 import { counted } from '../../base/util.ts';
 import { expectationOf } from '../../dataplane/kube-proxy/expect/index.ts';
 import { rulePairs } from '../../dataplane/kube-proxy/expect/rule-pairs.ts';
-import { servicePortsOf } from '../../dataplane/kube-proxy/plan/ports.ts';
 import type { ProxiedPort } from '../../dataplane/kube-proxy/plan/types.ts';
 import { plainText, type Terminal, wrapText } from '../output/terminal.ts';
 import { renderTrace } from '../output/trace.ts';
@@ -14,7 +13,7 @@ import { WHOLE } from './grid.ts';
 
 function portsOf({ cluster }: NodeContext, service: string): ProxiedPort[] {
   const state = cluster.services.get(service);
-  return state ? servicePortsOf(state) : [];
+  return state ? state.ports : [];
 }
 
 function rulesOf(context: NodeContext, service: string): ReturnType<CellEvidence['rules']> {

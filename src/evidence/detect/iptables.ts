@@ -2,6 +2,7 @@
 
 import { FAMILIES, type Family } from '../../base/net/address.ts';
 import { groupBy } from '../../base/util.ts';
+import { hasProxyChains } from '../../dataplane/kube-proxy/render/names.ts';
 import { type DumpedTable, parseIptablesCommands, parseIptablesSave } from '../../kernel/iptables/parse.ts';
 import { parseIptablesList } from '../../kernel/iptables/parse-list.ts';
 import type { Parsed, ParseProblem } from '../../kernel/parsed.ts';
@@ -124,13 +125,6 @@ function backendFor(entry: SavedDump, ofFamily: SavedDump[]): IptablesBackend {
   return twin?.backend ?? (named.some((other) => other.backend === 'nft') ? 'legacy' : 'nft');
 }
 
-/** Chains that kube-proxy keeps only while it also has both a nat and a filter table. */
-const PROXY_CHAINS = ['KUBE-SERVICES', 'KUBE-FORWARD', 'KUBE-PROXY-CANARY'];
-
-export function hasProxyChains(table: { chains: Map<string, unknown> }): boolean {
-  return PROXY_CHAINS.some((name) => table.chains.has(name));
-}
-
 /** A saved dump may be `-t nat` alone, or cut between two tables, and looks whole all the same. */
 function missingTables(
   entries: SavedDump[],
@@ -194,8 +188,10 @@ function addBackend(state: NodeState, family: Family, backend: IptablesBackend, 
   const flawed = entries.find((entry) => entry.flaw && (entry.table || filled.length === 0));
   const inNft = (name: string): { chains: Map<string, unknown> } | undefined =>
     state.rules.nftables.find((table) => table.name === name && table.family === (family === 'IPv4' ? 'ip' : 'ip6'));
-  const isNative = (name: string): boolean =>
-    !hasProxyChains(inNft(name) ?? { chains: new Map([['KUBE-SERVICES', 0]]) });
+  const isNative = (name: string): boolean => {
+    const table = inNft(name);
+    return table !== undefined && !hasProxyChains(table);
+  };
   const nftShowsNone = (name: string): boolean =>
     rules.backend === 'nft' && !state.gaps.nftables && (!inNft(name) || isNative(name));
   gap ??= flawed?.flaw && gapOf(flawed.section, flawed.flaw);

@@ -1,6 +1,7 @@
 // Works out which node a loose dump came from.
 import { unique } from '../../base/util.ts';
 import type { RawOutput } from '../../model/evidence.ts';
+import { interfaceAddressesOf, reportedAddressesOf } from '../../model/nodes.ts';
 import type { Node } from '../../model/objects.ts';
 import { parseReading } from '../reading.ts';
 
@@ -26,8 +27,8 @@ export function nodeNamedIn(parts: string[], nodes: Node[]): string | undefined 
 /** The node that the dumps themselves point to: by an address of its own, else by host name. */
 export function nodeShownBy(outputs: RawOutput[], nodes: Node[]): string | undefined {
   const state = parseReading({ node: '', outputs, gaps: {}, notes: [] });
-  const own = new Set(state.rules.addresses.filter(({ device }) => device !== 'kube-ipvs0').map(({ ip }) => ip));
-  const byAddress = nodes.filter(({ status }) => status?.addresses?.some(({ address }) => own.has(address)));
+  const own = new Set(interfaceAddressesOf(state.rules));
+  const byAddress = nodes.filter((node) => reportedAddressesOf(node).some((ip) => own.has(ip)));
   if (byAddress.length === 1) return byAddress[0]?.metadata.name;
   const override = /"hostnameOverride": ?"([^"]+)"/i.exec(state.configz ?? '')?.[1];
   const names = unique([override, state.hostname, state.sysctls.get('kernel.hostname')]).filter(

@@ -1,4 +1,16 @@
-import { tokenizeIptablesRule } from './rule.ts';
+const WORD = /"((?:[^"\\]|\\.)*)"|\S+/g;
+
+/** The words of a rule, as `iptables-restore` splits them. */
+export function tokenizeIptablesRule(text: string): string[] {
+  if (!text.includes('"')) return text.split(' ').filter((word) => word !== '');
+  const words: string[] = [];
+  WORD.lastIndex = 0;
+  for (let word = WORD.exec(text); word; word = WORD.exec(text)) {
+    const quoted = word[1];
+    words.push(quoted === undefined ? word[0] : quoted.includes('\\') ? quoted.replace(/\\(.)/g, '$1') : quoted);
+  }
+  return words;
+}
 
 /** An option with its values: `! --dport 53`. */
 export interface IptablesOption {

@@ -15,47 +15,8 @@ import {
   unknownMark,
   valueMatch,
 } from '../rule.ts';
-
-/** An option with its values: `! --dport 53`. */
-interface Option {
-  name: string;
-  values: string[];
-  negated: boolean;
-}
-
-const WORD = /"((?:[^"\\]|\\.)*)"|\S+/g;
-
-/** The words of a rule, as `iptables-restore` splits them. */
-export function tokenizeIptablesRule(text: string): string[] {
-  if (!text.includes('"')) return text.split(' ').filter((word) => word !== '');
-  const words: string[] = [];
-  WORD.lastIndex = 0;
-  for (let word = WORD.exec(text); word; word = WORD.exec(text)) {
-    const quoted = word[1];
-    words.push(quoted === undefined ? word[0] : quoted.includes('\\') ? quoted.replace(/\\(.)/g, '$1') : quoted);
-  }
-  return words;
-}
-
-/** Their value is free text, which may look like an option. */
-const TEXT_OPTIONS = new Set(['--comment', '--log-prefix', '--nflog-prefix', '--string', '--hex-string']);
-
-function optionsOf(words: string[]): Option[] {
-  const options: Option[] = [];
-  let negated = false;
-  let last: Option | undefined;
-  for (const word of words) {
-    if (last?.values.length === 0 && TEXT_OPTIONS.has(last.name)) last.values.push(word);
-    else if (word === '!') negated = true;
-    else if (last && !word.startsWith('-')) last.values.push(word);
-    else {
-      last = { name: word, values: [], negated };
-      options.push(last);
-      negated = false;
-    }
-  }
-  return options;
-}
+import type { IptablesOption } from './options.ts';
+import { parseIptablesOptions } from './options.ts';
 
 const FIELD_OPTIONS = new Map<string, Field>(
   Object.entries({
@@ -88,15 +49,15 @@ const PASSIVE_TARGETS = new Set(
    RATEEST TCPOPTSTRIP FLOWOFFLOAD`.split(/\s+/),
 );
 
-function textOf(options: Option[]): string {
+function textOf(options: IptablesOption[]): string {
   return options.map(({ name, values, negated }) => [negated ? `! ${name}` : name, ...values].join(' ')).join(' ');
 }
 
-function optionValue(options: Option[], name: string): string | undefined {
+function optionValue(options: IptablesOption[], name: string): string | undefined {
   return options.find((option) => option.name === name)?.values[0];
 }
 
-function hasOption(options: Option[], name: string): boolean {
+function hasOption(options: IptablesOption[], name: string): boolean {
   return options.some((option) => option.name === name);
 }
 
@@ -106,7 +67,7 @@ function valueAndMask(text = ''): [number, number] | undefined {
   return numbers.includes(undefined) ? undefined : (numbers as [number, number]);
 }
 
-function optionMatch(module: string, option: Option): Match | undefined {
+function optionMatch(module: string, option: IptablesOption): Match | undefined {
   const { name, values, negated } = option;
   const [value = '', second = ''] = values;
   const field = FIELD_OPTIONS.get(name);
@@ -146,7 +107,7 @@ function optionMatch(module: string, option: Option): Match | undefined {
 }
 
 /** Modules whose options only make sense together. */
-function wholeModule(module: string, options: Option[], rule: Rule): boolean {
+function wholeModule(module: string, options: IptablesOption[], rule: Rule): boolean {
   if (module === 'comment') rule.comment = optionValue(options, '--comment');
   else if (module === 'rpfilter') {
     const property = hasOption(options, '--loose') ? 'way-back' : 'strict-way-back';
@@ -168,7 +129,7 @@ function wholeModule(module: string, options: Option[], rule: Rule): boolean {
   return true;
 }
 
-function addModule(module: string, options: Option[], rule: Rule): void {
+function addModule(module: string, options: IptablesOption[], rule: Rule): void {
   if (wholeModule(module, options, rule)) return;
   if (!KNOWN_MODULES.has(module) || (module === 'socket' && options.length === 0)) {
     rule.matches.push({ kind: 'unknown', text: `-m ${module} ${textOf(options)}`.trim() });
@@ -180,7 +141,7 @@ function addModule(module: string, options: Option[], rule: Rule): void {
   }
 }
 
-function markAction(field: MarkField, options: Option[]): Action | undefined {
+function markAction(field: MarkField, options: IptablesOption[]): Action | undefined {
   const [{ name = '', values = [] } = {}] = options;
   if (name === '--save-mark' || name === '--restore-mark') {
     const mask = (option: string): number =>
@@ -202,14 +163,14 @@ function markAction(field: MarkField, options: Option[]): Action | undefined {
 }
 
 /** An older iptables prints a newer one's DNAT as `--to-destination :0 --persistent --to-destination 0.0.0.0`. */
-function isMisprintedDnat(options: Option[]): boolean {
+function isMisprintedDnat(options: IptablesOption[]): boolean {
   const targets = options.filter(({ name }) => name === '--to-destination').map(({ values }) => values[0] ?? '');
   return (
     targets.length > 1 || targets.some((target) => /^(?:0\.0\.0\.0|\[?::\]?)(?::|$)|^(?:[\d.]*|\[.*\]):0$/.test(target))
   );
 }
 
-function targetAction(target: string, options: Option[]): Action | undefined {
+function targetAction(target: string, options: IptablesOption[]): Action | undefined {
   switch (target) {
     case 'ACCEPT':
     case 'DROP':
@@ -246,8 +207,8 @@ function targetAction(target: string, options: Option[]): Action | undefined {
 /** Takes what follows `-A CHAIN `. It never fails: what it does not understand is an `unknown` match or action. */
 export function parseIptablesRule(text: string): Rule {
   const rule: Rule = { matches: [], actions: [] };
-  const groups: { head: Option; options: Option[] }[] = [];
-  for (const option of optionsOf(tokenizeIptablesRule(text))) {
+  const groups: { head: IptablesOption; options: IptablesOption[] }[] = [];
+  for (const option of parseIptablesOptions(text)) {
     const { name } = option;
     const group = groups.at(-1);
     if (name === '-m' || name === '-j' || name === '-g') groups.push({ head: option, options: [] });

@@ -1,4 +1,5 @@
 import { formatSocket } from '../../base/net/socket.ts';
+import { printServerName } from '../ipvs/print.ts';
 import type { IpvsConnection, RealServer, VirtualServer } from '../types.ts';
 import { advance, type Branch, byChance } from './branches.ts';
 import { addressOf } from './host.ts';
@@ -6,13 +7,7 @@ import type { MatchContext } from './match.ts';
 import type { Location } from './types.ts';
 
 const UNWEIGHTED_SCHEDULERS = new Set(['rr', 'lc']);
-const PROTOCOL_FLAGS = { TCP: '-t', UDP: '-u', SCTP: '--sctp-service' };
 const FORWARDING_FLAGS = { masq: '-m', local: '-m', route: '-g', tunnel: '-i' };
-
-/** As `ipvsadm` takes it: `-t 10.96.0.1:443`. */
-export function serverName(server: Pick<VirtualServer, 'protocol' | 'ip' | 'port'>): string {
-  return `${PROTOCOL_FLAGS[server.protocol]} ${formatSocket(server)}`;
-}
 
 /** Shares are those of many new connections from many clients, which every scheduler spreads by weight or evenly. */
 export function schedule(
@@ -21,7 +16,7 @@ export function schedule(
   context: MatchContext,
   known: IpvsConnection | undefined,
 ): Branch[] {
-  const name = serverName(server);
+  const name = printServerName(server);
   const location: Location = { store: 'ipvs', family: context.family, table: '', name, own: context.pipeline.ownsIpvs };
   const send = (real: RealServer, way: Branch, chance?: number): Branch => {
     const text = `-r ${formatSocket(real)} ${FORWARDING_FLAGS[real.forwarding]} -w ${real.weight}`;

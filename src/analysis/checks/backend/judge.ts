@@ -5,6 +5,7 @@ import { meshOf } from '../../../dataplane/carriers/mesh.ts';
 import type { ListeningSocket, SocketTable } from '../../../kernel/sockets/types.ts';
 import type { Ruleset } from '../../../kernel/types.ts';
 import type { Gap, NodeState } from '../../../model/evidence.ts';
+import { isUsualNodePort } from '../../../model/nodes.ts';
 import { objectKey, type Pod } from '../../../model/objects.ts';
 import { declaredPorts } from '../../../model/pods.ts';
 import type { ClusterView } from '../../../model/view.ts';
@@ -25,8 +26,6 @@ const OTHER_MESH_SIDECAR = /^(kuma-sidecar|consul-dataplane|envoy-sidecar)$/;
 const MESH_PORTS = [15006, 15008, 4143];
 /** Runtimes whose containers use the node's kernel. */
 const PLAIN_RUNTIME = /^(runc|crun|nvidia.*)$/;
-const FIRST_NODE_PORT = 30000;
-const LAST_NODE_PORT = 32767;
 
 export function accepts({ ip }: ListeningSocket, address: string): boolean {
   return ip === address || ip === '::' || (ip === '0.0.0.0' && familyOf(address) === 'IPv4');
@@ -72,7 +71,7 @@ function hostRedirection(cluster: ClusterView, backend: PathBackend, rules: Rule
   const isHostPort = cluster.index.pods
     .onNode(node)
     .some((each) => !each.spec.hostNetwork && declaredPorts(each).some(({ hostPort }) => hostPort === port));
-  const mayBeNodePort = !pod && port >= FIRST_NODE_PORT && port <= LAST_NODE_PORT;
+  const mayBeNodePort = !pod && isUsualNodePort(port);
   return isHostPort || mayBeNodePort || (rules && hasForeignNatFor(rules, port))
     ? 'may be served by NAT on its node'
     : undefined;

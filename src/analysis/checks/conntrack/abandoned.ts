@@ -1,48 +1,10 @@
 // A deleted Service leaves no object to match its flows with, so they are told by where they were sent.
-import {
-  type Cidr,
-  canonicalIp,
-  cidrContains,
-  FAMILIES,
-  familyOf,
-  ipToNumber,
-  parseCidr,
-} from '../../../base/net/address.ts';
+import { type Cidr, canonicalIp, cidrContains } from '../../../base/net/address.ts';
 import { formatSocket, type SocketAddress } from '../../../base/net/socket.ts';
-import { memoize } from '../../../base/util.ts';
 import type { NodeState } from '../../../model/evidence.ts';
 import { isUsualNodePort } from '../../../model/nodes.ts';
 import { objectKey, type Service } from '../../../model/objects.ts';
-import type { ClusterView } from '../../../model/view.ts';
 import type { FlowContext, FrontendFinder } from './frontends.ts';
-
-/** The prefix lengths of the smallest Service ranges in common use. */
-const NARROWEST_RANGE = { IPv4: 24, IPv6: 112 };
-
-const ownersOf = memoize((services: Service[]): Map<string, Service> => {
-  const owners = new Map<string, Service>();
-  for (const service of services) {
-    for (const text of service.spec.clusterIPs ?? [service.spec.clusterIP]) {
-      const ip = canonicalIp(text ?? '');
-      if (ip) owners.set(ip, service);
-    }
-  }
-  return owners;
-});
-
-/** Before ServiceCIDR objects the API does not tell the range, but it holds at least what spans all cluster IPs. */
-export function serviceRanges({ objects }: ClusterView): Cidr[] {
-  const stated = objects.ServiceCIDR.flatMap(({ spec }) => spec?.cidrs ?? []).flatMap((text) => parseCidr(text) ?? []);
-  if (stated.length > 0) return stated;
-  return FAMILIES.flatMap((family) => {
-    const ips = [...ownersOf(objects.Service).keys()].filter((ip) => familyOf(ip) === family);
-    const [first] = ips;
-    if (first === undefined) return [];
-    const base = ipToNumber(first);
-    const varying = ips.reduce((bits, ip) => bits | (ipToNumber(ip) ^ base), 0n).toString(2).length;
-    return parseCidr(`${first}/${Math.min(NARROWEST_RANGE[family], (family === 'IPv4' ? 32 : 128) - varying)}`) ?? [];
-  });
-}
 
 /** The words of all rules that are not kube-proxy's: Docker and hostPort translate flows too. */
 function foreignWords({ rules }: NodeState): Set<string> {
@@ -89,10 +51,10 @@ export function abandonedFinder(
     (service.spec.ports ?? []).some((each) => each.protocol === 'UDP' && each[field] === port);
 
   const judge = ({ ip, port }: SocketAddress, target: SocketAddress): Abandoned | undefined => {
-    const owner = ownersOf(cluster.objects.Service).get(ip);
+    const owner = cluster.services.byClusterIp.get(ip);
     // A port that is declared yet no frontend belongs to another proxy.
     if (owner) return declares(owner, port, 'port') ? undefined : { service: objectKey(owner), viaNodePort: false };
-    serviceCidrs ??= serviceRanges(cluster);
+    serviceCidrs ??= cluster.index.serviceRanges;
     const viaNodePort = frontends.isNodeAddress(ip);
     if (isNamedByOthers(viaNodePort ? String(port) : ip)) return undefined;
     if (!viaNodePort && serviceCidrs.some((range) => cidrContains(range, ip))) return { viaNodePort };

@@ -2,12 +2,12 @@
 
 import { formatSocket, type SocketAddress } from '../../../base/net/socket.ts';
 import { pushTo } from '../../../base/util.ts';
-import { servicePortsOf } from '../../../dataplane/kube-proxy/plan/ports.ts';
 import type { ProxiedPort } from '../../../dataplane/kube-proxy/plan/types.ts';
 import type { Flow, IpvsConnection } from '../../../kernel/types.ts';
+import type { UdpFrontend } from '../../../model/index/services.ts';
 import type { StaleShape } from '../../types.ts';
 import { abandonedFinder } from './abandoned.ts';
-import { type FlowContext, frontendFinder, type UdpFrontend } from './frontends.ts';
+import { type FlowContext, frontendFinder } from './frontends.ts';
 
 export interface Staleness {
   shape: StaleShape;
@@ -40,7 +40,7 @@ function stalenessJudge(
   const hadNoBackend = ({ service, name, family }: ProxiedPort): boolean =>
     (cluster.earlier.get(service) ?? []).some(
       (state) =>
-        !servicePortsOf(state).some(
+        !state.ports.some(
           (port) => port.name === name && port.family === family && port.endpoints.some(({ ready }) => ready),
         ),
     );

@@ -2,11 +2,11 @@
 
 import { FAMILIES } from '../../../base/net/address.ts';
 import { listed } from '../../../base/util.ts';
-import { endpointsOf } from '../../../dataplane/kube-proxy/plan/ports.ts';
 import { clusterDnsOf, DNS_PORT } from '../../../model/cluster-dns.ts';
 import type { Pod, Service } from '../../../model/objects.ts';
 import { isActive } from '../../../model/pods.ts';
 import { matchesLabels } from '../../../model/selector.ts';
+import { endpointsOf } from '../../../model/service-ports.ts';
 import type { ClusterView } from '../../../model/view.ts';
 import { resolverSeverity } from '../../path/service-ports.ts';
 import type { Check, ClusterContext, Remedy } from '../../types.ts';

@@ -2,7 +2,6 @@
 // The checks share this, so that one cause gives one finding.
 import { FAMILIES, type Family } from '../../../base/net/address.ts';
 import { listed, memoize, unique } from '../../../base/util.ts';
-import { endpointsOf, servicePortsOf } from '../../../dataplane/kube-proxy/plan/ports.ts';
 import type { Backend } from '../../../dataplane/kube-proxy/plan/types.ts';
 import {
   type EndpointSlice,
@@ -13,7 +12,7 @@ import {
 } from '../../../model/objects.ts';
 import { hasFinished, resolvesPort } from '../../../model/pods.ts';
 import { formatLabels, selectorOf } from '../../../model/selector.ts';
-import type { ServiceState } from '../../../model/view.ts';
+import { endpointsOf, type ServiceState } from '../../../model/service-ports.ts';
 import { podsWereRead } from '../../../model/view.ts';
 import type { ClusterContext, PortRef, Remedy } from '../../types.ts';
 import type { WorkloadState } from './workloads.ts';
@@ -38,7 +37,7 @@ export interface PortHealth extends PortRef {
   outage: Outage | undefined;
 }
 
-export interface ServiceHealth extends ServiceState {
+export interface ServiceHealth extends Pick<ServiceState, 'key' | 'slices'> {
   service: Service;
   /** All that the selector matches. Undefined with no selector, or when the Pods were not read. */
   pods: Pod[] | undefined;
@@ -111,7 +110,7 @@ function serviceHealth({ cluster, scope }: ClusterContext, state: ServiceState, 
     selector && podsWereRead(cluster, namespace)
       ? cluster.index.pods.inNamespace(namespace).matching(selector)
       : undefined;
-  const proxied = servicePortsOf(state);
+  const proxied = state.ports;
   const serves = proxied.length > 0 && proxied.every(({ endpoints }) => endpoints.some(isUsable));
   const workloads = serves ? [] : workloadsWithoutPods(cluster, service, pods);
   const ports = (proxied.length > 0 ? proxied : unproxiedPorts(service, state.slices))
@@ -124,7 +123,8 @@ function serviceHealth({ cluster, scope }: ClusterContext, state: ServiceState, 
       return { ...port, outage: cluster.gaps.EndpointSlice ? undefined : outageOf(state, pods, workloads, port) };
     });
   return {
-    ...state,
+    key: state.key,
+    slices: state.slices,
     service,
     pods,
     workloads,
@@ -146,7 +146,7 @@ export const checkedServices = memoize((context: ClusterContext): ServiceHealth[
 );
 
 /** Whether the slices changed since the last look. A controller is then at work, and may be a moment behind. */
-export function slicesAreChanging({ cluster }: ClusterContext, { key, slices }: ServiceState): boolean {
+export function slicesAreChanging({ cluster }: ClusterContext, { key, slices }: ServiceHealth): boolean {
   const differs = (other: ServiceState): boolean =>
     other.slices.length !== slices.length || other.slices.some((slice) => !slices.includes(slice));
   return cluster.earlier.get(key)?.some(differs) ?? false;

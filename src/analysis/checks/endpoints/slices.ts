@@ -4,7 +4,8 @@ import { counted, listed, unique } from '../../../base/util.ts';
 import { type Endpoint, type EndpointSlice, objectKey, type Pod } from '../../../model/objects.ts';
 import { hasFinished, isActive, isReady, podAddressesOf } from '../../../model/pods.ts';
 import { selectorOf } from '../../../model/selector.ts';
-import type { ClusterView, ServiceState } from '../../../model/view.ts';
+import type { ServiceState } from '../../../model/service-ports.ts';
+import type { ClusterView } from '../../../model/view.ts';
 import { podsWereRead } from '../../../model/view.ts';
 import type { Check, ClusterContext, Observation, Remedy } from '../../types.ts';
 import {

@@ -2,7 +2,6 @@
 import { familyOf } from '../../../base/net/address.ts';
 import { formatSocket, type SocketAddress } from '../../../base/net/socket.ts';
 import { counted, groupBy, pushTo } from '../../../base/util.ts';
-import { servicePortsOf } from '../../../dataplane/kube-proxy/plan/ports.ts';
 import type { ProxiedPort } from '../../../dataplane/kube-proxy/plan/types.ts';
 import type { Flow } from '../../../kernel/types.ts';
 import { ownAddressesOf } from '../../../model/nodes.ts';
@@ -62,7 +61,7 @@ function groupsOf({ cluster, scope, state }: NodeContext): Group[] {
   if (translated.length === 0) return [];
   const ports = new Map<string, ProxiedPort[]>();
   for (const service of cluster.services.values()) {
-    for (const port of scope.includes(service.key) ? servicePortsOf(service) : []) {
+    for (const port of scope.includes(service.key) ? service.ports : []) {
       if (port.protocol !== 'TCP' || !scope.includes(port.service, port)) continue;
       for (const { ip, port: number } of port.frontends) pushTo(ports, `${ip ?? port.family} ${number}`, port);
     }

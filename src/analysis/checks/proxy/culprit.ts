@@ -4,7 +4,6 @@ import { canonicalIp } from '../../../base/net/address.ts';
 import { listed, sortedUnique } from '../../../base/util.ts';
 import type { LogEntry } from '../../../dataplane/kube-proxy/discover/log.ts';
 import { expectationOf } from '../../../dataplane/kube-proxy/expect/index.ts';
-import { servicePortsOf } from '../../../dataplane/kube-proxy/plan/ports.ts';
 import type { ProxiedPort } from '../../../dataplane/kube-proxy/plan/types.ts';
 import type { NodeContext, Remedy } from '../../types.ts';
 
@@ -53,7 +52,7 @@ function missingModule(entry: LogEntry, { profile }: NodeContext): string | unde
 }
 
 function servicesWith({ cluster }: NodeContext, test: (port: ProxiedPort) => boolean): string[] {
-  return [...cluster.services.values()].filter((state) => servicePortsOf(state).some(test)).map(({ key }) => key);
+  return [...cluster.services.values()].filter((state) => state.ports.some(test)).map(({ key }) => key);
 }
 
 const SERVICE_KEY = /[a-z0-9][a-z0-9-]*\/[a-z][a-z0-9-]*/g;

@@ -11,9 +11,8 @@ import {
   mayHaveBackport,
   UPSTREAM_BUGS,
 } from '../../../dataplane/kube-proxy/plan/behaviour.ts';
-import { servicePortsOf } from '../../../dataplane/kube-proxy/plan/ports.ts';
 import type { ProxiedPort, ServicePortPlan } from '../../../dataplane/kube-proxy/plan/types.ts';
-import { STALE_RULE_CODES, WORKLESS_CODES } from '../../catalogue/proxy.ts';
+import { NOT_SYNCING_CODES, STALE_RULE_CODES } from '../../catalogue/proxy.ts';
 import type { Check, ExplainerContext, Observation, Remedy, StaleShape } from '../../types.ts';
 import { wrongRules } from './effects.ts';
 
@@ -50,10 +49,7 @@ function wrongRulesOf(test: (port: ProxiedPort) => boolean): KnownBug['explains'
   return ({ code, services }, { cluster }) =>
     STALE_RULE_CODES.includes(code) &&
     services.length > 0 &&
-    services.every((key) => {
-      const service = cluster.services.get(key);
-      return service !== undefined && servicePortsOf(service).some(test);
-    });
+    services.every((key) => cluster.services.get(key)?.ports.some(test));
 }
 
 const KNOWN_BUGS: KnownBug[] = [
@@ -190,8 +186,8 @@ export const knownBugs: Check<ExplainerContext> = {
   run(context) {
     const { profile, observed } = context;
     const { release } = profile;
-    const isWorkless = observed.some(({ code }) => WORKLESS_CODES.includes(code));
-    if (profile.releaseSource === 'inferred' || profile.replacement || isWorkless) return { observations: [] };
+    const isNotSyncing = observed.some(({ code }) => NOT_SYNCING_CODES.includes(code));
+    if (profile.releaseSource === 'inferred' || profile.replacement || isNotSyncing) return { observations: [] };
     const bugs = KNOWN_BUGS.filter((bug) => hasBug(bug, release));
     const wrong = servicesWithWrongRules(context);
     const explained = groupBy(observed, (observation) => bugs.find((bug) => bug.explains(observation, context, wrong)));

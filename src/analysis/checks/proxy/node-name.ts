@@ -5,10 +5,11 @@ import { logOf, missingNodeInLog, quoted } from '../../../dataplane/kube-proxy/d
 import { expectationOf } from '../../../dataplane/kube-proxy/expect/index.ts';
 import type { Expectation } from '../../../dataplane/kube-proxy/expect/types.ts';
 import type { Backend } from '../../../dataplane/kube-proxy/plan/types.ts';
+import type { LocalBackend } from '../../../model/index/services.ts';
 import type { Node } from '../../../model/objects.ts';
 import type { Check, ExplainerContext } from '../../types.ts';
 import { editSteps, harmOf, reconfigureSteps } from './effects.ts';
-import { type LocalBackend, portsInScope, servicesOf } from './local.ts';
+import { portsInScope, servicesOf } from './local.ts';
 
 interface Belief {
   /** Undefined when only the rules show that it is wrong. */

@@ -5,9 +5,8 @@ import { apiErrors, type LogEntry, quoted, timeOf } from '../../../dataplane/kub
 import type { Metrics } from '../../../dataplane/kube-proxy/discover/metrics.ts';
 import { metricsOf, type Sample } from '../../../dataplane/kube-proxy/discover/metrics.ts';
 import { clockText } from '../../../dataplane/kube-proxy/discover/progress.ts';
-import { servicePortsOf } from '../../../dataplane/kube-proxy/plan/ports.ts';
 import { TRIGGER_TIME_ANNOTATION } from '../../../model/objects.ts';
-import type { ServiceState } from '../../../model/view.ts';
+import type { ServiceState } from '../../../model/service-ports.ts';
 import { DIFF_STEP, restartSteps } from '../../remedies.ts';
 import type { NodeContext, Observation, Remedy } from '../../types.ts';
 import { logSteps, unstickSteps } from './effects.ts';
@@ -68,7 +67,7 @@ export function unheardChange({ context: { cluster }, heardMs, harm }: SyncHealt
   if (heardMs === undefined) return undefined;
   for (const key of harm.services) {
     const service = cluster.services.get(key);
-    if (!service || servicePortsOf(service).length === 0 || changedAt(service) <= heardMs + CLOCK_SKEW_MS) continue;
+    if (!service || service.ports.length === 0 || changedAt(service) <= heardMs + CLOCK_SKEW_MS) continue;
     return `${key} changed at ${clockText(changedAt(service))}; kube-proxy last heard of a change at ${clockText(heardMs)}`;
   }
   return undefined;

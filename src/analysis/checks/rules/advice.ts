@@ -4,10 +4,10 @@ import { counted } from '../../../base/util.ts';
 import type { DiffLine } from '../../../dataplane/kube-proxy/compare/line.ts';
 import type { Difference } from '../../../dataplane/kube-proxy/expect/types.ts';
 import type { PortId } from '../../../dataplane/kube-proxy/plan/types.ts';
-import { tokenizeIptablesRule } from '../../../kernel/iptables/rule.ts';
+import { tokenizeIptablesRule } from '../../../kernel/iptables/options.ts';
 import { describeLocation } from '../../../kernel/walk/describe.ts';
 import type { Destination, Location, RuleStep } from '../../../kernel/walk/types.ts';
-import { type Client, describeDoor } from '../../traffic/clients.ts';
+import { type Client, describeDestination } from '../../traffic/clients.ts';
 import type { PortRef, Remedy } from '../../types.ts';
 
 const MAX_LINES = 4;
@@ -17,7 +17,7 @@ export function portRef({ name, protocol, family }: PortId): PortRef {
 }
 
 export function traffic(client: Client, frontendAddress: Destination): string {
-  return `Traffic from ${client.name} to ${describeDoor(frontendAddress)}`;
+  return `Traffic from ${client.name} to ${describeDestination(frontendAddress)}`;
 }
 
 /** Lines that name `focus` come first, and among equals those that decide a packet's fate. Empty chains come last. */
@@ -55,7 +55,7 @@ export function quoteStep({ location, text, doubt, does }: RuleStep): string {
 
 export function traceStep(frontendAddress: Destination, { sender }: Pick<Client, 'sender'>): Remedy {
   const source = sender.ip === undefined ? [] : ['--source', sender.ip];
-  const args = ['trace', describeDoor(frontendAddress), ...source];
+  const args = ['trace', describeDestination(frontendAddress), ...source];
   return { why: 'Follow one such packet through the rules', changes: false, run: 'plugin', args, nodes: 'first' };
 }
 

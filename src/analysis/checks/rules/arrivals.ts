@@ -7,7 +7,7 @@ import { deviceOf } from '../../../kernel/walk/guesses.ts';
 import { walk } from '../../../kernel/walk/index.ts';
 import { type Destination, getsThrough, type Sender } from '../../../kernel/walk/types.ts';
 import type { ServiceScope } from '../../../model/scope.ts';
-import { describeDoor, sampleClientsOf } from '../../traffic/clients.ts';
+import { describeDestination, sampleClientsOf } from '../../traffic/clients.ts';
 import type { NodeDataplane } from '../../traffic/dataplane.ts';
 import { commonTo, type Obstacle, obstacleToExchange, worstOf } from '../../traffic/passage.ts';
 import { type Peer, peersOf } from '../../traffic/peers.ts';
@@ -56,7 +56,7 @@ function toHostBackend(
     isMasqueraded || !peer.pod ? asNode : { ...peer.pod, device },
   );
   const fromPods = commonTo(senders.map((sender) => obstacleTo(dataplane, sender, backend)));
-  const to = `to the backend ${describeDoor(backend)}`;
+  const to = `to the backend ${describeDestination(backend)}`;
   return worstOf([
     about(fromPods, `Traffic from pods on other nodes ${to}`),
     about(obstacleTo(dataplane, asNode, backend), `Traffic from other nodes ${to}`, false),
@@ -72,7 +72,7 @@ function toPodBackend(
   isExposed: boolean,
 ): Blockage | undefined {
   if (!peer.pod?.ip) return undefined;
-  const to = `to the backend ${describeDoor(backend)}`;
+  const to = `to the backend ${describeDestination(backend)}`;
   const fromPods = about(obstacleTo(dataplane, peer.pod, backend), `Traffic from pods on other nodes ${to}`);
   const egress = dataplane.allRules.host.route({ destination: peer.pod.ip });
   const isDirect =

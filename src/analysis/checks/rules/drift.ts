@@ -12,7 +12,7 @@ import {
   type Client,
   clientsNamedBy,
   clientsOf,
-  describeDoor,
+  describeDestination,
   type FrontendAddress,
   frontendAddressesOf,
   hairpinsOf,
@@ -78,7 +78,7 @@ function addressesNamedBy(dataplane: NodeDataplane, { destinations, family }: Di
   });
 }
 
-export function effectOnRoute(
+export function effectOnPlan(
   dataplane: NodeDataplane,
   plan: ServicePortPlan,
   differences: Difference[],
@@ -124,9 +124,9 @@ function leftOverDrifts(
         (difference.tool === 'iptables' && plansWithBackend(dataplane, frontendAddress).length > 0)
       )
         continue;
-      const entry = byAddress.get(describeDoor(frontendAddress)) ?? { frontendAddress, differences: [] };
+      const entry = byAddress.get(describeDestination(frontendAddress)) ?? { frontendAddress, differences: [] };
       entry.differences.push(difference);
-      byAddress.set(describeDoor(frontendAddress), entry);
+      byAddress.set(describeDestination(frontendAddress), entry);
     }
   }
   return [...byAddress.values()].flatMap(({ frontendAddress, differences: own }) => {
@@ -231,7 +231,7 @@ export function survey(dataplane: NodeDataplane, scope: ServiceScope): Survey {
       if (like) drifts.push({ port, plan, effect: like.effect, differences, like });
       continue;
     }
-    const effect = effectOnRoute(dataplane, plan, differences, sharedClients.get(port.family));
+    const effect = effectOnPlan(dataplane, plan, differences, sharedClients.get(port.family));
     const drift = effect && { port, plan, effect, differences };
     if (drift) drifts.push(drift);
     walked.set(signature, drift);

@@ -1,12 +1,8 @@
 // Other programs use IPVS too, and a virtual server bears no name.
 import { cidrContains } from '../../../base/net/address.ts';
-import { memoize } from '../../../base/util.ts';
 import { isUsualNodePort } from '../../../model/nodes.ts';
 import type { FrontendAddress } from '../../traffic/clients.ts';
 import type { NodeDataplane } from '../../traffic/dataplane.ts';
-import { serviceRanges } from '../conntrack/abandoned.ts';
-
-const rangesOf = memoize(serviceRanges);
 
 /** Nothing ties the server at this address to kube-proxy: no bound address, no ipset, no range of Services or node ports. */
 export function isForeignServer(
@@ -15,7 +11,7 @@ export function isForeignServer(
 ): boolean {
   const { ip, port, protocol } = frontendAddress;
   if (state.gaps.addresses || expectation.actual.addresses.some((bound) => bound.ip === ip)) return false;
-  if (rangesOf(cluster).some((range) => cidrContains(range, ip))) return false;
+  if (cluster.index.serviceRanges.some((range) => cidrContains(range, ip))) return false;
   const isLocal = own.host.isLocal(ip);
   if (isLocal && isUsualNodePort(port)) return false;
   const member = `${ip},${protocol.toLowerCase()}:${port}`;

@@ -4,7 +4,7 @@ import { formatSocket, parseSocket } from '../../../base/net/socket.ts';
 import { counted, memoize, sortedUnique } from '../../../base/util.ts';
 import { hasNeverSynced } from '../../../dataplane/kube-proxy/discover/signs.ts';
 import type { Difference } from '../../../dataplane/kube-proxy/expect/types.ts';
-import { serverName } from '../../../kernel/walk/ipvs.ts';
+import { printServerName } from '../../../kernel/ipvs/print.ts';
 import { type Outcome, stepsOf } from '../../../kernel/walk/types.ts';
 import type { ServiceScope } from '../../../model/scope.ts';
 import type { FindingCode } from '../../catalogue/index.ts';
@@ -63,7 +63,7 @@ function zeroWeightStep(dataplane: NodeDataplane, { effect }: Drift): Remedy | u
   const real = server?.realServers.find((candidate) => formatSocket(candidate) === backend);
   if (!server || real?.weight !== 0 || (effect.kind !== 'missing-backend' && effect.kind !== 'refused'))
     return undefined;
-  const args = ['ipvsadm', '-e', ...serverName(server).split(' '), '-r', formatSocket(real), '-m', '-w', '1'];
+  const args = ['ipvsadm', '-e', ...printServerName(server).split(' '), '-r', formatSocket(real), '-m', '-w', '1'];
   return { why: 'Give the backend its weight back', changes: true, run: 'node', args };
 }
 

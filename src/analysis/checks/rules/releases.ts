@@ -7,8 +7,9 @@ import { expectedRules } from '../../../dataplane/kube-proxy/expect/index.ts';
 import { releasesThatFit } from '../../../dataplane/kube-proxy/infer/release.ts';
 import { minorsLike, refusesGates } from '../../../dataplane/kube-proxy/plan/behaviour.ts';
 import type { ServicePortPlan } from '../../../dataplane/kube-proxy/plan/types.ts';
+import { ServiceIndex } from '../../../model/index/services.ts';
 import { dataplaneOf, type NodeDataplane } from '../../traffic/dataplane.ts';
-import { type Drift, effectOnRoute, portKey } from './drift.ts';
+import { type Drift, effectOnPlan, portKey } from './drift.ts';
 
 /** A release that explains none of so many is not tried on the rest. */
 const SAMPLE = 40;
@@ -53,7 +54,7 @@ function servicesHostingNodePorts({ expectation: { families, plans } }: NodeData
 function explainedBy(dataplane: NodeDataplane, release: Release, drifts: Drift[]): Drift[] {
   const { cluster, state, profile } = dataplane.context;
   const keys = new Set([...drifts.map(({ port }) => port?.service), ...servicesHostingNodePorts(dataplane)]);
-  const services = new Map([...cluster.services].filter(([key]) => keys.has(key)));
+  const services = new ServiceIndex([...cluster.services].filter(([key]) => keys.has(key)));
   const context = {
     cluster: { ...cluster, services, earlier: new Map() },
     state,
@@ -69,7 +70,7 @@ function explainedBy(dataplane: NodeDataplane, release: Release, drifts: Drift[]
     const twin = plans.get(portKey(port));
     // Releases differ in which frontends they serve, so try those of both.
     const wider = twin && { ...twin, frontends: twin.frontends.length > frontends.length ? twin.frontends : frontends };
-    return wider && !effectOnRoute(other, wider, differences);
+    return wider && !effectOnPlan(other, wider, differences);
   });
 }
 

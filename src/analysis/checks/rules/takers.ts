@@ -1,5 +1,6 @@
 // Others' rules that take a Service's packets, or keep kube-proxy's rules from seeing them.
 import { formatSocket } from '../../../base/net/socket.ts';
+import { IPVS_DEVICE } from '../../../kernel/ipvs/device.ts';
 import { describeLocation } from '../../../kernel/walk/describe.ts';
 import { isRefusal, type Outcome, type RuleStep, stepsOf } from '../../../kernel/walk/types.ts';
 import type { FrontendAddress } from '../../traffic/clients.ts';
@@ -46,7 +47,7 @@ export function isLocalCache(
   if (does !== 'notrack' || port !== 53) return false;
   if (text.includes('NodeLocal DNS')) return true;
   if (facts.addresses.length > 0)
-    return facts.addresses.some((bound) => bound.ip === ip && bound.device !== 'kube-ipvs0');
+    return facts.addresses.some((bound) => bound.ip === ip && bound.device !== IPVS_DEVICE);
   const rawRules = rules.iptables.flatMap(({ tables }) => tables.get('raw')?.chains.get('PREROUTING')?.rules ?? []);
   return rawRules.some((rule) => rule.includes('169.254.'));
 }

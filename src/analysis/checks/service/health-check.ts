@@ -1,14 +1,13 @@
 // The ports on which kube-proxy tells a load balancer whether this node has an endpoint.
 import { FAMILIES } from '../../../base/net/address.ts';
 import { counted } from '../../../base/util.ts';
-import { servicePortsOf } from '../../../dataplane/kube-proxy/plan/ports.ts';
 import type { Gap, HttpAnswer, PortProbe } from '../../../model/evidence.ts';
-import { coversService, type ServiceState } from '../../../model/view.ts';
+import type { ServiceState } from '../../../model/service-ports.ts';
+import { coversService } from '../../../model/view.ts';
 import { restartSteps } from '../../remedies.ts';
 import type { Check, NodeContext, Observation, Remedy } from '../../types.ts';
 import { oneLine } from '../endpoints/events.ts';
 import { kubectlStep, portRefs } from '../endpoints/health.ts';
-import { statesWithLocalPolicy } from './local-policy.ts';
 
 type HealthCheckProblem = Pick<Observation, 'code' | 'severity' | 'summary' | 'evidence'>;
 
@@ -17,12 +16,12 @@ const NOT_PROBED: Gap = {
   reason: 'The health check node ports were not asked. A live run through debug pods does that.',
 };
 
-const portOf = (state: ServiceState): number | undefined => servicePortsOf(state)[0]?.healthCheckNodePort;
+const portOf = (state: ServiceState): number | undefined => state.ports[0]?.healthCheckNodePort;
 
 /** For each family, since each has a listener of its own. */
 function localCounts(state: ServiceState, node: string): number[] {
   return FAMILIES.flatMap((family) => {
-    const ports = servicePortsOf(state).filter((port) => port.family === family);
+    const ports = state.ports.filter((port) => port.family === family);
     const local = ports.flatMap(({ endpoints }) =>
       endpoints.filter(({ ready, nodeName }) => ready && nodeName === node),
     );
@@ -142,7 +141,7 @@ export const healthCheckPortCheck: Check<NodeContext> = {
     const probes = new Map(state.healthChecks.map((probe) => [probe.port, probe]));
     const observations = state.healthChecks.flatMap((probe) => leftOpen(context, probe));
     let gap: Gap | undefined;
-    for (const current of statesWithLocalPolicy(cluster.services)) {
+    for (const current of cluster.services.withLocalPolicy) {
       const port = portOf(current);
       if (port === undefined || !scope.includes(current.key)) continue;
       const probe = probes.get(port);
@@ -153,7 +152,7 @@ export const healthCheckPortCheck: Check<NodeContext> = {
           ...seen,
           cause: 'port',
           services: [current.key],
-          ports: portRefs(servicePortsOf(current)),
+          ports: portRefs(current.ports),
           next,
         });
       } else if (typeof probe?.result !== 'object' && !cluster.earlier.has(current.key)) {

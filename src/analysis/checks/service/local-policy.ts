@@ -1,32 +1,26 @@
 // A node drops traffic under a Local policy when only other nodes have endpoints.
 
-import { listed, memoize, sortedUnique } from '../../../base/util.ts';
+import { listed, sortedUnique } from '../../../base/util.ts';
 import { behaviourOf } from '../../../dataplane/kube-proxy/plan/behaviour.ts';
-import { servicePortsOf } from '../../../dataplane/kube-proxy/plan/ports.ts';
 import type { ProxiedPort } from '../../../dataplane/kube-proxy/plan/types.ts';
 import type { Service } from '../../../model/objects.ts';
-import type { ServiceState } from '../../../model/view.ts';
+import type { ServiceState } from '../../../model/service-ports.ts';
 import type { Check, NodeContext, Observation, Severity } from '../../types.ts';
 import { isUsable, patchStep, portRefs } from '../endpoints/health.ts';
 
 type Policy = 'internalTrafficPolicy' | 'externalTrafficPolicy';
 const POLICIES: Policy[] = ['internalTrafficPolicy', 'externalTrafficPolicy'];
 
-export const statesWithLocalPolicy = memoize((services: Map<string, ServiceState>) =>
-  [...services.values()].filter(({ service }) => POLICIES.some((policy) => service?.spec[policy] === 'Local')),
-);
-
-const hostsOf = memoize(
-  (port: ProxiedPort) => new Set(port.endpoints.filter(isUsable).map(({ nodeName }) => nodeName)),
-);
+const hostsOf = (port: ProxiedPort): (string | undefined)[] =>
+  port.endpoints.filter(isUsable).map(({ nodeName }) => nodeName);
 
 function droppingPorts(state: ServiceState, policy: Policy, node: string): ProxiedPort[] {
   if (state.service?.spec[policy] !== 'Local') return [];
-  return servicePortsOf(state).filter(
+  return state.ports.filter(
     (port) =>
       (policy === 'internalTrafficPolicy' || port.frontends.length > 1) &&
-      hostsOf(port).size > 0 &&
-      !hostsOf(port).has(node),
+      port.endpoints.some(isUsable) &&
+      !port.endpoints.some((backend) => backend.nodeName === node && isUsable(backend)),
   );
 }
 
@@ -54,7 +48,7 @@ function observe(context: NodeContext, state: ServiceState, policy: Policy): Obs
     context.cluster.earlier.get(key)?.some((old) => droppingPorts(old, policy, node).length === 0)
   )
     return [];
-  const hosts = sortedUnique(ports.flatMap((port) => [...hostsOf(port)].flatMap((host) => host ?? [])));
+  const hosts = sortedUnique(ports.flatMap((port) => hostsOf(port).flatMap((host) => host ?? [])));
   const severity = severityOf(context, key, policy, hosts.length === 0);
   if (!severity) return [];
   const traffic = policy === 'internalTrafficPolicy' ? 'Traffic to the cluster IP of' : 'Outside traffic to';
@@ -89,7 +83,7 @@ export const localPolicyCheck: Check<NodeContext> = {
     const { internalTrafficPolicy } = behaviourOf(release, config.featureGates);
     const heeded = POLICIES.filter((policy) => internalTrafficPolicy || policy !== 'internalTrafficPolicy');
     return {
-      observations: statesWithLocalPolicy(services).flatMap((state) =>
+      observations: services.withLocalPolicy.flatMap((state) =>
         heeded.flatMap((policy) => observe(context, state, policy)),
       ),
     };

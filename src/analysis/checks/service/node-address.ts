@@ -1,7 +1,6 @@
 // IPVS mode binds every external address on every node, a Node's own address included.
 import { canonicalIp } from '../../../base/net/address.ts';
 import { listed } from '../../../base/util.ts';
-import { servicePortsOf } from '../../../dataplane/kube-proxy/plan/ports.ts';
 import { IPVS_DEVICE } from '../../../kernel/ipvs/device.ts';
 import type { NodeAddressType } from '../../../model/nodes.ts';
 import { reportedAddressesOf } from '../../../model/nodes.ts';
@@ -42,7 +41,7 @@ export const nodeAddressCheck: Check<FleetContext> = {
     const observations: Observation[] = [];
     for (const state of cluster.services.values()) {
       if (!state.service || !scope.includes(state.key)) continue;
-      const ports = servicePortsOf(state);
+      const ports = state.ports;
       const kinds = new Map(ports.flatMap(({ frontends }) => frontends.map(({ ip, kind }) => [ip, kind])));
       for (const [ip, kind] of kinds) {
         const owner = ip && kind !== 'cluster-ip' && nodeWithAddress(cluster, ip);

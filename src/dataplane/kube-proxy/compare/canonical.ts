@@ -2,7 +2,7 @@
 
 import { formatCidr, parseCidr } from '../../../base/net/address.ts';
 import { parseProtocol } from '../../../base/net/socket.ts';
-import { tokenizeIptablesRule } from '../../../kernel/iptables/rule.ts';
+import { parseIptablesOptions } from '../../../kernel/iptables/options.ts';
 import { formatAddressSet } from '../../../kernel/nftables/intervals.ts';
 
 const LONG_OPTIONS: Record<string, string> = {
@@ -52,21 +52,12 @@ function canonicalOption(name: string, value: string): string {
 const KNOWN_MATCHES = /^-m (tcp|udp|sctp|comment|conntrack|mark|addrtype|statistic|recent|set|physdev|ipvs|nfacct)$/;
 
 export function canonicalIptablesRule(rule: string, withComments = true): string {
-  const options: { negated: boolean; name: string; values: string[] }[] = [];
-  let negated = false;
-  for (const word of tokenizeIptablesRule(rule)) {
-    const last = options.at(-1);
-    if (last?.name === '--comment' && last.values.length === 0) last.values.push(word);
-    else if (word === '!') negated = true;
-    else if (last && !word.startsWith('-')) last.values.push(word);
-    else {
-      options.push({ negated, name: LONG_OPTIONS[word] ?? word, values: [] });
-      negated = false;
-    }
-  }
-  return options
+  return parseIptablesOptions(rule)
     .filter(({ name }) => withComments || name !== '--comment')
-    .map(({ negated, name, values }) => (negated ? '! ' : '') + canonicalOption(name, values.join(' ')))
+    .map(
+      ({ negated, name, values }) =>
+        (negated ? '! ' : '') + canonicalOption(LONG_OPTIONS[name] ?? name, values.join(' ')),
+    )
     .filter((option) => (option.startsWith('-m ') ? !KNOWN_MATCHES.test(option) : !IMPLIED.test(option)))
     .sort()
     .join(' ');

@@ -49,13 +49,3 @@ export function parseDetectLocalMode(text: string | undefined): ProxyConfig['det
 export function splitList(text: string): string[] {
   return text.split(/[\s,]+/).filter(Boolean);
 }
-
-const UNIT_MS: Record<string, number> = { ns: 1e-6, us: 1e-3, µs: 1e-3, ms: 1, s: 1000, m: 60_000, h: 3_600_000 };
-
-/** Go's notation: `1m30s`, `500ms`. */
-export function parseDurationMs(text: string): number | undefined {
-  if (text === '0') return 0;
-  const parts = [...text.matchAll(/(\d+(?:\.\d+)?)(ns|us|µs|ms|s|m|h)/gy)];
-  if (parts.length === 0 || parts.map(([part]) => part).join('') !== text) return undefined;
-  return parts.reduce((sum, [, amount, unit = '']) => sum + Number(amount) * (UNIT_MS[unit] ?? 0), 0);
-}

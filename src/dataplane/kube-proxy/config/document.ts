@@ -1,6 +1,7 @@
 // A KubeProxyConfiguration file, and the three shapes of /configz. They differ in case and in where a few fields sit.
 import { type ErrorCode, parseAllDocuments } from 'yaml';
-import { parseDetectLocalMode, parseDurationMs, parseMode, type Settings, splitList } from './config.ts';
+import { parseGoDuration } from '../../../base/duration.ts';
+import { parseDetectLocalMode, parseMode, type Settings, splitList } from './config.ts';
 
 type Fields = Record<string, unknown>;
 
@@ -41,7 +42,7 @@ function asList(value: unknown): string[] | undefined {
 
 /** Zero stands for the default. */
 function asPeriod(value: unknown): number | undefined {
-  return parseDurationMs(asText(value) ?? '') || undefined;
+  return parseGoDuration(asText(value) ?? '') || undefined;
 }
 
 function asGates(value: unknown): Record<string, boolean> {

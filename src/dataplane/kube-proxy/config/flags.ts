@@ -1,5 +1,6 @@
+import { parseGoDuration } from '../../../base/duration.ts';
 import { pushTo } from '../../../base/util.ts';
-import { parseDetectLocalMode, parseDurationMs, parseMode, type Settings, splitList } from './config.ts';
+import { parseDetectLocalMode, parseMode, type Settings, splitList } from './config.ts';
 
 /** Each flag's values in the order given, by its name without dashes in front. */
 export type ProxyFlags = Map<string, string[]>;
@@ -59,8 +60,8 @@ export function settingsOfFlags(flags: ProxyFlags): Settings {
     ipvsScheduler: text('ipvs-scheduler'),
     ipvsExcludeCidrs: list('ipvs-exclude-cidrs'),
     strictArp: parsed('ipvs-strict-arp', isTrue),
-    syncPeriodMs: parsed(`${periods}-sync-period`, parseDurationMs),
-    minSyncPeriodMs: parsed(`${periods}-min-sync-period`, parseDurationMs),
+    syncPeriodMs: parsed(`${periods}-sync-period`, parseGoDuration),
+    minSyncPeriodMs: parsed(`${periods}-min-sync-period`, parseGoDuration),
     metricsBindAddress: address('metrics', '127.0.0.1'),
     healthzBindAddress: address('healthz', '0.0.0.0'),
   };

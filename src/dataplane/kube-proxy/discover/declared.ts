@@ -1,6 +1,7 @@
 // What the API says of a node's kube-proxy. The running process may be older than this.
 
 import { memoize } from '../../../base/util.ts';
+import { podRangesOf } from '../../../model/nodes.ts';
 import type { ConfigMap, Node, Pod } from '../../../model/objects.ts';
 import { distributionOf, K3S_ARGS, type NodeDistribution } from '../../distributions.ts';
 import { type Settings, withoutUndefined } from '../config/config.ts';
@@ -14,10 +15,8 @@ export interface Declared {
   configMap?: ConfigMap;
 }
 
-const nodesByName = memoize((nodes: Node[]) => new Map(nodes.map((node) => [node.metadata.name, node])));
-
 function findNode(cluster: WithObjects, nodeName: string): Node | undefined {
-  return nodesByName(cluster.objects.Node).get(nodeName);
+  return cluster.index.nodes.byName.get(nodeName);
 }
 
 const settingsByKey = memoize(
@@ -68,10 +67,10 @@ function k3sArguments(node: Node): string[] | undefined {
 }
 
 /** Agents take the cluster CIDR, and whether kube-proxy runs at all, from the servers. */
-const k3sServerFlags = memoize((nodes: Node[]) => {
-  const words = nodes.map(k3sArguments).find((candidate) => candidate?.[0] === 'server');
-  return words && parseFlags(words);
-});
+function k3sServerFlags(nodes: Node[]): ReturnType<typeof parseFlags> | undefined {
+  const server = nodes.find((node) => k3sArguments(node)?.[0] === 'server');
+  return server && parseFlags(k3sArguments(server) ?? []);
+}
 
 function k3sDisablesProxy(cluster: WithObjects): boolean {
   const value = k3sServerFlags(cluster.objects.Node)?.get('disable-kube-proxy')?.at(-1);
@@ -80,7 +79,7 @@ function k3sDisablesProxy(cluster: WithObjects): boolean {
 
 function declaredByK3s(cluster: WithObjects, node: Node | undefined): Declared | undefined {
   const words = node && k3sArguments(node);
-  const server = k3sServerFlags(cluster.objects.Node);
+  const server = words && k3sServerFlags(cluster.objects.Node);
   if (!words || !server || k3sDisablesProxy(cluster)) return undefined;
   const passed = words.flatMap((word, index) => {
     if (words[index - 1] === '--kube-proxy-arg') return [word];
@@ -88,7 +87,7 @@ function declaredByK3s(cluster: WithObjects, node: Node | undefined): Declared |
   });
   const flags = parseFlags(passed.map((word) => word.replace(/^-*/, '--')));
   if (flags.has('config')) return undefined;
-  const hasIpv4 = node.spec?.podCIDR?.includes(':') !== true;
+  const hasIpv4 = podRangesOf(node)[0]?.includes(':') !== true;
   const clusterCidr = server.get('cluster-cidr')?.join(',') ?? (hasIpv4 ? '10.42.0.0/16' : 'fd00:42::/56');
   const settings = { clusterCidrs: clusterCidr.split(','), ...withoutUndefined(settingsOfFlags(flags)) };
   return { source: 'flags', settings };

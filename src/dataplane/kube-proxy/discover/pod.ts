@@ -1,10 +1,10 @@
 import { split } from 'shlex';
-import { compareText, groupBy, memoize } from '../../../base/util.ts';
+import { compareText } from '../../../base/util.ts';
 import type { Container, ContainerStatus, Pod } from '../../../model/objects.ts';
 import type { ClusterView } from '../../../model/view.ts';
 
 /** Discovery needs the objects alone. */
-export type WithObjects = Pick<ClusterView, 'objects'>;
+export type WithObjects = Pick<ClusterView, 'objects' | 'index'>;
 
 const NAME_LABELS = ['k8s-app', 'component', 'app', 'app.kubernetes.io/name'];
 const PROGRAM = /(^|\/)kube-proxy$/;
@@ -26,30 +26,25 @@ export function proxyContainerStatus(pod: Pod): ContainerStatus | undefined {
   return pod.status?.containerStatuses?.find((status) => status.name === name);
 }
 
-function liveliness(pod: Pod): number {
-  return (proxyContainerStatus(pod)?.state?.running ? 2 : 0) + (pod.metadata.deletionTimestamp ? 0 : 1);
-}
-
-const podsByNode = memoize((pods: Pod[]) =>
-  groupBy(
-    pods
-      .filter(isProxyPod)
-      .sort(
-        (left, right) =>
-          liveliness(right) - liveliness(left) ||
-          compareText(right.metadata.creationTimestamp ?? '', left.metadata.creationTimestamp ?? ''),
-      ),
-    (pod) => pod.spec.nodeName,
-  ),
-);
+const isRunning = (pod: Pod): boolean => proxyContainerStatus(pod)?.state?.running !== undefined;
+const isLeaving = ({ metadata }: Pod): boolean => metadata.deletionTimestamp !== undefined;
 
 /** While one pod replaces another: the one that runs, else the newer. */
-export function findProxyPod(cluster: WithObjects, nodeName: string): Pod | undefined {
-  return podsByNode(cluster.objects.Pod).get(nodeName)?.[0];
+export function findProxyPod({ index }: WithObjects, nodeName: string): Pod | undefined {
+  const created = ({ metadata }: Pod): string => metadata.creationTimestamp ?? '';
+  return index.pods
+    .onNode(nodeName)
+    .filter(isProxyPod)
+    .sort(
+      (left, right) =>
+        Number(isRunning(right)) - Number(isRunning(left)) ||
+        Number(isLeaving(left)) - Number(isLeaving(right)) ||
+        compareText(created(right), created(left)),
+    )[0];
 }
 
-export function hasProxyPods(cluster: WithObjects): boolean {
-  return podsByNode(cluster.objects.Pod).size > 0;
+export function hasProxyPods({ objects }: WithObjects): boolean {
+  return objects.Pod.some(isProxyPod);
 }
 
 function shellWords(script: string): string[] {

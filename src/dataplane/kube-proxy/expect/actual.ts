@@ -2,14 +2,14 @@
 
 import { type Family, familyOf, isLinkLocalV6 } from '../../../base/net/address.ts';
 import { unique } from '../../../base/util.ts';
+import { IPVS_DEVICE } from '../../../kernel/ipvs/device.ts';
 import { rulesetOf } from '../../../kernel/ruleset.ts';
 import type { IptablesBackend, IptablesChain, IptablesRules, Ruleset, VirtualServer } from '../../../kernel/types.ts';
 import type { NodeState } from '../../../model/evidence.ts';
 import { canonicalIptablesRule } from '../compare/canonical.ts';
 import type { ProxyMode } from '../config/types.ts';
-import { IPVS_DEVICE } from '../render/ipvs/index.ts';
 import { SET_ROLES, setName } from '../render/ipvs/sets.ts';
-import { isProxyChain } from '../render/names.ts';
+import { hasProxyChains, isProxyChain } from '../render/names.ts';
 import { NFT_TABLE } from '../render/nftables/index.ts';
 import { isBuiltIn } from './layout.ts';
 
@@ -18,7 +18,7 @@ function hasChain({ tables }: IptablesRules, ...names: string[]): boolean {
 }
 
 export function isProgrammed(rules: IptablesRules): boolean {
-  return hasChain(rules, 'KUBE-SERVICES', 'KUBE-FORWARD', 'KUBE-PROXY-CANARY');
+  return [...rules.tables.values()].some(hasProxyChains);
 }
 
 /** The backends that hold kube-proxy's chains, kubelet's first. Both do when one has leftovers. */

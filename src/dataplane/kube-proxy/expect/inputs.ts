@@ -1,11 +1,8 @@
 import { FAMILIES, type Family } from '../../../base/net/address.ts';
-import { groupBy, memoize } from '../../../base/util.ts';
 import type { IptablesBackend, Ruleset } from '../../../kernel/types.ts';
 import type { Node } from '../../../model/objects.ts';
-import type { ClusterView } from '../../../model/view.ts';
 import type { ProxyMode } from '../config/types.ts';
 import { type Behaviour, behaviourOf } from '../plan/behaviour.ts';
-import { servicePortsOf } from '../plan/ports.ts';
 import type { ProxiedPort } from '../plan/types.ts';
 import { familyRules, hasProxyRules } from './actual.ts';
 import { unreadParts } from './gaps.ts';
@@ -23,22 +20,27 @@ export interface FamilyInputs extends ExpectationContext {
   dualStack: boolean;
 }
 
-const portsByFamily = memoize((services: ClusterView['services']) =>
-  groupBy([...services.values()].flatMap(servicePortsOf), ({ family }) => family),
-);
-
 /** One for each family that has Services or rules. */
 export function familyInputsOf(
   { cluster, state, profile }: ExpectationContext,
   backend: IptablesBackend | undefined,
 ): FamilyInputs[] {
   const mode = profile.mode ?? 'iptables';
-  const ports = portsByFamily(cluster.services);
   const behaviour = behaviourOf(profile.release, profile.config.featureGates);
   const node = cluster.nodes.get(state.node);
   const all = FAMILIES.map((family) => {
     const found = familyRules(state.rules, mode, family, backend);
-    return { cluster, state, profile, mode, family, behaviour, node, ports: ports.get(family) ?? [], found };
+    return {
+      cluster,
+      state,
+      profile,
+      mode,
+      family,
+      behaviour,
+      node,
+      ports: cluster.services.portsOfFamily(family),
+      found,
+    };
   });
   const active = all.filter((inputs) => inputs.ports.length > 0 || hasProxyRules(inputs.found));
   // A single-stack kube-proxy shows only in a whole dump of the other family that lacks its rules.

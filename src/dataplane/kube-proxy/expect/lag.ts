@@ -1,10 +1,9 @@
 // A healthy kube-proxy may hold any state that a Service was in lately. This finds the one that it holds.
 
 import type { Family } from '../../../base/net/address.ts';
-import type { ServiceState } from '../../../model/view.ts';
+import { ServiceState } from '../../../model/service-ports.ts';
 import { type RuleBlock, type RuleSection, sectionKey, sectionsOf } from '../compare/sections.ts';
 import { planOf } from '../plan/plan.ts';
-import { servicePortsOf } from '../plan/ports.ts';
 import type { ServicePortPlan } from '../plan/types.ts';
 import { RENDERERS } from '../render/index.ts';
 import type { NodeSettings, Renderer } from '../render/types.ts';
@@ -25,7 +24,7 @@ interface ExpectedLine {
 export type ExpectedLines = Map<string, ExpectedLine>;
 
 function plansOf(state: ServiceState, settings: NodeSettings): ServicePortPlan[] {
-  return servicePortsOf(state).flatMap((port) => (port.family === settings.family ? planOf(port, settings) : []));
+  return state.ports.flatMap((port) => (port.family === settings.family ? planOf(port, settings) : []));
 }
 
 export function linesOf(plans: ServicePortPlan[], render: Renderer, settings: NodeSettings): ExpectedLines {
@@ -99,7 +98,7 @@ function inOtherOrders(state: ServiceState, family: Family): ServiceState[] {
     .slice(1, MAX_SLICE_ORDERS)
     .map((_, index) => [...slices.slice(index + 1), ...slices.slice(0, index + 1)]);
   const orders = slices.length > 2 ? [slices.toReversed(), ...rotations] : rotations;
-  return orders.map((order) => ({ ...state, slices: order }));
+  return orders.map((order) => state.withSlices(order));
 }
 
 export function fitChanges(
@@ -114,7 +113,7 @@ export function fitChanges(
   const isPresent = presenceTest(keys.size > 0 ? sectionsOf(found, family) : new Map());
   const fits = new Map<string, LagMatch>();
   for (const key of keys) {
-    const newest = cluster.services.get(key) ?? { key, service: undefined, slices: [] };
+    const newest = cluster.services.get(key) ?? new ServiceState(key, undefined, []);
     const reordered = copied.has(key) ? inOtherOrders(newest, family) : [];
     const candidates = [newest, ...reordered, ...(cluster.earlier.get(key) ?? [])].map((state) =>
       plansOf(state, settings),

@@ -2,9 +2,9 @@
 // they are exactly what the generator gives for some other backends or port.
 import { parseSocket } from '../../../base/net/socket.ts';
 import { sortedUnique } from '../../../base/util.ts';
+import { frontendsOf } from '../../../model/service-ports.ts';
 import { sectionKey, sectionsOf } from '../compare/sections.ts';
 import { planOf, reachableBackends } from '../plan/plan.ts';
-import { frontendsOf } from '../plan/ports.ts';
 import type { Backend, ProxiedPort, ServicePortPlan } from '../plan/types.ts';
 import { RENDERERS } from '../render/index.ts';
 import { type FamilyInputs, familyInputsOf } from './inputs.ts';

@@ -2,7 +2,9 @@
 // endpoints are used are settled by asking the generator which candidate explains the rules best.
 
 import { isLinkLocalV6, isLoopback } from '../../../base/net/address.ts';
+import { IPVS_DEVICE } from '../../../kernel/ipvs/device.ts';
 import type { NodeState } from '../../../model/evidence.ts';
+import { podRangesOf } from '../../../model/nodes.ts';
 import type { ClusterView } from '../../../model/view.ts';
 import { type Settings, withDefaults, withoutUndefined } from '../config/config.ts';
 import type { ProxyConfig, ProxyMode, ProxyProfile } from '../config/types.ts';
@@ -27,12 +29,15 @@ interface InferenceInputs {
 
 interface CandidateScore {
   profile: ProxyProfile;
+  price: number;
+  /** The Services and shared rules that it leaves unexplained, plus its price. */
   cost: number;
+  differences: number;
 }
 
 function inferSettings({ cluster, state }: InferenceInputs, mode: ProxyMode): Settings {
   const node = cluster.nodes.get(state.node);
-  const podRanges = node?.spec?.podCIDRs ?? (node?.spec?.podCIDR ? [node.spec.podCIDR] : []);
+  const podRanges = podRangesOf(node);
   return withoutUndefined({
     ...inferMasquerading(state.rules, mode, podRanges),
     ...inferNodePorts(state.rules, mode, node),
@@ -40,30 +45,36 @@ function inferSettings({ cluster, state }: InferenceInputs, mode: ProxyMode): Se
   });
 }
 
-/** How many Services, and pieces of shared plumbing, the profile leaves unexplained. */
-function unexplained(evidence: InferenceInputs, profile: ProxyProfile): number {
+/** `price` is the cost of the settings that the profile had to guess. */
+function scoreOf(evidence: InferenceInputs, profile: ProxyProfile, price = 0): CandidateScore {
   const real = expectationOf({ ...evidence, profile }).differences.filter(({ residue }) => !residue);
   const services = new Set(real.flatMap(({ owners }) => owners.map(({ service }) => service)));
-  // The last term breaks ties in favour of explaining part of a Service.
-  return services.size + real.filter(({ owners }) => owners.length === 0).length + real.length / 1e6;
+  const unexplained = services.size + real.filter(({ owners }) => owners.length === 0).length;
+  return { profile, price, cost: unexplained + price, differences: real.length };
 }
 
+/** At equal cost, the profile that explains more of a Service's rules is better. */
+function isBetter(score: Pick<CandidateScore, 'cost' | 'differences'>, than: CandidateScore): boolean {
+  return score.cost < than.cost || (score.cost === than.cost && score.differences < than.differences);
+}
+
+const canImprove = (score: CandidateScore, price: number): boolean => isBetter({ cost: price, differences: 0 }, score);
+
 function withBestGates(evidence: InferenceInputs, start: ProxyProfile): CandidateScore {
-  let best: CandidateScore = { profile: start, cost: unexplained(evidence, start) };
-  let spent = 0;
+  let best = scoreOf(evidence, start);
   const { minor } = start.release;
   const gates = start.configSource === 'inferred' ? GATES.filter(({ from, to }) => from <= minor && minor <= to) : [];
   for (const { name, switches } of gates) {
     // This one shows in the rules, and was read from them.
     if (name === LOOPBACK_GATE) continue;
     const on = !behaviourOf(start.release)[switches];
-    const price = spent + SETTING_COST;
+    const price = best.price + SETTING_COST;
     // Rules that missed a change look just as if its feature were off, and a silent kube-proxy misses changes.
-    if (best.cost <= price || (!on && isSilent(evidence.state))) continue;
+    if (!canImprove(best, price) || (!on && isSilent(evidence.state))) continue;
     const { config } = best.profile;
     const profile = { ...start, config: { ...config, featureGates: { ...config.featureGates, [name]: on } } };
-    const cost = unexplained(evidence, profile) + price;
-    if (cost < best.cost) [best, spent] = [{ profile, cost }, price];
+    const score = scoreOf(evidence, profile, price);
+    if (isBetter(score, best)) best = score;
   }
   return best;
 }
@@ -82,15 +93,14 @@ function withNodePortsPinned(evidence: InferenceInputs, profile: ProxyProfile): 
 function withBestBindAddress(evidence: InferenceInputs, start: CandidateScore): CandidateScore {
   const { profile } = start;
   const hasRanges = evidence.cluster.objects.Service.some(({ spec }) => spec?.loadBalancerSourceRanges?.length);
-  if (profile.configSource !== 'inferred' || start.cost <= SETTING_COST || !hasRanges) return start;
-  const spent = start.cost - unexplained(evidence, profile) + SETTING_COST;
+  if (profile.configSource !== 'inferred' || !canImprove(start, SETTING_COST) || !hasRanges) return start;
   const config = withNodePortsPinned(evidence, profile);
   return evidence.state.rules.addresses
-    .filter(({ ip, device }) => device !== 'kube-ipvs0' && !isLoopback(ip) && !isLinkLocalV6(ip))
+    .filter(({ ip, device }) => device !== IPVS_DEVICE && !isLoopback(ip) && !isLinkLocalV6(ip))
     .slice(0, MAX_ADDRESSES_TO_TRY)
     .map(({ ip }) => ({ ...profile, config: { ...config, bindAddress: ip } }))
-    .map((bound) => ({ profile: bound, cost: unexplained(evidence, bound) + spent }))
-    .reduce((best, fit) => (fit.cost < best.cost ? fit : best), start);
+    .map((bound) => scoreOf(evidence, bound, start.price + SETTING_COST))
+    .reduce((best, fit) => (isBetter(fit, best) ? fit : best), start);
 }
 
 /** `stated` holds what is known. Its release and configuration are replaced where their source is `inferred`. */
@@ -114,10 +124,10 @@ export function inferProfile(
   const [first = stated] = candidates;
   const isSettled = candidates.length === 1 && stated.configSource !== 'inferred';
   if (isSettled || evidence.cluster.services.size > MAX_SERVICES_TO_TRY) return first;
-  let best: CandidateScore = { profile: first, cost: Number.POSITIVE_INFINITY };
+  let best: CandidateScore = { profile: first, price: 0, cost: Number.POSITIVE_INFINITY, differences: 0 };
   for (const candidate of candidates) {
     const fit = withBestGates(evidence, candidate);
-    if (fit.cost < best.cost) best = fit;
+    if (isBetter(fit, best)) best = fit;
     if (best.cost === 0) break;
   }
   return withBestBindAddress(evidence, best).profile;

@@ -3,11 +3,10 @@ import { unique } from '../../../base/util.ts';
 import type { NodeState } from '../../../model/evidence.ts';
 import type { ClusterView } from '../../../model/view.ts';
 import type { Settings } from '../config/config.ts';
-import { servicePortsOf } from '../plan/ports.ts';
 import { majority } from './votes.ts';
 
 export function inferIpvs({ rules, sysctls, gaps }: NodeState, cluster: ClusterView): Settings {
-  const ports = [...cluster.services.values()].flatMap(servicePortsOf);
+  const ports = cluster.services.ports;
   const known = new Set([...ports.flatMap(({ frontends }) => frontends), ...rules.addresses].map(({ ip }) => ip));
   const serviceRanges = cluster.objects.ServiceCIDR.flatMap(({ spec }) => spec?.cidrs ?? []);
   // kube-proxy binds its servers' addresses, and would have deleted anyone else's unless told to leave them.

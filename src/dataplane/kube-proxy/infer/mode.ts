@@ -1,3 +1,4 @@
+import { IPVS_DEVICE } from '../../../kernel/ipvs/device.ts';
 import type { Ruleset } from '../../../kernel/types.ts';
 import type { ProxyMode } from '../config/types.ts';
 import { type Metrics, SYNC } from '../discover/metrics.ts';
@@ -7,7 +8,7 @@ function hasIpvsRules({ iptables, ipsets, addresses, virtualServers }: Ruleset):
   if (iptables.length === 0 && virtualServers.length > 0) return true;
   return (
     ipsets.has('KUBE-CLUSTER-IP') ||
-    addresses.some(({ device }) => device === 'kube-ipvs0') ||
+    addresses.some(({ device }) => device === IPVS_DEVICE) ||
     iptables.some((rules) => hasChain(rules, 'nat', 'KUBE-NODE-PORT') || hasChain(rules, 'filter', 'KUBE-NODE-PORT'))
   );
 }

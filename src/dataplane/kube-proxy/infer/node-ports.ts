@@ -2,13 +2,14 @@
 
 import { FAMILIES, type Family, familyOf, isLinkLocalV6, isLoopback } from '../../../base/net/address.ts';
 import { groupBy } from '../../../base/util.ts';
+import { IPVS_DEVICE } from '../../../kernel/ipvs/device.ts';
 import type { Ruleset } from '../../../kernel/types.ts';
+import { interfaceAddressesOf, reportedAddressesOf } from '../../../model/nodes.ts';
 import type { Node } from '../../../model/objects.ts';
 import type { Settings } from '../config/config.ts';
 import type { ProxyMode } from '../config/types.ts';
 import { LOOPBACK_GATE } from '../plan/behaviour.ts';
 import { LOOPBACK } from '../render/iptables/spelling.ts';
-import { IPVS_DEVICE } from '../render/ipvs/index.ts';
 import { LOOPBACK_MAP, loopbackRejectChain } from '../render/nftables/loopback.ts';
 import { hasAlphaLayout } from './release.ts';
 import { chainRules, proxyIptables, proxyTable } from './votes.ts';
@@ -25,7 +26,7 @@ function nodePortJumps(ruleset: Ruleset, family: Family): string[] {
 }
 
 function hostIps({ addresses }: Ruleset, family: Family): string[] {
-  return addresses.filter(({ ip, device }) => familyOf(ip) === family && device !== IPVS_DEVICE).map(({ ip }) => ip);
+  return interfaceAddressesOf({ addresses }).filter((ip) => familyOf(ip) === family);
 }
 
 function selectedInIptables(ruleset: Ruleset, family: Family): Selected {
@@ -69,8 +70,7 @@ function selectedInIpvs(ruleset: Ruleset, family: Family): Selected {
 const SELECTED = { iptables: selectedInIptables, ipvs: selectedInIpvs, nftables: selectedInNftables };
 
 function primaryIp(node: Node | undefined, family: Family): string | undefined {
-  const addresses = (node?.status?.addresses ?? []).filter(({ address }) => familyOf(address) === family);
-  return ['InternalIP', 'ExternalIP'].flatMap((kind) => addresses.filter(({ type }) => type === kind))[0]?.address;
+  return reportedAddressesOf(node).find((ip) => familyOf(ip) === family);
 }
 
 export function rangesOf(selected: string[] | 'all', family: Family): string[] {

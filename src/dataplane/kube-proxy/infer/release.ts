@@ -86,18 +86,18 @@ export function tooOldByLayout(ruleset: Ruleset): Release | undefined {
   return isOld ? releaseOf(OLDEST_MINOR.iptables - 1) : undefined;
 }
 
-/** Those that fit most clues, the nearest to `likeliest` first. */
+/** Those that fit most clues, the nearest to `likeliest` first, and of two as near the older. */
 export function releasesThatFit(ruleset: Ruleset, mode: ProxyMode, likeliest: Release): [Release, ...Release[]] {
   const clues = Object.entries(mode === 'nftables' ? nftablesClues(ruleset) : iptablesClues(ruleset, mode));
   const misfits = (release: Release): number => {
     const behaviour = behaviourOf(release);
     return clues.filter(([trait, seen]) => seen !== undefined && behaviour[trait as keyof Behaviour] !== seen).length;
   };
-  const distance = ({ minor }: Release): number => Math.abs(minor - likeliest.minor + 0.1);
+  const distance = ({ minor }: Release): number => Math.abs(minor - likeliest.minor);
   const minors = Array.from({ length: NEWEST_MINOR - OLDEST_MINOR[mode] + 1 }, (_, step) => OLDEST_MINOR[mode] + step);
   const patches = [DEFAULT_RELEASE, ...BACKPORTS].filter(({ minor }) => minor >= OLDEST_MINOR[mode]);
   const others = [...patches, ...minors.map((minor) => releaseOf(minor))].sort(
-    (left, right) => distance(left) - distance(right),
+    (left, right) => distance(left) - distance(right) || left.minor - right.minor,
   );
   const candidates = [likeliest, ...others].filter(
     (release, index, all) => all.findIndex(({ text }) => text === release.text) === index,

@@ -1,8 +1,8 @@
 // The shared generator: where one node sends each port's traffic, whatever the mode.
 import { type Cidr, cidrContains, formatCidr, parseCidr } from '../../../base/net/address.ts';
+import { frontendsOf, usability } from '../../../model/service-ports.ts';
 import type { ProxyMode } from '../config/types.ts';
 import type { Behaviour } from './behaviour.ts';
-import { frontendsOf, usability } from './ports.ts';
 import type { Backend, ProxiedPort, ServicePortPlan } from './types.ts';
 
 /** What routing needs to know of a node. */

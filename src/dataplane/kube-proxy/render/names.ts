@@ -5,7 +5,7 @@ import type { ProxyMode } from '../config/types.ts';
 import type { Backend, ProxiedPort } from '../plan/types.ts';
 
 const BASE32 = 'ABCDEFGHIJKLMNOPQRSTUVWXYZ234567';
-const LONGEST_NFT_NAME = 240;
+const MAX_NFT_NAME_LENGTH = 240;
 
 // The one-shot call is several times faster, and came with Node 20.12.
 const sha256 = (text: string): string =>
@@ -47,7 +47,7 @@ export const iptablesNames = memoize(({ label, protocol }: ProxiedPort): PortNam
 
 export function nftName(base: string): string {
   const name = `${hashOf(base, 8)}-${base}`;
-  return name.length > LONGEST_NFT_NAME ? `${name.slice(0, LONGEST_NFT_NAME - 3)}...` : name;
+  return name.length > MAX_NFT_NAME_LENGTH ? `${name.slice(0, MAX_NFT_NAME_LENGTH - 3)}...` : name;
 }
 
 export const nftablesNames = memoize(({ service, protocol, name }: ProxiedPort): PortNames => {
@@ -87,6 +87,11 @@ const FILTER_CHAINS_OF_ONE_MODE = {
 export function chainsLeftBeside(mode: ProxyMode): { mode: ProxyMode; chains: string[] } {
   const other = mode === 'ipvs' ? 'iptables' : 'ipvs';
   return { mode: other, chains: FILTER_CHAINS_OF_ONE_MODE[other] };
+}
+
+/** Whether kube-proxy has written to this table. It keeps these chains only while it has both a nat and a filter table. */
+export function hasProxyChains(table: { chains: Map<string, unknown> }): boolean {
+  return ['KUBE-SERVICES', 'KUBE-FORWARD', 'KUBE-PROXY-CANARY'].some((name) => table.chains.has(name));
 }
 
 /** An iptables chain of one port or endpoint. */

@@ -1,6 +1,7 @@
 import { DoctorError } from '../../../base/errors.ts';
 import { findProxyPod, type WithObjects } from '../../../dataplane/kube-proxy/discover/pod.ts';
 import type { ClusterObjects, ClusterRecord, Gap, ObjectChange } from '../../../model/evidence.ts';
+import { ClusterIndex } from '../../../model/index/index.ts';
 import { OBJECT_KIND_FACTS, OBJECT_KINDS } from '../../../model/object-kinds.ts';
 import {
   type ApiService,
@@ -100,7 +101,8 @@ export class LiveCluster {
 
   /** What has been listed so far, as it is now. */
   view(): WithObjects {
-    return { objects: Object.fromEntries(OBJECT_KINDS.map((kind) => [kind, this.objects(kind)])) as ClusterObjects };
+    const objects = Object.fromEntries(OBJECT_KINDS.map((kind) => [kind, this.objects(kind)])) as ClusterObjects;
+    return { objects, index: new ClusterIndex(objects) };
   }
 
   /** Waits for lost watches to return. If one does not, its kind has a gap until it does, and that gap is returned. */

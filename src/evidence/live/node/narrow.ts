@@ -4,7 +4,6 @@
 import { groupBy, pushTo } from '../../../base/util.ts';
 import { parseIptablesLine } from '../../../dataplane/kube-proxy/compare/line.ts';
 import { cluesOf } from '../../../dataplane/kube-proxy/expect/clues.ts';
-import { servicePortsOf } from '../../../dataplane/kube-proxy/plan/ports.ts';
 import type { ProxiedPort } from '../../../dataplane/kube-proxy/plan/types.ts';
 import { iptablesNames, isPortChain, PORT_CHAIN_PREFIX } from '../../../dataplane/kube-proxy/render/names.ts';
 import { type ClusterView, coversService } from '../../../model/view.ts';
@@ -62,7 +61,7 @@ function hashesOf(ports: ProxiedPort[]): string[] {
 
 /** The output of an `iptables-save` program, less other Services' chains. Undefined when all of it must be read. */
 export async function saveNarrowly(tools: Toolbox, program: string, cluster: ClusterView): Promise<string | undefined> {
-  const ports = [...cluster.services.values()].flatMap(servicePortsOf);
+  const ports = cluster.services.ports;
   const starts = new Set(hashesOf(ports).map(startOf));
   for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
     const script = `{ "$0" && echo '${END}'; } | LC_ALL=C grep -avE "$1"`;

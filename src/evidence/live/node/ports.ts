@@ -5,6 +5,7 @@ import { unique } from '../../../base/util.ts';
 import type { WithObjects } from '../../../dataplane/kube-proxy/discover/pod.ts';
 import { proxyPorts } from '../../../dataplane/kube-proxy/discover/ports.ts';
 import type { Gap, PortProbe } from '../../../model/evidence.ts';
+import { isUsualNodePort } from '../../../model/nodes.ts';
 import { podPath, statusMessage } from '../api/client.ts';
 import { ApiError, apiGap } from '../api/errors.ts';
 import type { Clients } from '../connection/index.ts';
@@ -39,7 +40,7 @@ function parseListeners(lines: string): Map<number, boolean> {
 
 /** Ports in the node port range that listen although no Service has them: perhaps a deleted Service's health check. */
 function unownedPorts(cluster: WithObjects, listening: Iterable<number>): number[] {
-  const candidates = [...listening].filter((port) => port >= 30000 && port <= 32767);
+  const candidates = [...listening].filter(isUsualNodePort);
   if (candidates.length === 0) return [];
   const owned = new Set(
     cluster.objects.Service.flatMap(({ spec }) => [

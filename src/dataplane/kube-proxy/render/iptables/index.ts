@@ -22,8 +22,8 @@ function addFilterHooks(filter: Table, { behaviour, family, localhostNodePorts }
   if (!behaviour.localnetDrop) return;
   filter.hook('KUBE-FIREWALL', ['INPUT', 'OUTPUT'], '');
   if (family === 'IPv6' || !localhostNodePorts) return;
-  const strangers = `! -s ${LOOPBACK.IPv4} -d ${LOOPBACK.IPv4} ${comment('block incoming localnet connections')}`;
-  filter.rulesOf('KUBE-FIREWALL').push(`${strangers}-m conntrack ! --ctstate RELATED,ESTABLISHED,DNAT -j DROP`);
+  const fromOtherHosts = `! -s ${LOOPBACK.IPv4} -d ${LOOPBACK.IPv4} ${comment('block incoming localnet connections')}`;
+  filter.rulesOf('KUBE-FIREWALL').push(`${fromOtherHosts}-m conntrack ! --ctstate RELATED,ESTABLISHED,DNAT -j DROP`);
 }
 
 function nodePortJumps({ behaviour, family, nodePortIps, localhostNodePorts }: NodeSettings): string[] {

@@ -1,4 +1,5 @@
 import { isLoopback, withoutHostPrefix } from '../../../../base/net/address.ts';
+import { IPVS_DEVICE } from '../../../../kernel/ipvs/device.ts';
 import { rulesetOf } from '../../../../kernel/ruleset.ts';
 import type { VirtualServer } from '../../../../kernel/types.ts';
 import { policyBackends } from '../../plan/plan.ts';
@@ -6,8 +7,6 @@ import type { ServicePortPlan } from '../../plan/types.ts';
 import type { NodeSettings, Renderer } from '../types.ts';
 import { ipvsRules } from './rules.ts';
 import { emptySets, type IpSets, SET_ROLES, setName } from './sets.ts';
-
-export const IPVS_DEVICE = 'kube-ipvs0';
 
 function serversOf(plan: ServicePortPlan, nodeIps: string[], { behaviour, scheduler }: NodeSettings): VirtualServer[] {
   const schedulerFlags = scheduler === 'mh' && behaviour.hashesSourcePort ? ['mh-port'] : [];

@@ -1,10 +1,9 @@
 // A Service and its slices, as the ports that kube-proxy programs.
-import { canonicalIp, FAMILIES, type Family, familyOf, parseCidr } from '../../../base/net/address.ts';
-import { formatSocket, type Protocol } from '../../../base/net/socket.ts';
-import { compareText, memoize } from '../../../base/util.ts';
-import type { Endpoint, EndpointSlice, Service, ServicePort } from '../../../model/objects.ts';
-import type { ServiceState } from '../../../model/view.ts';
-import type { Backend, Frontend, ProxiedPort } from './types.ts';
+import { canonicalIp, FAMILIES, type Family, familyOf, parseCidr } from '../base/net/address.ts';
+import { formatSocket, type Protocol } from '../base/net/socket.ts';
+import { compareText } from '../base/util.ts';
+import type { Endpoint, EndpointSlice, Service, ServicePort } from './objects.ts';
+import type { Backend, Frontend, ProxiedPort } from './port-types.ts';
 
 const OTHER_PROXY_LABEL = 'service.kubernetes.io/service-proxy-name';
 const HEADLESS_LABEL = 'service.kubernetes.io/headless';
@@ -120,14 +119,41 @@ function portOf(state: ServiceState, service: Service, declared: ServicePort, cl
   };
 }
 
-/** Empty for a Service that is gone, headless, an ExternalName or another proxy's. */
-export const servicePortsOf = memoize((state: ServiceState): ProxiedPort[] => {
+function portsOf(state: ServiceState): ProxiedPort[] {
   const { service } = state;
   if (!service || service.spec.type === 'ExternalName' || isHidden(service)) return [];
-  const clusterIps = service.spec.clusterIPs?.length ? service.spec.clusterIPs : [service.spec.clusterIP];
   return FAMILIES.flatMap((family) => {
-    const [clusterIp] = addressesOf(clusterIps, family);
+    const [clusterIp] = addressesOf(clusterIpTexts(service), family);
     if (clusterIp === undefined) return [];
     return (service.spec.ports ?? []).map((declared) => portOf(state, service, declared, clusterIp));
   });
-});
+}
+
+export function clusterIpTexts({ spec }: Service): (string | undefined)[] {
+  return spec.clusterIPs?.length ? spec.clusterIPs : [spec.clusterIP];
+}
+
+/** A Service with its slices, at one moment. Either may exist without the other. */
+export class ServiceState {
+  /** `namespace/name`. */
+  readonly key: string;
+  readonly service: Service | undefined;
+  readonly slices: EndpointSlice[];
+  #ports?: ProxiedPort[];
+
+  constructor(key: string, service: Service | undefined, slices: EndpointSlice[]) {
+    this.key = key;
+    this.service = service;
+    this.slices = slices;
+  }
+
+  /** Empty for a Service that is gone, headless, an ExternalName or another proxy's. */
+  get ports(): ProxiedPort[] {
+    this.#ports ??= portsOf(this);
+    return this.#ports;
+  }
+
+  withSlices(slices: EndpointSlice[]): ServiceState {
+    return new ServiceState(this.key, this.service, slices);
+  }
+}
