@@ -26,6 +26,7 @@ export const MESSAGE_WORDS = `a abort aborted add added adding address after aga
   corefile errors forwarder hinfo loop nameserver nameservers noerror nxdomain resolv resolver servfail upstream
   allocate allocated allocation assign assigned balancers ensuring ensured mixed pool protocols provider
   liveness readiness startup provide extension crashed del ip6t ipt comment numgen recent xor deploy model pls
+  tracking fib daddr saddr meta map vmap element inc mod statistic addrtype multiport nf xt
   ipset ipvsadm lsmod ss curl logs configz flags servicechangetracker`;
 
 /** The parts of Kubernetes' kinds, reasons, condition types and enumerations. */
