@@ -55,11 +55,6 @@ describeCluster('which objects a run lists', () => {
     slice.endpoints[0].targetRef = { kind: 'Pod', namespace: 'shop', name: 'done' };
     await lab.apply(['shop', 'callers', 'others'].map((name) => namespace(name)));
     await create(
-      ...['shop', 'callers'].map((name) => ({
-        apiVersion: 'v1',
-        kind: 'ServiceAccount',
-        metadata: metadataOf(`${name}/default`),
-      })),
       ...['shop/open', 'callers/open', 'others/open'].map(policy),
       ...['shop/done', 'shop/unnamed', 'callers/client'].map((path) => pod(path)),
       deployment('shop/web', 0),
