@@ -49,7 +49,7 @@ describeCluster("faults of the backend's socket, of DNS and of NetworkPolicy", (
       pod('shop/web', { node: 2, container: { ports: [{ containerPort: 9999 }] } }),
       deployment('shop/local', 1, { node: 2, container: shell('sh /bin/echo.sh local 127.0.0.1 tcp:8080') }),
       deployment('shop/half', 2, { container: shell(DUAL_STACK_SERVER) }),
-      pod('shop/v4', { node: 2, container: shell('sh /bin/echo.sh v4 0.0.0.0 tcp:8080') }),
+      deployment('shop/v4', 1, { node: 2, container: shell('sh /bin/echo.sh v4 0.0.0.0 tcp:8080') }),
       pod('shop/nat', {
         node: 2,
         container: {
@@ -65,7 +65,11 @@ describeCluster("faults of the backend's socket, of DNS and of NetworkPolicy", (
     }
     await lab.startClusterDns({ node: 2 });
     await Promise.all(['web', 'local', 'nat'].map((name) => lab.waitForEndpoints(`shop/${name}`, 1)));
-    await Promise.all([lab.waitForEndpoints('shop/half', 2), lab.waitForPod('shop/client'), lab.waitForPod('shop/v4')]);
+    await Promise.all([
+      lab.waitForEndpoints('shop/half', 2),
+      lab.waitForPod('shop/client'),
+      eventually(async () => (await lab.api.get(deployment('shop/v4', 1))).status.readyReplicas === 1),
+    ]);
     await lab.waitForSync();
   });
 
@@ -105,6 +109,8 @@ describeCluster("faults of the backend's socket, of DNS and of NetworkPolicy", (
     await lab.apply([
       deployment('shop/local', 1, { node: 2, container: shell('sh /bin/echo.sh local 0.0.0.0 tcp:8080') }),
     ]);
+    await lab.apply([deployment('shop/v4', 1, { node: 2, container: shell('sh /bin/echo.sh v4 any tcp:8080') })]);
+    await eventually(async () => (await lab.send(client, `[${addresses.v4}]:80`, { patience: 2 })).server === 'v4');
     await eventually(async () => (await ask('wrong-port')).server === 'web');
     await eventually(async () => (await ask('wrong-protocol', { protocol: 'udp' })).server === 'web');
     await eventually(async () => (await ask('local')).server === 'local');

@@ -49,7 +49,8 @@ export const BACKEND_CODES = {
     severity: SEVERITY,
     causes: ['The application binds to `0.0.0.0`, and the Service is dual-stack or IPv6.'],
     fixes: ['Configure the application to listen on `::`, or remove that family from the Service.'],
-    notRaisedFor: 'A socket on `::`, which accepts both families unless the application turns that off.',
+    notRaisedFor:
+      'A socket on `::`, which accepts both families unless the application turns that off. Only a saved `ss` listing shows that it did.',
   },
   'backend-wrong-protocol': {
     title: 'The application listens with another protocol',

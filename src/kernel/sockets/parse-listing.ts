@@ -27,12 +27,14 @@ function rowOf(line: string): { protocol: Protocol | undefined; local: string } 
 export function parseSocketListing(lines: Lines): Parsed<ListeningSocket[]> {
   const sockets: ListeningSocket[] = [];
   let flaw: ParseProblem | undefined;
+  // A recent `ss` prints a dual-stack socket as `*`. An old one, which never prints 0.0.0.0, has `[::]` for both kinds.
+  const marksV6Only = lines.some((text) => /Peer Address:Port *Process|(LISTEN|UNCONN) .* 0\.0\.0\.0:\*/.test(text));
   lines.forEach((text, line) => {
     sockets.push(...parseProcSocket(text, 'TCP'));
     const row = rowOf(wordsOf(text).join(' '));
     if (!row?.protocol) return;
     const socket = socketOf(row.protocol, row.local);
-    if (socket) sockets.push(socket);
+    if (socket) sockets.push(marksV6Only && row.local.startsWith('[::]:') ? { ...socket, v6Only: true } : socket);
     else flaw ??= { line, code: 'not-numeric', cause: 'addresses or ports are given by name' };
   });
   return { value: sockets, flaw };

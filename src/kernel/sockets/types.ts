@@ -3,6 +3,8 @@ import type { Protocol, SocketAddress } from '../../base/net/socket.ts';
 /** `0.0.0.0` is every IPv4 address. `::` is every IPv6 address, and by default every IPv4 address too. */
 export interface ListeningSocket extends SocketAddress {
   protocol: Protocol;
+  /** A socket on `::` that is known to refuse IPv4. Only `ss` shows it. */
+  v6Only?: boolean;
 }
 
 /** What listens in one network namespace: the node's own, or a pod's. */

@@ -164,6 +164,8 @@ describe('listings saved by hand', () => {
     [LOOPBACK.replaceAll('\n', '\r\n'), 'error backend-loopback-only'],
     [LOOPBACK.replace(SS, ''), 'error backend-loopback-only'],
     ['State  Recv-Q Send-Q Local Address:Port Peer Address:Port\nLISTEN 0 128 *:8080 *:*\n', 'passed'],
+    [`${SS}tcp LISTEN 0 128 [::]:8080 [::]:*\n`, 'error backend-wrong-family'],
+    ['LISTEN 0 128 *:22 *:*\nLISTEN 0 128 [::]:8080 [::]:*\n', 'passed'],
     ['LISTEN 0 128 :::8080 :::*\n', 'passed'],
     ['LISTEN 0 128 127.0.0.53%lo:53 0.0.0.0:*\n', 'error backend-not-listening'],
     [

@@ -100,6 +100,17 @@ describe('ingress', () => {
     expect(results.map(({ all }) => all.includes('error policy-ingress-denied'))).toEqual(allowed.map((each) => !each));
   });
 
+  it("sees the tunnel's port between Pods of Istio's ambient mesh", async () => {
+    const ambient = ({ client, webPods }) => {
+      for (const { metadata } of [client, ...webPods])
+        metadata.annotations = { 'ambient.istio.io/redirection': 'enabled' };
+    };
+    expect((await denials([onPorts({ port: 15008 })], WITH_CLIENT, ambient)).all).toEqual([]);
+    expect((await denials([onPorts({ port: 8080 })], WITH_CLIENT, ambient)).finding.summary).toContain(
+      'port 15008/TCP',
+    );
+  });
+
   it('is allowed by any one policy', async () => {
     expect((await denials([{}, from({ podSelector: app('client') })])).all).toEqual([]);
   });
@@ -113,7 +124,7 @@ describe('ingress', () => {
     expect(finding.summary).toBe(
       'NetworkPolicy shop/p0 denies ingress from Pod front/edge to 1 of 2 backends of shop/web on port 8080/TCP',
     );
-    expect(evidence).toContain("policy sees the targetPort 8080, not the Service's port 80");
+    expect(evidence).toContain("policy sees the backend's port 8080, not the Service's port 80");
     const peer = {
       namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': 'front' } },
       podSelector: app('client'),

@@ -27,8 +27,9 @@ const MESH_PORTS = [15006, 15008, 4143];
 /** Runtimes whose containers use the node's kernel. */
 const PLAIN_RUNTIME = /^(runc|crun|nvidia.*)$/;
 
-export function accepts({ ip }: ListeningSocket, address: string): boolean {
-  return ip === address || ip === '::' || (ip === '0.0.0.0' && familyOf(address) === 'IPv4');
+export function accepts({ ip, v6Only }: ListeningSocket, address: string): boolean {
+  if (ip === '::') return !v6Only || familyOf(address) === 'IPv6';
+  return ip === address || (ip === '0.0.0.0' && familyOf(address) === 'IPv4');
 }
 
 function isOnHost(cluster: ClusterView, { ip, pod }: PathBackend): boolean {

@@ -1,5 +1,6 @@
 // NetworkPolicy for each connection of a client: its egress, and the ingress of each backend.
 import { listed } from '../../../base/util.ts';
+import { AMBIENT_ANNOTATION } from '../../../dataplane/carriers/mesh.ts';
 import { DNS_PORT } from '../../../model/cluster-dns.ts';
 import type { Gap } from '../../../model/evidence.ts';
 import { type NetworkPolicy, objectKey } from '../../../model/objects.ts';
@@ -12,6 +13,7 @@ import { allowingPolicy, type Direction, isolatingPolicies, type Party } from '.
 import { otherKindsOf, policyFinder } from './listed.ts';
 import { destinationOf, sourceOf } from './parties.ts';
 
+const AMBIENT_TUNNEL_PORT = 15008;
 const DIRECTIONS: Direction[] = ['egress', 'ingress'];
 
 /** One direction of the way to one backend. */
@@ -24,10 +26,19 @@ interface Ruling {
 
 type Judge = (connection: Connection, backend: PathBackend, direction: Direction) => Ruling['outcome'];
 
+/** Between two Pods of Istio's ambient mesh, TCP travels in a tunnel to one fixed port. */
+function onTheWire({ client, destination }: Connection, backend: PathBackend): PathBackend {
+  const isAmbient = [client.pod, backend.pod].every(
+    (pod) => pod?.metadata.annotations?.[AMBIENT_ANNOTATION] === 'enabled',
+  );
+  return isAmbient && destination.protocol === 'TCP' ? { ...backend, port: AMBIENT_TUNNEL_PORT } : backend;
+}
+
 function judgeOf(context: PathContext, enforcement: Enforcement): Judge {
   const { cluster } = context;
   const policiesIn = policyFinder(cluster);
-  return (connection, backend, direction) => {
+  return (connection, chosen, direction) => {
+    const backend = onTheWire(connection, chosen);
     const [subject, who] = direction === 'egress' ? [connection.client.pod, 'client'] : [backend.pod, 'backend'];
     const isUnknownPod =
       direction === 'ingress' && !subject && cluster.index.nodes.withPodRangeHolding(backend.ip).length > 0;

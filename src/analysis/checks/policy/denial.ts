@@ -86,7 +86,7 @@ export function describeDenial(
   const some = denied < backends.length ? `${denied} of ${counted(backends.length, 'backend')} of ` : '';
   const what = purpose === 'resolver' ? `DNS ${direction}` : direction;
   const { service } = specOf(cluster, dialled);
-  const seesOtherPort = `policy sees the targetPort ${backend.port}, not the Service's port ${destination.port}`;
+  const seesOtherPort = `policy sees the backend's port ${backend.port}, not the Service's port ${destination.port}`;
   const hidesClient =
     direction === 'ingress' && client.kind === 'outside' && frontend !== 'cluster-ip' && party.ip !== client.ip;
   const keepAddress = "Or let policy see the client's own address; only nodes with a backend will then serve it";
