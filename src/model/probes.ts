@@ -19,7 +19,7 @@ export interface ProbePod extends ProbeOrigin {
   namespace?: string;
   labels?: Record<string, string>;
   mtu?: number;
-  /** Both are set when the kubelet gives pods a resolver for the cluster's names. */
+  /** From its resolv.conf. */
   resolver?: string;
   clusterDomain?: string;
   /** The `kubernetes` Service, as the kubelet tells it to every pod. */

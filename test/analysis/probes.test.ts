@@ -187,6 +187,19 @@ describe('probes narrow a failure down to', () => {
     ]);
   });
 
+  it('loss on the way to the resolver, when only some queries fail', async () => {
+    const objects = simulatedObjects({ nodes: 4 }).map((each) =>
+      JSON.parse(JSON.stringify(each).replace(/10.244.2.53(.*)node-2/, '10.244.4.53$1node-4')),
+    );
+    const turns = { lookup: 0, burst: 0 };
+    const network = silentIf(
+      ({ kind, to, peer }) => (to.ip === DNS_IP || (kind === 'burst' && peer === 'node-4')) && turns[kind]++ % 3 === 0,
+    );
+    expect((await diagnoseSimulated(WEB, network, { objects })).found).toMatchObject([
+      { code: 'path-packet-loss', nodes: ['node-1', 'node-4'] },
+    ]);
+  });
+
   it('a node whose pods get no network', async () => {
     const cannotStart = ({ node }) =>
       node === 'node-2' ? { reasonCode: 'no-pod-network', reason: 'no addresses left' } : undefined;
@@ -270,6 +283,12 @@ describe('probes beside reading', () => {
       expect.objectContaining({ code: 'backend-no-answer' }),
     );
     expect(/10\.244\.|shop/.test(await readFile(`${path}/manifest.json`, 'utf8'))).toBe(!isRedacted);
+  });
+
+  it('make a run incomplete when no peer can be tried', async () => {
+    const cannotStart = ({ node }) => (node === 'node-1' ? undefined : { reasonCode: 'node-full', reason: 'No room.' });
+    const { coverage } = await diagnoseSimulated({ nodes: ['node-1'] }, undefined, { cannotStart });
+    expect(coverage).toMatchObject([{ state: 'not-checked', reason: expect.stringContaining('peer') }]);
   });
 
   it('make a run incomplete when saved evidence has none', async () => {

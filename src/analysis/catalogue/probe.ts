@@ -105,7 +105,7 @@ export const PROBE_CODES = {
       'Read its log, and restart it.',
       'Give the Pod a readiness probe on this port, so that it leaves the Service when it fails.',
     ],
-    notRaisedFor: 'A Pod that is terminating, or that refuses connections in its first 15 seconds.',
+    notRaisedFor: 'A Pod that is terminating, or that refuses connections in its first 10 seconds.',
   },
   'rules-probe-dropped': {
     title: 'A node drops connections to a backend',

@@ -1,9 +1,11 @@
 // The check `probe`: what the recorded probes mean. It sends nothing, so a replay gives what the run gave.
-import { groupBy } from '../../base/util.ts';
+
+import { groupBy, unique } from '../../base/util.ts';
 import type { Gap } from '../../model/evidence.ts';
 import { originKey, type ProbePod } from '../../model/probes.ts';
 import { judgeLinks, linkState } from './links.ts';
 import { podOn, reach } from './log.ts';
+import { noPeerGap } from './plan.ts';
 import { judgeService } from './services.ts';
 import type { ProbeContext, ProbeFault, ProbeJudgement } from './types.ts';
 
@@ -36,6 +38,7 @@ export function judgeProbes(context: ProbeContext): ProbeJudgement {
   return {
     faults: [...unnetworked.map((pod) => noPodNetwork(context, pod)), ...parts.flatMap(({ faults }) => faults)],
     doubts: parts.flatMap(({ doubts }) => doubts),
+    notes: unique(parts.flatMap(({ notes = [] }) => notes)),
   };
 }
 
@@ -61,10 +64,7 @@ export function probeGaps({ plan, log }: ProbeContext, { doubts }: ProbeJudgemen
     const peerGap = own.every((link) => linkState(log, link) === 'unknown')
       ? own.map(({ peer }) => failedPods.get(originKey(podOn(peer)))).find(Boolean)
       : undefined;
-    const noPeer = peerGap && {
-      ...peerGap,
-      reason: `No probe pod ran on a peer, so the way to other nodes was not tested. ${peerGap.reason}`,
-    };
+    const noPeer = peerGap && noPeerGap(peerGap);
     return doubts.find((doubt) => doubt.node === node)?.gap ?? plan.gap ?? (error ? notSent(error) : noPeer);
   };
   return new Map(plan.origins.map((origin) => [origin.node, failedPods.get(originKey(origin)) ?? gapOf(origin.node)]));

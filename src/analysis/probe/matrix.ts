@@ -43,7 +43,7 @@ export interface ProbeMatrix {
 
 type Result = Pick<ProbeCell, 'state' | 'detail'>;
 const OK: Result = { state: 'passed', detail: 'ok' };
-const BY_POLICY: Result = { state: 'not-checked', detail: 'policy' };
+const IN_DOUBT: Result = { state: 'not-checked', detail: 'cannot tell' };
 
 function serviceResult({ log }: ProbeContext, service: ProbedService, isAtFault: boolean): Result {
   const front = log.of(reach(service, service.address));
@@ -64,7 +64,7 @@ function linkCell({ log }: ProbeContext, link: ProbedLink, isInDoubt: boolean): 
   const largestPacket = largestOn(log, link);
   const results: Record<typeof state, Result> = {
     passed: OK,
-    blocked: isInDoubt ? BY_POLICY : { state: 'failed', detail: failureWord(log.of(log.across(link, 'connect'))) },
+    blocked: isInDoubt ? IN_DOUBT : { state: 'failed', detail: failureWord(log.of(log.across(link, 'connect'))) },
     lossy: { state: 'degraded', detail: `${percent}% lost` },
     'large-lost': { state: 'degraded', detail: `MTU ${largestPacket}` },
     unknown: { state: 'not-checked', detail: 'not sent' },
@@ -91,7 +91,7 @@ export function matrixOf(
     kind: ({ resolver: 'dns', api: 'api', target: 'service' } as const)[service.purpose],
     to: service.purpose === 'resolver' ? (service.address?.ip ?? '') : describePort(service),
     family: service.family,
-    ...(inDoubt.has(service) ? BY_POLICY : serviceResult(context, service, atFault.has(service))),
+    ...(inDoubt.has(service) ? IN_DOUBT : serviceResult(context, service, atFault.has(service))),
   });
   const cells = groupBy(
     [

@@ -99,6 +99,16 @@ function nextOnSuspect(log: ProbeLog, service: ProbedService, backend: ProbedBac
   return [...elsewhere, ...tracked, ...untilAnswered(log, link && log.across(link, 'connect'), 2)];
 }
 
+/** When only some attempts through a Service fail, the way to its backends may be losing packets. */
+function suspectLinks(log: ProbeLog, service: ProbedService): ProbedLink[] {
+  const { isLosing, answered } = log.of(reach(service, service.address));
+  const isUnexplained =
+    isLosing && answered > 0 && !service.backends.some((backend) => log.of(reach(service, backend)).isFailing);
+  return isUnexplained
+    ? service.backends.flatMap((backend) => linkTo(service, backend) ?? []).slice(0, MAX_BACKENDS_NARROWED)
+    : [];
+}
+
 function nextOnService(log: ProbeLog, service: ProbedService): ProbeRequest[] {
   const front = reach(service, service.address);
   const { answers } = log.of(front);
@@ -107,13 +117,14 @@ function nextOnService(log: ProbeLog, service: ProbedService): ProbeRequest[] {
     ...(front && isWrong && answers.length < ROUNDS_TO_CONFIRM ? [front] : untilClean(log, front, ATTEMPTS.service)),
     ...service.backends.flatMap((backend) => untilAnswered(log, reach(service, backend))),
     ...suspects(log, service).flatMap((backend) => nextOnSuspect(log, service, backend)),
+    ...suspectLinks(log, service).flatMap((link) => nextOnLink(log, link)),
   ];
 }
 
 /** The probe pods that the next round needs. */
 export function nextOrigins(log: ProbeLog, { services, links }: Subjects): ProbeOrigin[] {
   return [
-    ...links.map(({ peer }) => podOn(peer)),
+    ...[...links, ...services.flatMap((service) => suspectLinks(log, service))].map(({ peer }) => podOn(peer)),
     ...services.flatMap((service) => suspects(log, service).flatMap((backend) => otherOrigins(log, service, backend))),
   ];
 }

@@ -1,8 +1,10 @@
 // What `--probe` tests. Nothing is ever sent to an address that does not come from here, or from a probe pod of ours.
+
 import { canonicalIp, type Family, familyOf } from '../../base/net/address.ts';
 import type { Protocol, SocketAddress } from '../../base/net/socket.ts';
 import { counted, groupBy, listed, unique } from '../../base/util.ts';
-import { DNS_PORT } from '../../model/cluster-dns.ts';
+import { DNS_PORT, serviceWithClusterIp } from '../../model/cluster-dns.ts';
+import type { Gap } from '../../model/evidence.ts';
 import { isVirtualNode, zoneOf } from '../../model/nodes.ts';
 import { type Node, objectKey, type Pod } from '../../model/objects.ts';
 import type { ProbedBackend, ProbedLink, ProbedService, ProbePlan, ProbePod } from '../../model/probes.ts';
@@ -111,10 +113,9 @@ function systemService(
   address: SocketAddress,
 ): ProbedService[] {
   const protocol: Protocol = purpose === 'resolver' ? 'UDP' : 'TCP';
-  const owner = [...cluster.services.values()]
-    .filter(({ service }) => (service?.spec.clusterIPs ?? [service?.spec.clusterIP]).includes(address.ip))
-    .flatMap(({ ports }) => ports)
-    .find((port) => port.port === address.port && port.protocol === protocol);
+  const owner = serviceWithClusterIp(cluster, address.ip)?.ports.find(
+    (port) => port.port === address.port && port.protocol === protocol,
+  );
   const target = { text: address.ip, ...address, protocol, service: owner?.service, portName: owner?.name };
   const connections = connectionsFrom(cluster, pod, [target]);
   return connections.length > 0 ? [serviceOf(cluster, pod, purpose, connections)] : [];
@@ -126,7 +127,13 @@ function queryOf(cluster: ClusterView, pod: ProbePod, targets: ProbedService[]):
   const [namespace, name] = (named ?? 'default/kubernetes').split('/');
   const spec = cluster.services.get(`${namespace}/${name}`)?.service?.spec;
   const expected = (spec?.clusterIPs ?? [spec?.clusterIP]).flatMap((ip) => canonicalIp(ip ?? '') ?? []);
-  return { name: `${name}.${namespace}.svc.${pod.clusterDomain}`, expected };
+  return { name: `${name}.${namespace}.svc.${pod.clusterDomain ?? 'cluster.local'}`, expected };
+}
+
+/** Without `clusterDNS`, the kubelet passes on the node's resolver, which knows no Service and gets no query. */
+function withClusterResolver(cluster: ClusterView, pod: ProbePod): ProbePod {
+  const isOurs = pod.resolver && (pod.clusterDomain || serviceWithClusterIp(cluster, pod.resolver));
+  return isOurs ? pod : { ...pod, resolver: undefined };
 }
 
 /** Undefined for a client that does not use the cluster's resolver: reading reports that. */
@@ -151,9 +158,13 @@ type Subjects = Omit<ProbePlan, 'origins'>;
 
 const NO_RESOLVER = 'No name was looked up, since the kubelet gives pods no resolver for the names of the cluster.';
 
+export function noPeerGap({ reasonCode, reason }: Gap): Gap {
+  return { reasonCode, reason: `No probe pod ran on a peer, so the way to other nodes was not tested. ${reason}` };
+}
+
 /** Each node tries the next two of its group, so that cost is linear and every node is in four pairs. */
 export function planAudit(cluster: ClusterView, pods: ProbePod[], inScope: string[]): Subjects {
-  const running = pods.filter(({ gap }) => !gap);
+  const running = pods.filter(({ gap }) => !gap).map((pod) => withClusterResolver(cluster, pod));
   const families = new Set(cluster.objects.Service.flatMap(({ spec }) => spec.ipFamilies ?? []));
   const familiesOf = ({ addresses }: ProbePod): Family[] =>
     addresses.map(familyOf).filter((family, index) => index === 0 || families.has(family));
@@ -167,7 +178,13 @@ export function planAudit(cluster: ClusterView, pods: ProbePod[], inScope: strin
     ...resolverService(cluster, pod, pod.resolver, []),
     ...(pod.api ? systemService(cluster, pod, 'api', pod.api) : []),
   ]);
-  return { services, links, notes: own.some(({ resolver }) => !resolver) ? [NO_RESOLVER] : [] };
+  const peerGap = running.length === 1 ? pods.find(({ gap }) => gap)?.gap : undefined;
+  return {
+    services,
+    links,
+    gap: peerGap && noPeerGap(peerGap),
+    notes: own.some(({ resolver }) => !resolver) ? [NO_RESOLVER] : [],
+  };
 }
 
 export function describePort({ service, address, backends, protocol }: ProbedService): string {
@@ -192,7 +209,13 @@ function notesOn(services: ProbedService[], leftOut: ProbedService[], unsendable
 }
 
 /** From one probe pod to the TARGETs, and to the nodes of their backends. */
-export function planTargets(cluster: ClusterView, pod: ProbePod, targets: Target[], client: Pod | undefined): Subjects {
+export function planTargets(
+  cluster: ClusterView,
+  started: ProbePod,
+  targets: Target[],
+  client: Pod | undefined,
+): Subjects {
+  const pod = withClusterResolver(cluster, started);
   const owned = targets.filter(({ service }) => service && cluster.services.get(service)?.service);
   const byPort = groupBy(connectionsFrom(cluster, pod, owned), ({ service, port, frontend }) =>
     JSON.stringify([service, port, frontend]),

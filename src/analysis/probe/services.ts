@@ -1,6 +1,8 @@
 // Judges the probes to a Service and its backends, and narrows each failure down to one place.
+
 import { formatSocket } from '../../base/net/socket.ts';
 import { listed } from '../../base/util.ts';
+import type { Gap } from '../../model/evidence.ts';
 import { conditionOf, isActive } from '../../model/pods.ts';
 import type { ProbedBackend, ProbedService } from '../../model/probes.ts';
 import { readyBackendsOf } from '../path/connections.ts';
@@ -16,7 +18,12 @@ import type { ProbeContext, ProbeFault, ProbeJudgement } from './types.ts';
 import { describeBackend, describeOrigin, failureWord, probeAgain, probeLines } from './words.ts';
 
 /** A Pod without a readiness probe is Ready a moment before it listens. */
-const STARTING_MS = 15_000;
+const STARTING_MS = 10_000;
+
+const CHANGING: Gap = {
+  reasonCode: 'endpoints-changing',
+  reason: 'A Service did not answer while its Pods were starting or stopping. Try again when the rollout has ended.',
+};
 
 type Place = Extract<Symptom, 'client-node' | 'between' | 'backend-node' | 'backend'>;
 
@@ -218,7 +225,8 @@ function frontFault(context: ProbeContext, service: ProbedService): ProbeFault {
   const evidence = backends
     .slice(0, 3)
     .flatMap((backend) => probeLines(from, describeBackend(backend), log.of(reach(service, backend))));
-  const subject = `${describePort(service)} at ${address?.ip}`;
+  const some = log.of(reach(service, address)).answered > 0 ? 'Some connections' : 'Connections';
+  const subject = `${some} to ${describePort(service)} at ${address?.ip}`;
   const common = { cause: service.purpose, nodes: [from.node], hop: 'client-node' as const };
   const isTranslation =
     backends.length > 0 && (backends.length === service.backendCount || log.of(reach(service, address)).answered === 0);
@@ -226,7 +234,7 @@ function frontFault(context: ProbeContext, service: ProbedService): ProbeFault {
     ? {
         ...common,
         code: 'rules-probe-not-forwarded',
-        summary: `Connections to ${subject} fail on the client's node, although the backends answer directly`,
+        summary: `${subject} fail on the client's node, although the backends answer directly`,
         next: [
           {
             why: "Follow the packet through the node's rules",
@@ -240,7 +248,7 @@ function frontFault(context: ProbeContext, service: ProbedService): ProbeFault {
     : {
         ...common,
         code: 'path-service-unreachable',
-        summary: `Connections to ${subject} fail`,
+        summary: `${subject} fail`,
         next:
           service.purpose === 'target' || !service.service
             ? []
@@ -250,7 +258,7 @@ function frontFault(context: ProbeContext, service: ProbedService): ProbeFault {
 }
 
 export function judgeService(context: ProbeContext, service: ProbedService): ProbeJudgement {
-  const { cluster, log } = context;
+  const { cluster, log, plan } = context;
   const result: ProbeJudgement = { faults: wrongAnswer(context, service), doubts: [] };
   const failed = service.backends.filter((backend) => log.of(reach(service, backend)).hasFailed);
   const isOverBadLink = (backend: ProbedBackend): boolean => {
@@ -298,10 +306,19 @@ export function judgeService(context: ProbeContext, service: ProbedService): Pro
   }
 
   const front = log.of(reach(service, service.address));
+  const isOverLoss = plan.links.some(
+    (link) => link.from.node === service.from.node && linkState(log, link) === 'lossy',
+  );
   // While endpoints change, kube-proxy may send a few connections to those that have gone.
-  const fails = cluster.earlier.has(service.service ?? '') ? front.hasFailed : front.keepsLosing;
-  if (fails && failed.length === 0 && !service.backends.some(isOverBadLink) && !doubt(undefined)) {
-    result.faults.push(frontFault(context, service));
-  }
+  const fails = isOverLoss || cluster.earlier.has(service.service ?? '') ? front.hasFailed : front.keepsLosing;
+  const unsettled = failed.filter((backend) => !isSettled(context, service, backend));
+  if (unsettled.length > 0)
+    result.notes = [
+      `${listed(unsettled.map(describeBackend), 2)} did not answer a probe, but had just started or stopped.`,
+    ];
+  if (!fails || service.backends.some(isOverBadLink)) return result;
+  if (failed.length === 0 && !doubt(undefined)) result.faults.push(frontFault(context, service));
+  if (front.hasFailed && result.faults.length + result.doubts.length === 0)
+    result.doubts.push({ node: service.from.node, gap: CHANGING, way: { service } });
   return result;
 }

@@ -39,4 +39,5 @@ export interface ProbeDoubt {
 export interface ProbeJudgement {
   faults: ProbeFault[];
   doubts: ProbeDoubt[];
+  notes?: string[];
 }

@@ -127,6 +127,6 @@ export async function examineProbes(
     hops: path && said && withProbedHops(context, faults, path.context.connections, said),
     coverage: coverageOf([...probeGaps(context, judgement)]),
     matrix: matrixOf(context, judgement, record),
-    notes: plan.notes,
+    notes: [...plan.notes, ...(judgement.notes ?? [])],
   };
 }

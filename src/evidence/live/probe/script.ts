@@ -24,15 +24,15 @@ export function parsePodDescription(text: string): Pick<ProbePod, 'mtu' | 'api' 
     new RegExp(`^${word}[ \\t]+(.*)`, 'm').exec(text)?.[1]?.split(/\s+/) ?? [];
   const [apiHost = '', apiPort] = wordsAfter('api');
   const apiIp = canonicalIp(apiHost);
-  // Without `clusterDNS`, the kubelet passes on the node's resolver, which knows no Service.
   const clusterDomain = wordsAfter('search')
     .find((domain) => /^svc\.[\w.-]+$/.test(domain))
     ?.slice('svc.'.length);
-  const resolver = clusterDomain && canonicalIp(wordsAfter('nameserver')[0] ?? '');
+  const resolver = canonicalIp(wordsAfter('nameserver')[0] ?? '');
   return {
     mtu: Number(wordsAfter('mtu')[0]) || undefined,
     api: apiIp ? { ip: apiIp, port: Number(apiPort) || 443 } : undefined,
-    ...(resolver && { resolver, clusterDomain }),
+    resolver,
+    clusterDomain,
   };
 }
 
