@@ -6,16 +6,15 @@ import type { Gap } from '../../model/evidence.ts';
 import { conditionOf, isActive } from '../../model/pods.ts';
 import type { ProbedBackend, ProbedService } from '../../model/probes.ts';
 import { readyBackendsOf } from '../path/connections.ts';
-import type { HopKind } from '../path/types.ts';
-import type { Observation, Remedy } from '../types.ts';
 import { explanationOf, type Symptom } from './explained.ts';
 import { linkState, tunnelBetween } from './links.ts';
 import { hostOf, isWrongAnswer, podOn, ROUNDS_TO_CONFIRM, reach } from './log.ts';
 import { linkTo } from './next.ts';
 import { describePort } from './plan.ts';
 import { policyOnBackend } from './policy.ts';
+import { evidenceOf, lookAtPod, observationOf, type Place, type Wording, wordingOf } from './service-findings.ts';
 import type { ProbeContext, ProbeFault, ProbeJudgement } from './types.ts';
-import { describeBackend, describeOrigin, failureWord, probeAgain, probeLines } from './words.ts';
+import { describeBackend, probeAgain, probeLines } from './words.ts';
 
 /** A Pod without a readiness probe is Ready a moment before it listens. */
 const STARTING_MS = 10_000;
@@ -24,8 +23,6 @@ const CHANGING: Gap = {
   reasonCode: 'endpoints-changing',
   reason: 'A Service did not answer while its Pods were starting or stopping. Try again when the rollout has ended.',
 };
-
-type Place = Extract<Symptom, 'client-node' | 'between' | 'backend-node' | 'backend'>;
 
 /** False for a backend that a rollout has just taken away, or just added. */
 function isSettled({ cluster, log }: ProbeContext, service: ProbedService, backend: ProbedBackend): boolean {
@@ -60,122 +57,6 @@ function placeOf(context: ProbeContext, service: ProbedService, backend: ProbedB
   if (arrived?.includes('silent')) return 'backend-node';
   // A firewall between the nodes cannot see the port of a packet in a tunnel.
   return !backend.hostNetwork && tunnelBetween(context, [from.node, node]) ? 'backend-node' : 'between';
-}
-
-function evidenceOf({ log }: ProbeContext, service: ProbedService, backend: ProbedBackend): string[] {
-  const { from } = service;
-  const local = backend.node ? [podOn(backend.node), hostOf(backend.node)] : [];
-  const origins = new Map([from, hostOf(from.node), ...local].map((origin) => [describeOrigin(origin), origin]));
-  const tracked = [from.node, backend.node ?? from.node].flatMap((node) => {
-    const outcomes = log.of(log.conntrack(service, backend, node)).answers[0]?.outcomes;
-    if (!outcomes || outcomes.includes('failed')) return [];
-    return [
-      `Conntrack on ${node} ${outcomes.length === 0 ? 'has no entry: the node did not pass the packets on' : 'shows that the node passed the packets on'}`,
-    ];
-  });
-  return [
-    ...[...origins.values()].flatMap((origin) =>
-      probeLines(origin, describeBackend(backend), log.of(reach(service, backend, origin))),
-    ),
-    ...tracked,
-  ];
-}
-
-function lookAtPod({ pod }: ProbedBackend): Remedy[] {
-  const [namespace, name] = pod?.split('/') ?? [];
-  return namespace && name
-    ? [
-        {
-          why: "Read the Pod's log",
-          changes: false,
-          run: 'kubectl',
-          args: ['-n', namespace, 'logs', name, '--tail=20'],
-        },
-      ]
-    : [];
-}
-
-const WATCH_PACKETS = (port: number): Remedy => ({
-  why: 'See where the packets stop, while you send the probes again',
-  changes: false,
-  run: 'node',
-  args: ['tcpdump', '-ni', 'any', 'port', `${port}`],
-});
-
-type Wording = Pick<Observation, 'code' | 'cause' | 'summary' | 'next'> & { nodes: string[]; hop: HopKind };
-
-function wordingOf({ log }: ProbeContext, service: ProbedService, backend: ProbedBackend, place: Place): Wording {
-  const { from, protocol } = service;
-  const port = `${protocol} port ${backend.port}`;
-  const node = backend.node ?? from.node;
-  const next = [WATCH_PACKETS(backend.port)];
-  if (place === 'between') {
-    const summary = `${port} is blocked between ${from.node} and ${node}: allow it in the firewall or security group between them`;
-    return {
-      code: 'path-blocked',
-      cause: `${service.family} ${port}`,
-      summary,
-      nodes: [from.node, node],
-      hop: 'network',
-      next,
-    };
-  }
-  if (place === 'backend') {
-    const isRefused = log.of(reach(service, backend)).lastFailure === 'refused';
-    const where = backend.node
-      ? ', even from its own node'
-      : ', which is outside the cluster: the fault is there, or on the way';
-    const summary = `${describeBackend(backend)} ${isRefused ? 'refuses connections' : 'does not answer'} on ${port}${where}`;
-    return {
-      code: 'backend-no-answer',
-      cause: isRefused ? 'refused' : 'silent',
-      summary,
-      nodes: backend.node ? [node] : [],
-      hop: 'socket',
-      next: lookAtPod(backend),
-    };
-  }
-  const summary =
-    place === 'client-node'
-      ? `Connections from pods to ${port} of ${describeBackend(backend)} fail on the client's node`
-      : `${describeBackend(backend)} answers its own node, but ${port} is blocked there for other clients`;
-  return {
-    code: 'rules-probe-dropped',
-    cause: place,
-    summary,
-    nodes: [place === 'client-node' ? from.node : node],
-    hop: place,
-    next,
-  };
-}
-
-/** Names the port and the Service, and leaves a resolver's failure a matter of the node that asks. */
-function observationOf(
-  context: ProbeContext,
-  service: ProbedService,
-  { hop: _hop, ...wording }: Wording,
-  evidence: string[],
-): Observation {
-  const { from, address, portName: name, protocol, family } = service;
-  const about = {
-    severity: 'error' as const,
-    services: service.service ? [service.service] : [],
-    ports: [{ name, protocol, family }],
-  };
-  const tally = context.log.of(reach(service, address));
-  const front = address ? probeLines(from, `${formatSocket(address)}/${protocol}`, tally) : [];
-  if (service.purpose !== 'resolver' || wording.code === 'backend-no-answer' || wording.code === 'dns-wrong-answer') {
-    return { ...about, ...wording, evidence: [...front, ...evidence] };
-  }
-  return {
-    ...about,
-    code: 'dns-no-answer',
-    cause: wording.cause,
-    nodes: [from.node],
-    summary: `${tally.answered === 0 ? 'DNS' : 'Some DNS'} queries to ${address?.ip} get no answer (${failureWord(tally)})`,
-    evidence: [...front, ...evidence, wording.summary],
-    next: wording.next,
-  };
 }
 
 function faultOf(
