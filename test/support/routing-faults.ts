@@ -1,8 +1,8 @@
 // What can break a pod network, and what only looks as if it did. The pod `client` is on node 1, `web` on node 2.
 // `cause` has a script for each host. `needsIp`: /proc and /sys do not show it. `large`: only large packets are lost.
 
-const remake = (n, settings) => `mac=$(cat /sys/class/net/flannel.1/address); ip link del flannel.1
-  ip link add flannel.1 address $mac type vxlan ${settings} nolearning
+const remake = (n, settings) => `ip link del flannel.1
+  ip link add flannel.1 address 02:f1:04:00:00:0${n} type vxlan ${settings} nolearning
   ip address add 10.244.${n}.0/32 dev flannel.1; ip link set flannel.1 up`;
 const bridge = (name, address) =>
   `ip link add ${name} type bridge; ip address add ${address} dev ${name}; ip link set ${name} up`;
@@ -76,12 +76,10 @@ const VXLAN = {
   'no forwarding entry': {
     cause: { 1: 'bridge fdb del 02:f1:04:00:00:02 dev flannel.1' },
     finds: 'path-tunnel-entry on node-1',
-    needsIp: true,
   },
   'a forwarding entry with an old address': {
     cause: { 1: 'bridge fdb replace 02:f1:04:00:00:02 dev flannel.1 dst 198.18.0.99 self permanent' },
     finds: 'path-tunnel-entry on node-1',
-    needsIp: true,
   },
   'a forwarding entry with another port': {
     cause: { 1: 'bridge fdb replace 02:f1:04:00:00:02 dev flannel.1 dst 198.18.0.12 port 4789 self permanent' },
@@ -124,6 +122,15 @@ const VXLAN = {
     cause: { 1: 'ip route replace 10.244.2.0/24 via 198.18.0.12', 2: strict },
     finds: 'path-reverse-path-filter on node-2',
   },
+  'strict rp_filter, where a pod calls a node without masquerading': {
+    cause: { 1: 'iptables-nft -t nat -I POSTROUTING -d 198.18.0.12 -j ACCEPT', 2: strict },
+    to: 'host',
+    finds: 'path-reverse-path-filter on node-2',
+  },
+  "a remote pod's address on the node": {
+    cause: { 1: bridge('docker0', '10.244.2.2/32') },
+    finds: 'path-range-swallowed on node-1',
+  },
   'forwarding off on the tunnel': {
     cause: { 2: 'sysctl -qw net.ipv4.conf.flannel/1.forwarding=0' },
     finds: 'path-device-forwarding-off on node-2',
@@ -134,12 +141,12 @@ const VXLAN = {
     finds: 'path-mtu-mismatch on node-2',
   },
   "a small MTU on a pod's port": {
-    cause: { 2: `ip link set ${port()} mtu 1300` },
+    cause: { 2: `ip link set cni0 mtu 1400; ip link set cni0 mtu 1450; ip link set ${port()} mtu 1300` },
     large: true,
     finds: 'path-mtu-mismatch on node-2',
   },
-  'a tunnel that is smaller than the pods': {
-    cause: { 1: 'ip link set flannel.1 mtu 1300' },
+  'a tunnel that is smaller than the pods, where ICMP is dropped': {
+    cause: { 1: 'ip link set flannel.1 mtu 1300; iptables-nft -A OUTPUT -p icmp --icmp-type 3/4 -j DROP' },
     large: true,
     finds: 'path-mtu-mismatch on node-1',
   },

@@ -39,7 +39,10 @@ export function entriesOf(nodes) {
       text
         .trimEnd()
         .split(/\n(?=\S)/)
-        .filter((entry) => entry && !/fe80:|^broadcast|^ff0|^224\.|^udp|dst=198.18.0.1 /.test(entry))
+        .filter(
+          (entry) =>
+            entry && !/fe80:|^broadcast|^ff0|^224\.|dst=198.18.0.1 |(STALE|DELAY|REACHABLE|NOARP)$/.test(entry),
+        )
         .map((entry) => `${node} ${kind} ${entry.replace(/^\d+: (?=\S+: <)/, '1: ')}`),
     ),
   );

@@ -118,7 +118,7 @@ export const PATH_CODES = {
   'path-tunnel-mismatch': {
     title: "A tunnel's settings are wrong",
     meaning:
-      'The VXLAN id or UDP port differs from that of other nodes, or the tunnel sends from an address that the node does not have, or by a device that does not lead to them.',
+      'The VXLAN id or UDP port differs from that of other nodes, two nodes share a MAC address, or the tunnel sends from an address that the node does not have, or by a device that does not lead to them.',
     severity: 'An error. A warning when the other device may reach the nodes through a router.',
     causes: [
       "The network's configuration changed, and only some agents have restarted.",

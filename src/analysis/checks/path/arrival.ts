@@ -20,7 +20,7 @@ function arrivalOf(crossing: Crossing): { link: LinkFacts | undefined; certain: 
 
 /** A source that conntrack shows is the real one, after any masquerading. */
 function sourceKind({ near, way, family }: Crossing): Way['kind'] {
-  const source = way.unansweredFrom;
+  const source = way.leavesFrom ?? way.unansweredFrom;
   if (source === undefined) return way.kind;
   return near.links.get(near.addresses.get(source) ?? '')?.uplink && source !== near.pods[family].tunnelAddress
     ? 'node'
@@ -37,8 +37,9 @@ export function reversePathFault(crossing: Crossing): Fault | undefined {
   const isSymmetric = backs.some(({ result }) => routeOf(result)?.nextHops.some(({ device }) => device === link.name));
   if (!back?.hop || isSymmetric) return undefined;
   const hasDropped = way.unansweredFrom !== undefined && far.reversePathDrops !== 0;
-  if (kind !== way.kind ? !hasDropped : !certain && !isTunnel(far.links.get(back.hop.device ?? '')) && !hasDropped)
-    return undefined;
+  const isSourceKnown = kind === way.kind || way.leavesFrom !== undefined;
+  const isArrivalKnown = certain || isTunnel(far.links.get(back.hop.device ?? ''));
+  if (!hasDropped && !(isSourceKnown && isArrivalKnown)) return undefined;
   const name = deviceSysctl(link.name, 'rp_filter');
   const drops = far.reversePathDrops ? [`IPReversePathFilter has counted ${far.reversePathDrops} dropped packets`] : [];
   return {

@@ -12,6 +12,7 @@ import { nodeAddressOf } from './peers.ts';
 import { hairpinFault, portOf } from './ports.ts';
 import { serviceRouteFault } from './ranges.ts';
 import type { Site } from './site.ts';
+import { crossedSource, isHostAddress } from './source.ts';
 import type { PeerAddress, RoutingSummary, Way } from './types.ts';
 import { type Origin, originOfPod, summaryOfSite, type WayFinder, wayFinder } from './ways.ts';
 
@@ -64,11 +65,17 @@ function blindSpot({ site }: ReadNode, way: Way, family: Family): string | undef
     : undefined;
 }
 
-function across(judging: Judging, node: string, to: PeerAddress, from: (site: Site) => Origin): Leg {
+function across(
+  judging: Judging,
+  node: string,
+  to: PeerAddress,
+  from: (site: Site) => Origin,
+  leavesFrom?: string,
+): Leg {
   const near = judging.read.get(node);
   if (!near) return unread(judging, node);
   const family = familyOf(to.ip);
-  const way = near.find(to, from(near.site));
+  const way = { ...near.find(to, from(near.site)), leavesFrom };
   // A tunnel's own packets take the way to the node.
   const outer = way.outer ? waysTo(near.summary, to.peer, 'node', family) : [];
   const faults = [way, ...outer].flatMap((each) => faultsOfWay(judging, near.summary, each));
@@ -132,11 +139,12 @@ function joined(first: Leg, ...others: Leg[]): Leg {
 
 const only = (fault: Fault | undefined): Leg => ({ faults: fault ? [fault] : [], detail: '' });
 
-function isHostAddress({ cluster }: Judging, { ip, pod }: PathBackend): boolean {
-  return pod ? pod.spec.hostNetwork === true : cluster.index.nodes.withAddress(ip).length > 0;
-}
-
-function there(judging: Judging, { client, destination, frontend }: Connection, backend: PathBackend): Leg {
+function there(
+  judging: Judging,
+  { client, destination, frontend }: Connection,
+  backend: PathBackend,
+  crossed?: string,
+): Leg {
   const site = judging.read.get(client.node)?.site;
   if (!site) return unread(judging, client.node);
   const family = familyOf(backend.ip);
@@ -154,10 +162,10 @@ function there(judging: Judging, { client, destination, frontend }: Connection, 
   }
   const to: PeerAddress = {
     peer: backend.node,
-    kind: isHostAddress(judging, backend) ? 'node' : 'pod',
+    kind: isHostAddress(judging.cluster, backend) ? 'node' : 'pod',
     ip: backend.ip,
   };
-  return joined(across(judging, client.node, to, origin), start, toPod(judging, backend.node, backend, true));
+  return joined(across(judging, client.node, to, origin, crossed), start, toPod(judging, backend.node, backend, true));
 }
 
 function outsideLeg(site: Site, ip: string, origin: Origin): Leg {
@@ -170,23 +178,22 @@ function outsideLeg(site: Site, ip: string, origin: Origin): Leg {
 }
 
 /** Where the backend's node must send its reply: to the pod, or to the address that the client's node gave the packet. */
-function replyAddress(judging: Judging, { client }: Connection, backend: PathBackend): PeerAddress | undefined {
+function replyAddress(
+  judging: Judging,
+  { client }: Connection,
+  backend: PathBackend,
+  crossed?: string,
+): PeerAddress | undefined {
   const family = familyOf(backend.ip);
-  const isHost = isHostAddress(judging, backend);
-  const near = judging.read.get(client.node);
-  const sentFrom = near?.find(
-    { peer: backend.node ?? '', kind: isHost ? 'node' : 'pod', ip: backend.ip },
-    {},
-  ).unansweredFrom;
-  // Most pod networks masquerade what a pod sends to a node's address.
-  if (client.kind === 'pod' && client.ip && (!isHost || sentFrom === client.ip))
-    return { peer: client.node, kind: 'pod', ip: client.ip };
-  const tunnelAddress = isHost ? undefined : near?.site.pods[family].tunnelAddress;
+  const isHost = isHostAddress(judging.cluster, backend);
+  if (crossed) return { peer: client.node, kind: isHost ? 'pod' : 'node', ip: crossed };
+  if (client.kind === 'pod' && client.ip && !isHost) return { peer: client.node, kind: 'pod', ip: client.ip };
+  const tunnelAddress = isHost ? undefined : judging.read.get(client.node)?.site.pods[family].tunnelAddress;
   const ip = tunnelAddress ?? nodeAddressOf(judging.cluster, client.node, family);
   return ip === undefined ? undefined : { peer: client.node, kind: tunnelAddress ? 'pod' : 'node', ip };
 }
 
-function back(judging: Judging, connection: Connection, backend: PathBackend): Leg {
+function back(judging: Judging, connection: Connection, backend: PathBackend, crossed?: string): Leg {
   const { client } = connection;
   const site = judging.read.get(client.node)?.site;
   const isRemote = backend.node !== client.node;
@@ -195,15 +202,21 @@ function back(judging: Judging, connection: Connection, backend: PathBackend): L
       ? outsideLeg(site, client.ip, {})
       : toPod(judging, client.node, { ...client, ip: client.ip }, isRemote);
   if (!isRemote) return last;
-  const to = backend.node && replyAddress(judging, connection, backend);
+  const to = backend.node && replyAddress(judging, connection, backend, crossed);
   if (!backend.node || !to)
     return joined(
       { faults: [], detail: `the way back from ${backend.ip} is outside the cluster's nodes`, unchecked: true },
       last,
     );
   const origin = (far: Site): Origin =>
-    isHostAddress(judging, backend) ? { source: backend.ip } : originOfPod(far, backend.ip);
-  return joined(across(judging, backend.node, to, origin), last);
+    isHostAddress(judging.cluster, backend) ? { source: backend.ip } : originOfPod(far, backend.ip);
+  return joined(across(judging, backend.node, to, origin, crossed && backend.ip), last);
+}
+
+function bothWays(judging: Judging, connection: Connection, backend: PathBackend): { route: Leg; reply: Leg } {
+  const site = judging.read.get(connection.client.node)?.site;
+  const crossed = site && backend.node !== site.node ? crossedSource(site, connection, backend) : undefined;
+  return { route: there(judging, connection, backend, crossed), reply: back(judging, connection, backend, crossed) };
 }
 
 function judgingOf(context: PathContext): Judging {
@@ -231,8 +244,7 @@ export function checkConnections(context: PathContext): PathCheckResult {
       const onNode = judged.get(backend.node) ?? [];
       judged.set(backend.node, onNode);
       const isLeftOut = onNode.length >= BACKENDS_PER_NODE && backend.ip !== connection.client.ip;
-      if (!isLeftOut)
-        onNode.push({ route: there(judging, connection, backend), reply: back(judging, connection, backend) });
+      if (!isLeftOut) onNode.push(bothWays(judging, connection, backend));
       const { route, reply } = onNode.at(-1) as { route: Leg; reply: Leg };
       return [
         { connection, backend, hop: 'route' as const, leg: route, node: connection.client.node },

@@ -5,7 +5,7 @@ import type { KernelRoute } from '../../../kernel/network/types.ts';
 import { type Crossing, doubtful, linkBack, podTunnelOf, routeLines, waysTo } from './crossing.ts';
 import type { Commands, Fault } from './faults.ts';
 import { holdsAddress, podRangeHolding } from './peers.ts';
-import { foreignRangeFault, overlapFault } from './ranges.ts';
+import { foreignRangeFault, overlapFault, takenAddressFault } from './ranges.ts';
 import { peerRangeOf, removeObstacle, routeCommands, sharesLink } from './repair.ts';
 import { isTunnel, subnetOf } from './site.ts';
 import { absentTunnelFault, downTunnelFault } from './tunnel-devices.ts';
@@ -238,7 +238,7 @@ export function routeFault(crossing: Crossing): Fault | undefined {
   const { near, way, link, family } = crossing;
   if (way.result.kind === 'unknown') return undefined;
   const rangeFault = way.kind === 'pod' ? (overlapFault(crossing) ?? foreignRangeFault(crossing)) : undefined;
-  if (rangeFault || way.result.kind === 'local') return rangeFault;
+  if (rangeFault || way.result.kind === 'local') return rangeFault ?? takenAddressFault(crossing);
   const tunnel = way.kind === 'pod' ? tunnelOf(crossing) : undefined;
   if (!way.hop) return tunnel && !tunnel.up ? downTunnelFault(crossing, near, family, tunnel) : refusedFault(crossing);
   if (isSwallowed(crossing)) return swallowedFault(crossing);

@@ -101,6 +101,27 @@ export function foreignRangeFault(crossing: Crossing): Fault | undefined {
   };
 }
 
+/** One of the node's devices has the address of another node's pod. */
+export function takenAddressFault({ near, way, family }: Crossing): Fault | undefined {
+  const device = near.addresses.get(way.ip);
+  if (way.kind !== 'pod' || way.unused || !near.addresses.has(way.ip) || way.ip === near.pods[family].tunnelAddress)
+    return undefined;
+  const prefix = near.links.get(device ?? '')?.addresses?.find(({ ip }) => ip === way.ip)?.prefix;
+  const remove = device
+    ? ['ip', 'address', 'del', prefix ? `${way.ip}/${prefix}` : way.ip, 'dev', device]
+    : ['ip', 'address', 'flush', 'to', way.ip];
+  return {
+    code: 'path-range-swallowed',
+    severity: 'error',
+    cause: `own-address ${family}`,
+    node: near.node,
+    subject: way.peer,
+    says: (peers) => `The node itself has the address of a pod of ${peers}, and keeps the packets for it`,
+    evidence: [`${way.ip} is an address of ${device ?? 'the node'}`],
+    repair: { why: 'Remove the address from the node', commands: [remove] },
+  };
+}
+
 /** The node's own programs need a route to a cluster IP before any rule translates it. */
 export function serviceRouteFault(site: Site, ip: string): Fault | undefined {
   const result = site.find({ destination: ip });

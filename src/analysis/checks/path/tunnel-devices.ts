@@ -1,4 +1,5 @@
 // Faults of a tunnel device as a whole: it is down or gone, or its settings do not fit the node or the peers.
+import { createHash } from 'node:crypto';
 import { type Family, familyOf } from '../../../base/net/address.ts';
 import { type Crossing, doubtful, type Fleet, linkBack, podTunnelOf, routeLines, routeOf, waysTo } from './crossing.ts';
 import type { Fault } from './faults.ts';
@@ -86,18 +87,54 @@ export function sourceFault(crossing: Crossing, tunnel: LinkFacts): Fault | unde
   };
 }
 
+/** A VXLAN device drops a frame that seems to come from itself. */
+export function sharedMacFault({ near, far, family }: Crossing, tunnel: LinkFacts): Fault | undefined {
+  if (!far || !tunnel.mac || podTunnelOf(far, family)?.mac !== tunnel.mac) return undefined;
+  const [other, node] = [near.node, far.node].sort() as [string, string];
+  return {
+    code: 'path-tunnel-mismatch',
+    severity: 'error',
+    cause: `shared-mac ${family}`,
+    node,
+    subject: other,
+    says: (peers) =>
+      `The tunnel ${tunnel.name} has the same MAC address as that of ${peers}, so each drops the other's packets`,
+    evidence: [
+      `${tunnel.name} has ${tunnel.mac} on ${other} and on ${node}`,
+      'systemd gives nodes that share /etc/machine-id the same addresses',
+    ],
+    repair: {
+      why: "Give it a new address. Then restart the network's agent, which tells the other nodes",
+      commands: [['ip', 'link', 'set', tunnel.name, 'address', macOf(`${node} ${family}`)]],
+    },
+    agentRepairs: true,
+    alsoRead: other,
+  };
+}
+
+/** A locally administered address, the same in every run. */
+function macOf(text: string): string {
+  return `02${createHash('sha256').update(text).digest('hex').slice(0, 10).replace(/../g, ':$&')}`;
+}
+
 const SETTINGS = { id: 'VXLAN id', port: 'UDP port' };
+
+/** /sys does not show the id, but flannel names its device after it. */
+function settingOf(tunnel: LinkFacts | undefined, setting: keyof typeof SETTINGS): number | undefined {
+  const inName = setting === 'id' ? /^flannel(?:-v6)?\.(\d+)$/.exec(tunnel?.name ?? '')?.[1] : undefined;
+  return tunnel?.vxlan?.[setting] ?? (inName === undefined ? undefined : Number(inName));
+}
 
 /** Of two ends that disagree, the one that departs from most nodes is wrong. In a tie, from what was published. */
 export function settingFault(crossing: Crossing, tunnel: LinkFacts, setting: keyof typeof SETTINGS): Fault | undefined {
   const { cluster, nodes, near, far, way, family } = crossing;
   const published = publishedTunnel(cluster.nodes.get(way.peer), family).id;
-  const ours = tunnel.vxlan?.[setting];
-  const theirs = far ? podTunnelOf(far, family)?.vxlan?.[setting] : setting === 'id' ? published : undefined;
+  const ours = settingOf(tunnel, setting);
+  const theirs = far ? settingOf(podTunnelOf(far, family), setting) : setting === 'id' ? published : undefined;
   if (ours === undefined || theirs === undefined || ours === theirs) return undefined;
   const usual = setting === 'id' ? published : LINUX_VXLAN_PORT;
   const votes = (value: number): number =>
-    [...nodes.values()].filter((node) => podTunnelOf(node, family)?.vxlan?.[setting] === value).length +
+    [...nodes.values()].filter((node) => settingOf(podTunnelOf(node, family), setting) === value).length +
     (value === usual ? 0.5 : 0);
   const isFarWrong = far !== undefined && (votes(ours) - votes(theirs) || theirs - ours) > 0;
   const [odd, other, has, wanted] = isFarWrong ? [far, near.node, theirs, ours] : [near, way.peer, ours, theirs];

@@ -7,7 +7,7 @@ import { wrongGatewayFault } from './peer-routes.ts';
 import { holdsAddress, podRangeHolding } from './peers.ts';
 import { entryCommands, farEnd } from './repair.ts';
 import { isHostRange, subnetOf } from './site.ts';
-import { downTunnelFault, settingFault, sourceFault } from './tunnel-devices.ts';
+import { downTunnelFault, settingFault, sharedMacFault, sourceFault } from './tunnel-devices.ts';
 import type { LinkFacts } from './types.ts';
 
 /** Nothing but entries that an agent writes tells this device where its peers are. */
@@ -90,6 +90,21 @@ function neighbourFault(crossing: Crossing, tunnel: LinkFacts): Fault | undefine
   ]);
 }
 
+/** A connection went into the tunnel, and no packet of the tunnel's went to the peer. */
+function unsentFault(crossing: Crossing, tunnel: LinkFacts): Fault | undefined {
+  const { cluster, far, way } = crossing;
+  const { sentTo, peer } = way;
+  if (!sentTo || sentTo.some((ip) => holdsAddress(cluster, peer, far, ip))) return undefined;
+  const strays = sentTo.filter((ip) => cluster.index.nodes.withAddress(ip).length === 0);
+  const says = (peers: string): string =>
+    `The tunnel ${tunnel.name} sends nothing to ${peers}: its forwarding (fdb) entry seems missing or wrong`;
+  return entryFault(crossing, tunnel, 'unsent', says, [
+    `a connection to ${way.ip} is waiting, but conntrack has no packet to ${peer} on UDP port ${tunnel.vxlan?.port}`,
+    ...strays.map((ip) => `it has packets to ${ip}, which is no node's address`),
+    "the entries and the tunnel's source address were not read: give --image with one that has ip",
+  ]);
+}
+
 function forwardingFault(crossing: Crossing, tunnel: LinkFacts): Fault | undefined {
   const { cluster, far, way } = crossing;
   const { entry, neighbour, peer } = way;
@@ -105,7 +120,7 @@ function forwardingFault(crossing: Crossing, tunnel: LinkFacts): Fault | undefin
     return fault('no-fdb', (peers) => `has no forwarding (fdb) entry for ${peers}`, [
       `no fdb entry for ${neighbour?.mac} on ${tunnel.name}`,
     ]);
-  if (!entry?.remote) return undefined;
+  if (!entry?.remote) return unsentFault(crossing, tunnel);
   const lines = [printForwardingEntry(entry)];
   const end = farEnd(crossing);
   const isOwn = way.outer?.kind === 'local';
@@ -138,6 +153,7 @@ export function tunnelFault(crossing: Crossing, tunnel: LinkFacts): Fault | unde
   const settings = (['id', 'port'] as const).filter((name) => way.entry?.[name] === undefined);
   return (
     sourceFault(crossing, tunnel) ??
+    sharedMacFault(crossing, tunnel) ??
     settings.map((name) => settingFault(crossing, tunnel, name)).find(Boolean) ??
     (needsEntries(tunnel)
       ? (gatewayFault(crossing, tunnel) ?? neighbourFault(crossing, tunnel) ?? forwardingFault(crossing, tunnel))

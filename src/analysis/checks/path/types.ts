@@ -29,10 +29,14 @@ export interface Way extends PeerAddress {
   neighbour?: Neighbour | null;
   /** On a VXLAN device: where the neighbour's MAC address is sent. */
   entry?: ForwardingEntry | null;
+  /** Where entries were not read and a connection is waiting: the addresses that the tunnel has lately sent to. */
+  sentTo?: string[];
   /** How the tunnel's own packets reach the peer. */
   outer?: RouteResult;
   /** The source of a recent connection to the peer that got no reply, as it left the node. */
   unansweredFrom?: string;
+  /** The packet's source as it leaves the node, where the node's rules were followed to learn it. */
+  leavesFrom?: string;
   /** Conntrack holds a connection to the peer that got a reply. */
   answered?: boolean;
 }

@@ -3,6 +3,7 @@ import { cidrContains, type Family, familyOf, formatCidr } from '../../../base/n
 import { groupBy } from '../../../base/util.ts';
 import type { KernelRoute, RouteQuery } from '../../../kernel/network/types.ts';
 import { recentlyUnanswered } from './flows.ts';
+import { outerDestinations } from './outer-flows.ts';
 import { nodeAddressOf, podRangeHolding } from './peers.ts';
 import type { Site } from './site.ts';
 import type { PeerAddress, RoutingSummary, Way } from './types.ts';
@@ -86,6 +87,7 @@ export function wayFinder(site: Site): WayFinder {
     if (device?.kind === 'vxlan' && hasEntriesOf(device.name) && way.neighbour?.mac)
       way.entry = entries.get(`${device.name} ${way.neighbour.mac}`) ?? null;
     if (to.kind === 'pod' && hop.device === site.pods[family].tunnel) {
+      if (device && way.unansweredFrom && way.entry === undefined) way.sentTo = outerDestinations(site, device, to.ip);
       const local = device?.vxlan?.local;
       const remote = way.entry?.remote ?? nodeAddressOf(context.cluster, to.peer, familyOf(local ?? to.ip));
       if (remote)

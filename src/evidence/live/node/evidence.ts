@@ -33,14 +33,6 @@ export class ReadingBuilder implements Pick<RawReading, 'outputs' | 'gaps' | 'no
     this.outputs.push({ name: kind, kind, text });
   }
 
-  /** For a better output than the one that is there. */
-  replace(kind: EvidenceKind, text: string): void {
-    const at = this.outputs.findIndex((output) => output.kind === kind);
-    if (at >= 0) this.outputs.splice(at, 1);
-    delete this.gaps[kind];
-    this.add(kind, text);
-  }
-
   take(kind: EvidenceKind, { argv }: Command, outcome: CommandOutcome): void {
     if (succeeded(outcome)) this.add(kind, outcome.stdout);
     else this.gaps[kind] ??= gapOfOutcome(outcome, argv[0] as string);

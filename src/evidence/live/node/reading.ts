@@ -7,7 +7,7 @@ import { ReadingBuilder } from './evidence.ts';
 import { readFlows } from './flows.ts';
 import { readAddresses, readHost } from './host.ts';
 import { readLogs } from './logs.ts';
-import { NETWORK_COMMANDS, readSuspectTunnel, takeNetwork } from './network.ts';
+import { NETWORK_COMMANDS, takeNetwork } from './network.ts';
 import { PORT_KINDS, readPorts } from './ports.ts';
 import { readRules } from './rules.ts';
 import type { ExecTarget, NodeServices, NodeSession } from './session.ts';
@@ -43,7 +43,6 @@ async function readThrough(
     await readAddresses(tools, evidence);
     await readRules(tools, evidence, facts, record.only && !options.wholeDumps ? viewOf(record) : undefined);
     await readFlows(tools, evidence, facts, Boolean(options.allFlows || options.wholeDumps));
-    if (!options.kernelOnly) await readSuspectTunnel(tools, evidence);
   });
   if (options.kernelOnly) {
     await kernel;
