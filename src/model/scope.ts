@@ -22,7 +22,11 @@ export interface ServiceScope {
   everything: boolean;
   targets: Target[];
   /** Set when the run is about one client: the Pod of `--client`, or one outside the cluster. */
-  client?: { pod?: Pod };
+  client?: {
+    pod?: Pod;
+    /** Set when a workload was named: its Pods that run, `pod` first. */
+    among?: Pod[];
+  };
   /** By `namespace/name`, also for a Service that no longer exists. With a port, whether that port is in scope. */
   includes(service: string, port?: { name: string; protocol: Protocol }): boolean;
   isTarget(service: string): boolean;

@@ -35,6 +35,5 @@ export function codeFilter({ areas = AREAS, only = [], skip = [] }: Judging): Co
   );
   if (kept.size === 0) throw new DoctorError('usage', '--only and --skip leave nothing to check');
   const keptAreas = new Set([...kept].map(areaOf));
-  const isEmpty = (area: Area): boolean => only.length === 0 && !FINDING_CODES.some((code) => areaOf(code) === area);
-  return { areas: areas.filter((area) => keptAreas.has(area) || isEmpty(area)), keeps: (code) => kept.has(code) };
+  return { areas: areas.filter((area) => keptAreas.has(area)), keeps: (code) => kept.has(code) };
 }

@@ -25,8 +25,8 @@ export function notesOf({ source, scope, cluster }: Run, nodes: { node: string; 
   ]);
 }
 
-export function pathNotes({ callers, leftOut, among = [] }: PathPlan, path: PathResult | undefined): string[] {
-  const [followed, ...others] = among.map(objectKey);
+export function pathNotes({ callers, leftOut }: PathPlan, path: PathResult | undefined): string[] {
+  const [followed, ...others] = (path?.context.scope.client?.among ?? []).map(objectKey);
   const isPathless = callers.length > 0 && !path?.context.connections.some(({ purpose }) => purpose === 'target');
   return [
     others.length > 0 &&

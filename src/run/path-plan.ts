@@ -6,8 +6,6 @@ import { DoctorError } from '../base/errors.ts';
 import { canonicalIp, cidrContains } from '../base/net/address.ts';
 import { unique } from '../base/util.ts';
 import { isVirtualNode } from '../model/nodes.ts';
-import type { Pod } from '../model/objects.ts';
-import { findClient } from './client.ts';
 import type { Run } from './open.ts';
 
 export const MAX_BACKEND_NODES = 5;
@@ -21,8 +19,6 @@ export interface PathPlan {
   nodes: string[];
   /** The TARGET's backends' nodes that are past the limit. */
   leftOut: string[];
-  /** Set when `--client` names a workload: its Pods, the one that is followed first. */
-  among?: Pod[] | undefined;
 }
 
 function outsideCaller({ cluster, scope, options, nodes }: Run, source: string): Caller {
@@ -43,13 +39,11 @@ function outsideCaller({ cluster, scope, options, nodes }: Run, source: string):
 }
 
 function callersOf(run: Run): Caller[] {
-  const { cluster, scope, options, source, nodes } = run;
+  const { scope, options, nodes } = run;
   if (options.source !== undefined) return [outsideCaller(run, options.source)];
   if (scope.targets.length === 0) return [];
-  if (options.client) {
-    const { pod, node } = findClient(cluster, options.client, options.namespace ?? source.defaultNamespace);
-    return [callerOfPod(pod, node)];
-  }
+  const pod = scope.client?.pod;
+  if (pod) return [callerOfPod(pod, pod.spec.nodeName as string)];
   const isNamed = options.nodes && !options.nodeSelector && nodes.length <= MAX_CLIENT_NODES;
   return isNamed ? nodes.map((node) => ({ kind: 'node', node, ips: [] })) : [];
 }
@@ -82,15 +76,10 @@ export function planPaths(run: Run): PathPlan | undefined {
     backendNodes(
       cluster,
       connections.flatMap((connection) => (connection.purpose === purpose ? connection.backends : [])),
-    ).filter((node) => !near.includes(node) && isReadable(node));
+    ).filter((node) => !near.includes(node));
   const backends = far('target');
-  const nodes = unique([
-    ...near,
-    ...backends.slice(0, MAX_BACKEND_NODES),
-    ...far('resolver').slice(0, MAX_RESOLVER_NODES),
-  ]);
-  const among = options.client
-    ? findClient(cluster, options.client, options.namespace ?? source.defaultNamespace).among
-    : undefined;
-  return { callers, nodes, among, leftOut: backends.filter((node) => !nodes.includes(node)) };
+  const chosen = backends.filter(isReadable).slice(0, MAX_BACKEND_NODES);
+  const nodes = unique([...near, ...chosen, ...far('resolver').filter(isReadable).slice(0, MAX_RESOLVER_NODES)]);
+  const leftOut = chosen.length === MAX_BACKEND_NODES ? backends.filter((node) => !nodes.includes(node)) : [];
+  return { callers, nodes, leftOut };
 }

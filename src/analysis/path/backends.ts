@@ -4,10 +4,9 @@ import type { ProxyProfile } from '../../dataplane/kube-proxy/config/types.ts';
 import { behaviourOf } from '../../dataplane/kube-proxy/plan/behaviour.ts';
 import { planOf, policyBackends } from '../../dataplane/kube-proxy/plan/plan.ts';
 import type { Backend, Frontend, ProxiedPort } from '../../dataplane/kube-proxy/plan/types.ts';
+import { zoneOf } from '../../model/nodes.ts';
 import type { ClusterView } from '../../model/view.ts';
 import type { PathBackend, PathClient } from './types.ts';
-
-const ZONE_LABEL = 'topology.kubernetes.io/zone';
 
 /** Until the client's node has been read, hints are not followed: its kube-proxy may ignore them. */
 export function chosenBackends(
@@ -29,7 +28,7 @@ export function chosenBackends(
     mode: profile.mode ?? 'iptables',
     behaviour: behaviourOf(profile.release, profile.config.featureGates),
     nodeName: client.node,
-    zone: cluster.nodes.get(client.node)?.metadata.labels?.[ZONE_LABEL],
+    zone: zoneOf(cluster.nodes.get(client.node)),
     nodeIp: undefined,
   });
   return isExempt ? (plan.clusterBackends ?? []) : policyBackends(plan, isInternal ? 'internal' : 'external');

@@ -28,8 +28,19 @@ export function canonicalIp(text: string): string | undefined {
   return isIP(plain) ? plain : undefined;
 }
 
+/** Every route look-up and range test comes through here, so it makes no arrays. */
+function ipv4ToNumber(ip: string): number {
+  let [value, octet] = [0, 0];
+  for (let index = 0; index < ip.length; index++) {
+    const digit = ip.charCodeAt(index) - 48;
+    value = digit < 0 ? value * 256 + octet : value;
+    octet = digit < 0 ? 0 : octet * 10 + digit;
+  }
+  return value * 256 + octet;
+}
+
 export function ipToNumber(ip: string): bigint {
-  if (familyOf(ip) === 'IPv4') return BigInt(ip.split('.').reduce((sum, octet) => sum * 256 + Number(octet), 0));
+  if (familyOf(ip) === 'IPv4') return BigInt(ipv4ToNumber(ip));
   return ipaddr.IPv6.parse(ip).parts.reduce((sum, part) => (sum << 16n) | BigInt(part), 0n);
 }
 

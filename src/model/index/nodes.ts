@@ -18,6 +18,7 @@ interface RangesOfSize {
 export class NodeIndex {
   readonly all: Node[];
   readonly byName: Map<string, Node>;
+  readonly #podCidrs = new Map<string, Cidr[]>();
   #podRanges?: PodRange[];
   #bySize?: Map<string, RangesOfSize>;
   #byAddress?: Map<string, Node[]>;
@@ -35,7 +36,10 @@ export class NodeIndex {
   }
 
   podCidrsOf(name: string): Cidr[] {
-    return podRangesOf(this.byName.get(name)).flatMap((text) => parseCidr(text) ?? []);
+    const cidrs =
+      this.#podCidrs.get(name) ?? podRangesOf(this.byName.get(name)).flatMap((text) => parseCidr(text) ?? []);
+    this.#podCidrs.set(name, cidrs);
+    return cidrs;
   }
 
   /** The nodes whose pod range holds the address: more than one only where ranges overlap. */
