@@ -2,6 +2,7 @@
 
 import type { SavedSource } from '../evidence/files/index.ts';
 import type { LiveOptions, LiveSource } from '../evidence/live/types.ts';
+import { type Wanted, wants } from '../evidence/live/wanted.ts';
 import { parseClientName } from '../model/client.ts';
 import type { Source } from '../model/evidence.ts';
 import { obviousNodes, soleNode } from '../run/nodes.ts';
@@ -14,22 +15,10 @@ import { showProgress } from './output/progress.ts';
 import { plainText } from './output/terminal.ts';
 import { runOptionsOf } from './run-options.ts';
 
-export interface EvidenceRequest {
+export interface EvidenceRequest extends Wanted {
   targets: string[];
   flags: EvidenceFlags & { quiet?: boolean };
   io: Io;
-  /** No node will be read. */
-  apiOnly?: boolean;
-  /** kube-proxy's ports and logs will not be needed. */
-  kernelOnly?: boolean;
-  /** Flows other than UDP ones will be shown or traced. */
-  allFlows?: boolean;
-  /** The sockets of backends and the resolver of pods will be judged. */
-  wholePath?: boolean;
-  /** The dumps will be saved, and may be asked other questions. */
-  wholeDumps?: boolean;
-  /** For `--watch` and `ui`, which show progress in their own way. */
-  longLived?: boolean;
 }
 
 export interface OpenedEvidence {
@@ -66,17 +55,14 @@ function narrowing({ targets, flags }: EvidenceRequest): LiveOptions['only'] {
 }
 
 async function openLive(request: EvidenceRequest, onProgress: RunOptions['onProgress']): Promise<LiveSource> {
-  const { flags, io, apiOnly, longLived } = request;
+  const { flags, io, depth, longLived } = request;
   const { via, image, imagePullPolicy, debugNamespace, client } = flags;
   const only = narrowing(request);
   const { connect } = await import('../evidence/live/index.ts');
   return connect({
     connection: flags,
     only,
-    apiOnly,
-    kernelOnly: request.kernelOnly,
-    allFlows: request.allFlows,
-    wholeDumps: request.wholeDumps,
+    depth,
     wholePath: request.wholePath,
     client,
     longLived,
@@ -96,7 +82,8 @@ export async function withEvidence<Result>(
   request: EvidenceRequest,
   use: (evidence: OpenedEvidence) => Promise<Result>,
 ): Promise<Result> {
-  const { targets, flags, io, apiOnly, longLived } = request;
+  const { targets, flags, io, longLived } = request;
+  const apiOnly = !wants(request, 'kernel');
   const progress = isSaved(flags) || flags.quiet || apiOnly || longLived ? undefined : showProgress(io);
   const stopProgress = (): void => progress?.stop();
   let source: SavedSource | undefined;

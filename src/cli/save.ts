@@ -33,7 +33,8 @@ export async function diagnoseAndSave(
   // Before any pod is started.
   checkDestination(path, force);
   const redactor = redact ? (await import('../evidence/redact/index.ts')).redactorOf : undefined;
-  const { report, options } = await withEvidence({ ...request, wholeDumps: true }, async (evidence) => {
+  const depth = request.depth === 'objects' ? 'objects' : 'everything';
+  const { report, options } = await withEvidence({ ...request, depth }, async (evidence) => {
     const options = { ...evidence.options, ...judging };
     const report = await diagnoseAndCapture(evidence.source, options, {
       path,

@@ -1,8 +1,8 @@
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { describe, expect, it } from 'vitest';
-import { syntaxErrorIn } from '../../src/dataplane/kube-proxy/config/document.ts';
-import { fixture } from '../support/cli.ts';
+import { badValueIn, syntaxErrorIn } from '../../src/dataplane/kube-proxy/config/document.ts';
+import { fixture, runJson } from '../support/cli.ts';
 import { filesIn, folderWith, reportOf, stateOf } from './support.ts';
 
 const fault = (name) => reportOf([fixture(`faults/${name}`)]);
@@ -116,4 +116,21 @@ it.each([
   ],
 ])('says of a configuration: %s', (problem, text) => {
   expect(syntaxErrorIn(text)).toContain(problem);
+});
+
+it.each([
+  ['mode: iptabels', 'mode should be iptables, ipvs or nftables'],
+  ['iptables: { masqueradeBit: "13" }', 'iptables.masqueradeBit should be a number, without quotes'],
+  ['mode: ""\niptables: { masqueradeBit: null, masqueradeAll: true }', undefined],
+])('judges the values of %j', (text, problem) => {
+  expect(badValueIn(text)).toBe(problem);
+});
+
+it('reads a baseline and --proxy-config that PowerShell wrote', async () => {
+  const utf16 = (text) => Buffer.from(`\ufeff${text}`, 'utf16le');
+  const folder = folderWith({ config: utf16('mode: iptables\r\n'), baseline: utf16('{"baselineVersion":2}') });
+  const args = ['diagnose', '--from', fixture('faults/control')];
+  const { report } = await runJson([...args, '--proxy-config', join(folder, 'config')]);
+  expect(report.proxies).toMatchObject([{ configSource: 'override' }]);
+  expect((await runJson([...args, '--baseline', join(folder, 'baseline')])).report.error.message).toMatch(/version 2/);
 });

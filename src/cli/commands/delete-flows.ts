@@ -104,7 +104,7 @@ export function deleteFlows(targets: string[], flags: DeleteCommandFlags, io: Io
   };
   const tell = (results: DeletionResult[]): void => say(results.map(describeResult));
   // The progress display would draw over the question.
-  const request = { targets, flags: { ...flags, quiet: true }, io, kernelOnly: true };
+  const request = { targets, flags: { ...flags, quiet: true }, io, depth: 'kernel' as const };
   return withEvidence(request, ({ live, options }) =>
     deleteStaleFlows(live as LiveSource, { ...options, failOn: flags.failOn }, { approve, tell }),
   );

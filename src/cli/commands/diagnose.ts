@@ -1,5 +1,6 @@
 import { Command, Option } from 'commander';
 import { DoctorError } from '../../base/errors.ts';
+import type { Depth } from '../../evidence/live/wanted.ts';
 import type { Report } from '../../run/contract/report.ts';
 import { diagnose, needsNodes } from '../../run/diagnose.ts';
 import { codeFilter } from '../../run/filter.ts';
@@ -39,13 +40,13 @@ export const diagnoseCommand: Subcommand<DiagnoseFlags> = {
     ['diagnose --demo', 'See a report without a cluster'],
   ],
   async run(targets, flags, io) {
-    const apiOnly = !needsNodes(codeFilter(flags).areas);
+    const depth: Depth = needsNodes(codeFilter(flags).areas) ? 'node' : 'objects';
     const probing = probeOptionsOf(flags);
     const baselines = await openBaselines(flags, io);
     if (flags.save === undefined && (flags.force || flags.redact)) {
       throw new DoctorError('usage', '--force and --redact need --save');
     }
-    const request = { targets, flags, io, apiOnly, wholePath: targets.length > 0 };
+    const request = { targets, flags, io, depth, wholePath: targets.length > 0 };
     if (flags.watch) return watchFindings(request, baselines.judge);
     if (flags.interval) throw new DoctorError('usage', '--interval needs --watch');
     const judging = { ...judgingOptions(flags), ...probing };

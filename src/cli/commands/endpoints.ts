@@ -17,7 +17,7 @@ export const endpointsCommand: Subcommand<EvidenceFlags & ReportFlags> = {
     ['endpoints shop/web -o wide', "List one Service's endpoints"],
   ],
   async run(targets, flags, io) {
-    const report = await withEvidence({ targets, flags, io, apiOnly: true }, ({ source, options }) =>
+    const report = await withEvidence({ targets, flags, io, depth: 'objects' }, ({ source, options }) =>
       diagnoseEndpoints(source, { ...options, ...judgingOptions(flags) }),
     );
     return printReport(report, flags, io);

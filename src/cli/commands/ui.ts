@@ -38,7 +38,7 @@ export const uiCommand: Subcommand<UiFlags> = {
         : await (await import('../../run/baseline.ts')).readBaseline(flags.baseline);
     const origin = flags.demo ? 'the built-in recording' : flags.from?.join(', ');
     await withEvidence(
-      { targets, flags, io, longLived: true, allFlows: true, wholePath: targets.length > 0 },
+      { targets, flags, io, longLived: true, depth: 'all-flows', wholePath: targets.length > 0 },
       (evidence) => browse(evidence, { origin, baseline, intervalMs: flags.interval ?? DEFAULT_INTERVAL_MS }, io),
     );
     return EXIT.healthy;

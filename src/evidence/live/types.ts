@@ -1,5 +1,6 @@
 import type { Source } from '../../model/evidence.ts';
 import type { Node } from '../../model/objects.ts';
+import type { Wanted } from './wanted.ts';
 
 /** kubectl's connection flags, as commander names them. */
 export interface ConnectionFlags {
@@ -42,24 +43,12 @@ export interface NodeAccess {
   nodeTimeoutMs?: number;
 }
 
-export interface LiveOptions extends NodeAccess {
+export interface LiveOptions extends NodeAccess, Wanted {
   connection?: ConnectionFlags;
   /** List only these. A Service is `namespace/name`, or a bare name in the default namespace. */
   only?: { namespaces?: string[]; services?: string[] };
-  /** No node will be read, so nothing about kube-proxy is fetched. */
-  apiOnly?: boolean;
-  /** Leave out kube-proxy's ports and logs, which a frozen kube-proxy makes slow to read. */
-  kernelOnly?: boolean;
-  /** Read TCP and SCTP flows too. They are most of a busy node's table, and no check needs them. */
-  allFlows?: boolean;
-  /** Also read what listens in backends, for which their debug pods get `hostPID`, and the resolver of pods. */
-  wholePath?: boolean;
-  /** Read all flows, and other Services' chains whatever `only` says. */
-  wholeDumps?: boolean;
   /** `--client`: `pod/NAME`, `NAME` or `NAMESPACE/NAME`. It is fetched whatever `only` says. */
   client?: string;
-  /** For `--watch` and `ui`: every node keeps its pod, and old changes are folded into the record's lists. */
-  longLived?: boolean;
   env?: NodeJS.ProcessEnv;
   /** Makes whatever is pending reject. `close` still removes the pods. */
   signal?: AbortSignal;

@@ -120,3 +120,24 @@ export function syntaxErrorIn(text: string): string | undefined {
   const problem = key && syntaxErrorIn(String(inner));
   return problem ? `in ${key}, ${problem}` : undefined;
 }
+
+const TYPED_FIELDS = {
+  masqueradeBit: 'number',
+  masqueradeAll: 'boolean',
+  localhostNodePorts: 'boolean',
+  strictARP: 'boolean',
+};
+
+/** A value that kube-proxy would refuse, and that would otherwise be read as its default without a word. */
+export function badValueIn(text: string): string | undefined {
+  const fields = documentsOf(text).map(configurationIn).find(Boolean);
+  if (!parseMode(asText(at(fields, 'mode')))) return 'mode should be iptables, ipvs or nftables';
+  for (const section of ['iptables', 'ipvs', 'nftables', 'linux']) {
+    for (const [name, type] of Object.entries(TYPED_FIELDS)) {
+      const value = at(fields, section, name) ?? undefined;
+      if (value === undefined || typeof value === type) continue;
+      return `${section}.${name} should be ${type === 'number' ? 'a number' : 'true or false'}, without quotes`;
+    }
+  }
+  return undefined;
+}

@@ -4,7 +4,7 @@ import type { Pod } from '../../../model/objects.ts';
 import type { ClusterView } from '../../../model/view.ts';
 import { agentOnNode } from '../../carriers/node.ts';
 import { type Settings, withDefaults } from '../config/config.ts';
-import { parseConfigDocument, syntaxErrorIn } from '../config/document.ts';
+import { badValueIn, parseConfigDocument, syntaxErrorIn } from '../config/document.ts';
 import { parseRelease, releaseOfImage } from '../config/release.ts';
 import type { ConfigSource, ProxyMode, ProxyOverrides, ProxyProfile, Release } from '../config/types.ts';
 import { inferProfile } from '../infer/index.ts';
@@ -33,6 +33,8 @@ interface Stated {
 
 function overrideSettings(text: string): Stated {
   const settings = parseConfigDocument(text);
+  const bad = settings && badValueIn(text);
+  if (bad) throw new DoctorError('bad-input', `In the file given to --proxy-config, ${bad}.`);
   if (settings) return { settings, source: 'override' };
   const problem = syntaxErrorIn(text);
   if (problem)

@@ -21,6 +21,7 @@ import type { Clients } from '../connection/index.ts';
 import { isDebugPod } from '../pods/ownership.ts';
 import { seconds, within } from '../time.ts';
 import type { LiveOptions } from '../types.ts';
+import { wants } from '../wanted.ts';
 import { readCrashLogs } from './crash-logs.ts';
 import { readDnsZones } from './dns-zones.ts';
 import { apiGap, fatalError, hasStatus, RBAC_HINT } from './errors.ts';
@@ -74,7 +75,9 @@ export class LiveCluster {
     this.signal = signal;
     const only = scope.chooseScope(clients.api, options.only, clients.namespace, signal);
     this.nodesListed = this.require('Node', [{ path: scope.pathOf('Node') }]);
-    this.systemPodsListed = options.apiOnly ? Promise.resolve(undefined) : this.add('Pod', [scope.SYSTEM_PODS]);
+    this.systemPodsListed = !wants(options, 'kernel')
+      ? Promise.resolve(undefined)
+      : this.add('Pod', [scope.SYSTEM_PODS]);
     this.podsListed = only.then((chosen) => this.listPods(chosen));
     this.record = this.listEverything(only).catch((error) =>
       Promise.reject(fatalError(error, clients.api.description)),
@@ -147,7 +150,8 @@ export class LiveCluster {
 
   private async listEverything(chosen: Promise<scope.Only>): Promise<ClusterRecord> {
     const { api, namespace, serverVersion } = this.clients;
-    const { apiOnly, client } = this.options;
+    const { client } = this.options;
+    const apiOnly = !wants(this.options, 'kernel');
     const namespacesListed = this.require('Namespace', scope.listingsIn('Namespace', undefined));
     const clientNamespace = chosen.then((only) => scope.clientNamespace(client, only, namespace));
     const [only, dns, otherPolicies, dnsZones] = await Promise.all([
@@ -169,7 +173,7 @@ export class LiveCluster {
       ),
       ...CLUSTER_WIDE_EXTRAS.map((kind) => this.require(kind, scope.listingsIn(kind, undefined))),
     ]);
-    const crashLogs = this.options.kernelOnly ? [] : await readCrashLogs(api, this.view().objects, this.signal);
+    const crashLogs = this.options.depth === 'kernel' ? [] : await readCrashLogs(api, this.view().objects, this.signal);
     const part = only && { ...only, dns, clientNamespace: await clientNamespace };
     this.changes = [];
     return {
@@ -200,7 +204,7 @@ export class LiveCluster {
     if (!found?.items.length) return found?.items;
     const more = { services: found.items.filter((key) => !coversService({ only }, key)) };
     const inScope = scope.namespacesOf(only)?.includes(namespace);
-    const hasPods = inScope || (namespace === scope.SYSTEM_NAMESPACE && !this.options.apiOnly);
+    const hasPods = inScope || (namespace === scope.SYSTEM_NAMESPACE && wants(this.options, 'kernel'));
     const gaps = await Promise.all([
       this.add('EndpointSlice', scope.serviceListings('EndpointSlice', more)),
       hasPods ? this.systemPodsListed : this.add('Pod', [scope.unfinishedPods(namespace)]),
@@ -219,7 +223,8 @@ export class LiveCluster {
   }
 
   private async listPods(only: scope.Only): Promise<void> {
-    const { apiOnly, client } = this.options;
+    const { client } = this.options;
+    const apiOnly = !wants(this.options, 'kernel');
     const systemInScope = scope.namespacesOf(only)?.includes(scope.SYSTEM_NAMESPACE) ?? true;
     const [systemGap] = await Promise.all([
       apiOnly && systemInScope ? this.add('Pod', [scope.SYSTEM_PODS]) : this.systemPodsListed,

@@ -3,6 +3,7 @@ import { EVIDENCE_KINDS, type RawReading } from '../../../model/evidence.ts';
 import { viewOf } from '../../../model/view.ts';
 import { gapOf, NodeFailure } from '../failure.ts';
 import { seconds, until, within } from '../time.ts';
+import { wants } from '../wanted.ts';
 import { ReadingBuilder } from './evidence.ts';
 import { readFlows } from './flows.ts';
 import { readAddresses, readHost } from './host.ts';
@@ -41,10 +42,10 @@ async function readThrough(
     const ofPods = facts.more.slice(NETWORK_COMMANDS.length);
     if (options.wholePath) takePodFacts(evidence, await session.placeWith(place, 'cat'), ofPods);
     await readAddresses(tools, evidence);
-    await readRules(tools, evidence, facts, record.only && !options.wholeDumps ? viewOf(record) : undefined);
-    await readFlows(tools, evidence, facts, Boolean(options.allFlows || options.wholeDumps));
+    await readRules(tools, evidence, facts, record.only && !wants(options, 'everything') ? viewOf(record) : undefined);
+    await readFlows(tools, evidence, facts, wants(options, 'all-flows'));
   });
-  if (options.kernelOnly) {
+  if (!wants(options, 'node')) {
     await kernel;
     return evidence.fill(EVIDENCE_KINDS, { reasonCode: 'not-collected', reason: 'This command does not read it.' });
   }
