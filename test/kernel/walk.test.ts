@@ -2,6 +2,7 @@ import { describe, expect, it } from 'vitest';
 import { KUBE_PROXY_CONVENTIONS as conventions } from '../../src/analysis/traffic/conventions.ts';
 import { parseCidr } from '../../src/base/net/address.ts';
 import { rulesetOf } from '../../src/kernel/ruleset.ts';
+import { Host } from '../../src/kernel/walk/host.ts';
 import { pipelineOf, walk, walkLater, walkReply } from '../../src/kernel/walk/index.ts';
 import { stepsOf } from '../../src/kernel/walk/types.ts';
 
@@ -94,6 +95,9 @@ describe('packet in, packet out', () => {
     ['tcp flags syn,ack / syn,ack drop', 'reply'],
     ['tcp flags ! fin,syn drop', 'later'],
     ['ct direction original ct state established drop', 'later'],
+    ['ct status & dnat == dnat drop', 'first,reply,later'],
+    ['ct state & (established | related) == 0 drop', 'first'],
+    ['ct state vmap { established : accept, new : drop } drop', 'first'],
     ['ip saddr 10.244.2.5 tcp sport 8080 drop', 'reply'],
     ['ct original ip daddr 10.96.0.80 drop', 'first,reply,later'],
   ])('%s drops: %s', (rule, phases) => {
@@ -102,6 +106,20 @@ describe('packet in, packet out', () => {
     const all = [walk(firewalled, POD, SERVICE), walkReply(firewalled, request), walkLater(firewalled, request)].flat();
     expect(all.every(({ certain }) => certain)).toBe(true);
     expect(all.flatMap(({ verdict, phase }) => (verdict === 'drop' ? phase : [])).join()).toBe(phases);
+  });
+
+  it('finds the device of each address by the routes, where /proc does not name it', () => {
+    const devices = new Map([['flannel.1', { name: 'flannel.1', kind: 'vxlan', up: true }]]);
+    const fromProc = new Host({
+      ...host,
+      addresses: host.addresses.map(({ ip }) => ({ ip })),
+      network: { ...host.network, devices },
+    });
+    expect(['10.244.2.5', '10.244.1.7', '203.0.113.9'].map((ip) => fromProc.sourceFor(ip))).toEqual([
+      '10.244.1.0',
+      '10.244.1.1',
+      '192.0.2.1',
+    ]);
   });
 
   it('shows the output hook the device from before DNAT, and postrouting the one after', () => {
@@ -172,11 +190,14 @@ describe('doubt', () => {
     expect(fate('-m mark --mark 0x7/0xff -j DROP')).toBe('drop?,forward?');
   });
 
-  it('is not chance: a random drop is certain for its share', () => {
-    const outcomes = walk(node('forward', ['-m statistic --mode random --probability 0.25 -j DROP']), POD, SERVICE);
-    expect(outcomes.map(({ verdict, certain, probability }) => [verdict, certain, probability]).sort()).toEqual([
-      ['drop', true, 0.25],
-      ['forward', true, 0.75],
-    ]);
-  });
+  it.each(['-m statistic --mode random --probability 0.25 -j DROP', 'numgen random mod 100 < 25 drop'])(
+    'is not chance: %s is certain for its share',
+    (rule) => {
+      const outcomes = walk(node('forward', [rule]), POD, SERVICE);
+      expect(outcomes.map(({ verdict, certain, probability }) => [verdict, certain, probability]).sort()).toEqual([
+        ['drop', true, 0.25],
+        ['forward', true, 0.75],
+      ]);
+    },
+  );
 });

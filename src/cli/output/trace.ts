@@ -20,7 +20,7 @@ const VERDICT_STYLES: Record<TraceOutcome['verdict'], Style> = {
 const MAX_BRANCHES = 8;
 
 function percent(share: number): string {
-  return `${Number((share * 100).toFixed(1))}%`;
+  return `${Number(share < 0.001 ? (share * 100).toPrecision(1) : (share * 100).toFixed(1))}%`;
 }
 
 function labelOf({ verdict, probability }: Pick<TraceOutcome, 'verdict' | 'probability'>): string {

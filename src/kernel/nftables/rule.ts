@@ -14,7 +14,14 @@ import {
   unknownMark,
   valueMatch,
 } from '../rule.ts';
-import { isPassiveXtTarget, readPassive, readReversePath, readTcpFlags } from './statements.ts';
+import {
+  isPassiveXtTarget,
+  readChance,
+  readMaskedState,
+  readPassive,
+  readReversePath,
+  readTcpFlags,
+} from './statements.ts';
 import { unquote, Words } from './words.ts';
 
 const SELECTORS = new Map<string, Field>(
@@ -212,10 +219,11 @@ function readStatement(words: Words, matches: Match[]): Match | { action: Action
   } else if (words.take('vmap')) {
     const set = readSet(words);
     if (set !== undefined) action = { kind: 'map', key, set, gives: 'verdict' };
-  } else if (typeof key === 'number') return undefined;
+  } else if (typeof key === 'number') return readChance(words, key);
   else if (words.take('set')) {
     if (key[0] === 'mark' || key[0] === 'ct-mark') action = readMark(words, key[0]);
-  } else return readComparison(words, key);
+  } else if (key[0] === 'ct-state' && words.take('&')) return readMaskedState(words);
+  else return readComparison(words, key);
   return action && { action };
 }
 
@@ -258,6 +266,11 @@ export function parseNftRule(text: string): Rule {
   const words = new Words(text);
   while (!words.done) {
     if (readPassive(words, rule)) continue;
+    // Whether or not a map has the packet's key, nothing after it runs.
+    if (rule.actions.at(-1)?.kind === 'map') {
+      words.skip();
+      continue;
+    }
     const start = words.position;
     const statement = readStatement(words, rule.matches);
     if (!statement) {

@@ -1,5 +1,5 @@
 // nft statements with a grammar of their own.
-import { type Match, parseTcpFlags, type Rule, tcpFlagsMatch, valueMatch } from '../rule.ts';
+import { type Match, parseNumber, parseTcpFlags, type Rule, tcpFlagsMatch, valueMatch } from '../rule.ts';
 import { unquote, type Words } from './words.ts';
 
 const NAT_FLAGS = new Set(['random', 'fully-random', 'persistent', ',']);
@@ -69,6 +69,31 @@ export function readTcpFlags(words: Words): Match | undefined {
   // A bare list asks whether any of its flags is set.
   if (!isMasked && !hasMaskAfter && operator.length < 2) return tcpFlagsMatch(flags, 0, operator === '');
   return tcpFlagsMatch(mask, flags, operator.startsWith('!'));
+}
+
+/** What follows `ct state &` or `ct status &`: `dnat == dnat`, or `(established | related) != 0`. */
+export function readMaskedState(words: Words): Match | undefined {
+  const start = words.position;
+  while (!words.done && words.peek() !== '==' && words.peek() !== '!=') words.next();
+  const names = words.since(start).match(/[a-z-]+/g) ?? [];
+  const isEqual = words.next() === '==';
+  const value = words.next();
+  if (parseNumber(value) === 0) return valueMatch('ct-state', names, isEqual);
+  return names.length === 1 && value === names[0] ? valueMatch('ct-state', names, !isEqual) : undefined;
+}
+
+/** What follows `numgen random mod 100`: `< 20`, or one number. */
+export function readChance(words: Words, modulus: number): Match | undefined {
+  const operator = /^[<>]=?$/.test(words.peek()) ? words.next() : '==';
+  const value = parseNumber(words.next());
+  if (value === undefined || value >= modulus) return undefined;
+  const counts: Record<string, number> = {
+    '<': value,
+    '<=': value + 1,
+    '>': modulus - value - 1,
+    '>=': modulus - value,
+  };
+  return { kind: 'chance', probability: (counts[operator] ?? 1) / modulus };
 }
 
 /** `fib saddr . mark . iif oif missing`, which newer releases spell `... check missing`. Consumes nothing else. */

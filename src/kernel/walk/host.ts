@@ -7,6 +7,7 @@ import { type RouteFinder, routeFinder } from '../network/lookup.ts';
 import type { DeviceAddress, NodeNetwork, RouteQuery } from '../network/types.ts';
 import { parseAddressRange } from '../rule.ts';
 import type { InterfaceAddress } from '../types.ts';
+import { withDevices } from './addresses.ts';
 import { deviceOf, LinkGuesses } from './guesses.ts';
 import type { Address, AddressGroup, Egress, Link, Sender } from './types.ts';
 
@@ -33,8 +34,9 @@ export class Host {
   private readonly findRoute: RouteFinder | undefined;
 
   constructor(inputs: HostInputs) {
-    const { addresses, nodeIps, network } = inputs;
-    this.inputs = inputs;
+    const { nodeIps, network } = inputs;
+    const addresses = withDevices(inputs.addresses, network);
+    this.inputs = { ...inputs, addresses };
     this.local = new Set([...nodeIps, ...addresses.map(({ ip }) => ip)]);
     this.guesses = new LinkGuesses(addresses, nodeIps);
     this.findRoute = network && routeFinder(network);
@@ -100,11 +102,9 @@ export class Host {
   }
 
   private addressesOn(device: string): DeviceAddress[] {
-    const listed = this.inputs.network?.devices.get(device)?.addresses;
-    if (listed && listed.length > 0) return listed;
-    return this.guesses.subnets.flatMap(({ ip, cidr, device: name }) =>
-      name === device ? { ip, prefix: cidr.prefix } : [],
-    );
+    const known = this.guesses.subnets.filter((subnet) => subnet.device === device);
+    const listed = this.inputs.network?.devices.get(device)?.addresses ?? [];
+    return [...listed, ...known.map(({ ip, cidr }) => ({ ip, prefix: cidr.prefix }))];
   }
 
   /** Of the device's addresses, the one in the next hop's subnet, or else the first. */
