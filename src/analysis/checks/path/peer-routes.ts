@@ -1,5 +1,5 @@
 // Judges the route that one node takes to another node's pods, or to that node itself.
-import { cidrContains, familyOf, formatCidr } from '../../../base/net/address.ts';
+import { cidrContains, formatCidr } from '../../../base/net/address.ts';
 import { printRange } from '../../../kernel/network/print.ts';
 import type { KernelRoute } from '../../../kernel/network/types.ts';
 import { type Crossing, doubtful, linkBack, podTunnelOf, routeLines, waysTo } from './crossing.ts';
@@ -32,16 +32,8 @@ export function isDirect({ cluster, nodes }: Pick<Crossing, 'cluster' | 'nodes'>
   return hop?.gateway !== undefined && holdsAddress(cluster, peer, nodes.get(peer), hop.gateway);
 }
 
-function reachesOthersDirectly(crossing: Crossing): boolean {
-  const { near, way, family } = crossing;
-  return near.ways.some(
-    (other) =>
-      other.kind === 'pod' &&
-      other.peer !== way.peer &&
-      familyOf(other.ip) === family &&
-      !isTunnel(near.links.get(other.hop?.device ?? '')) &&
-      isDirect(crossing, other),
-  );
+function reachesOthersDirectly({ near, way, family }: Crossing): boolean {
+  return near.directPeers[family].some((peer) => peer !== way.peer);
 }
 
 /** The node's tunnel for pods: by its own signs, or as the twin of the one that the peer sends through. */

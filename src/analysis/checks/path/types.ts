@@ -72,6 +72,8 @@ export interface RoutingSummary {
   defaultGateways: string[];
   reversePathDrops?: number;
   ways: Way[];
+  /** Up to two peers in each family whose pods are reached through the peer's own address, with no tunnel. */
+  directPeers: Record<Family, string[]>;
   /** False when the ways to some peers were left out, to keep this small. */
   hasEveryPeer: boolean;
 }

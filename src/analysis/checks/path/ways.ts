@@ -1,11 +1,11 @@
 // Looks up how a node sends to its peers.
 import { cidrContains, type Family, familyOf, formatCidr } from '../../../base/net/address.ts';
-import { groupBy } from '../../../base/util.ts';
+import { groupBy, unique } from '../../../base/util.ts';
 import type { KernelRoute, RouteQuery } from '../../../kernel/network/types.ts';
 import { recentlyUnanswered } from './flows.ts';
 import { outerDestinations } from './outer-flows.ts';
-import { nodeAddressOf, podRangeHolding } from './peers.ts';
-import type { Site } from './site.ts';
+import { holdsAddress, nodeAddressOf, podRangeHolding } from './peers.ts';
+import { isTunnel, type Site } from './site.ts';
 import type { PeerAddress, RoutingSummary, Way } from './types.ts';
 
 export type Origin = Pick<RouteQuery, 'source' | 'inDevice'>;
@@ -100,6 +100,16 @@ export function wayFinder(site: Site): WayFinder {
   };
 }
 
+function directPeers({ network, context }: Site, ways: Way[], family: Family): string[] {
+  const isDirect = ({ kind, ip, peer, hop }: Way): boolean =>
+    kind === 'pod' &&
+    familyOf(ip) === family &&
+    hop?.gateway !== undefined &&
+    !isTunnel(network.devices.get(hop.device ?? '')) &&
+    holdsAddress(context.cluster, peer, undefined, hop.gateway);
+  return unique(ways.filter(isDirect).map(({ peer }) => peer)).slice(0, 2);
+}
+
 export function summaryOfSite(site: Site, ways: Way[]): RoutingSummary {
   const { network } = site;
   const podDevices = site.podDevices();
@@ -117,6 +127,7 @@ export function summaryOfSite(site: Site, ways: Way[]): RoutingSummary {
     defaultGateways: defaults.flatMap(({ nextHops }) => nextHops.flatMap(({ gateway }) => gateway ?? [])),
     reversePathDrops: network.reversePathDrops,
     ways,
+    directPeers: { IPv4: directPeers(site, ways, 'IPv4'), IPv6: directPeers(site, ways, 'IPv6') },
     hasEveryPeer: true,
   };
 }
