@@ -1,4 +1,5 @@
 // Whether the far node takes what arrives: the frame must be for its MAC address, and pass its reverse-path filter.
+import { counted } from '../../../base/util.ts';
 import { printNeighbour } from '../../../kernel/network/print.ts';
 import { type Crossing, podTunnelOf, routeLines, routeOf, waysTo } from './crossing.ts';
 import type { Fault } from './faults.ts';
@@ -41,7 +42,9 @@ export function reversePathFault(crossing: Crossing): Fault | undefined {
   const isArrivalKnown = certain || isTunnel(far.links.get(back.hop.device ?? ''));
   if (!hasDropped && !(isSourceKnown && isArrivalKnown)) return undefined;
   const name = deviceSysctl(link.name, 'rp_filter');
-  const drops = far.reversePathDrops ? [`IPReversePathFilter has counted ${far.reversePathDrops} dropped packets`] : [];
+  const drops = far.reversePathDrops
+    ? [`IPReversePathFilter has counted ${counted(far.reversePathDrops, 'dropped packet')}`]
+    : [];
   return {
     code: 'path-reverse-path-filter',
     severity: 'error',

@@ -152,7 +152,7 @@ export function wrongGatewayFault(crossing: Crossing, severity: Fault['severity'
       route.destination.prefix > peerRangeOf(crossing).prefix);
   const right = rightRoute(crossing);
   const target = gateway
-    ? `${gateway}${owner ? `, which belongs to ${owner}` : ''}`
+    ? `${gateway}${owner ? `, which belongs to ${owner}` : ', which is not that node'}`
     : `${way.hop?.device}, without a gateway`;
   return {
     ...about(crossing, 'gateway'),

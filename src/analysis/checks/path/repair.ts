@@ -91,8 +91,14 @@ export function routeCommands(
   if (!tunnel) return address ? [[...route, 'via', address]] : undefined;
   if (tunnel.kind === 'ipip') return address ? [[...route, 'via', address, 'dev', tunnel.name, 'onlink']] : undefined;
   if (tunnel.kind !== 'vxlan') return [[...route, 'dev', tunnel.name]];
-  const { gateway, mac } = farEnd(crossing);
-  const entries = mac ? entryCommands(crossing, tunnel.name, gateway) : undefined;
+  const { gateway, mac, remote } = farEnd(crossing);
+  const has = way.unusedEntries;
+  const isWritten =
+    has?.mac &&
+    has.gateway === gateway &&
+    has.mac === (mac ?? has.mac) &&
+    (has.remote === undefined || has.remote === remote);
+  const entries = isWritten ? [] : mac ? entryCommands(crossing, tunnel.name, gateway) : undefined;
   return gateway && entries ? [...entries, [...route, 'via', gateway, 'dev', tunnel.name, 'onlink']] : undefined;
 }
 
@@ -110,7 +116,7 @@ function everyPeerCommands(
   tunnel: Pick<LinkFacts, 'name' | 'kind'>,
 ): Commands | undefined {
   const ways = node.ways.filter(({ kind, ip }) => kind === 'pod' && familyOf(ip) === family);
-  const all = ways.map((way) => routeCommands(crossingOf(fleet, node, way), tunnel));
+  const all = ways.map((way) => routeCommands(crossingOf(fleet, node, { ...way, unusedEntries: undefined }), tunnel));
   return node.hasEveryPeer && all.every(Boolean) ? (all.flat() as Commands) : undefined;
 }
 

@@ -31,6 +31,8 @@ export interface Way extends PeerAddress {
   entry?: ForwardingEntry | null;
   /** Where entries were not read and a connection is waiting: the addresses that the tunnel has lately sent to. */
   sentTo?: string[];
+  /** For a way that misses the tunnel: the entries that the tunnel still has for the peer's usual gateway. */
+  unusedEntries?: { gateway: string; mac?: string; remote?: string | null };
   /** How the tunnel's own packets reach the peer. */
   outer?: RouteResult;
   /** The source of a recent connection to the peer that got no reply, as it left the node. */

@@ -1,5 +1,5 @@
 // Looks up how a node sends to its peers.
-import { cidrContains, type Family, familyOf, formatCidr } from '../../../base/net/address.ts';
+import { cidrContains, type Family, familyOf, formatCidr, numberToIp } from '../../../base/net/address.ts';
 import { groupBy, unique } from '../../../base/util.ts';
 import type { KernelRoute, RouteQuery } from '../../../kernel/network/types.ts';
 import { recentlyUnanswered } from './flows.ts';
@@ -65,6 +65,19 @@ export function wayFinder(site: Site): WayFinder {
     );
   };
 
+  const entriesFor = ({ peer, ip }: PeerAddress): Way['unusedEntries'] => {
+    const { tunnel } = site.pods[familyOf(ip)];
+    const range = tunnel && podRangeHolding(context.cluster, peer, ip);
+    if (!range) return undefined;
+    const gateway = numberToIp(range.first, range.family);
+    const mac = neighbours.get(`${tunnel} ${gateway}`)?.mac;
+    return {
+      gateway,
+      mac,
+      remote: hasEntriesOf(tunnel) ? (entries.get(`${tunnel} ${mac}`)?.remote ?? null) : undefined,
+    };
+  };
+
   return (to, from) => {
     const family = familyOf(to.ip);
     const result = find({ destination: to.ip, ...from });
@@ -79,6 +92,7 @@ export function wayFinder(site: Site): WayFinder {
       hidden,
       ...traffic.get(`${to.peer} ${to.kind} ${family}`),
     };
+    if (to.kind === 'pod' && hop?.device !== site.pods[family].tunnel) way.unusedEntries = entriesFor(to);
     if (!hop) return way;
     const next = hop.gateway ?? to.ip;
     if (network.neighbourFamilies?.includes(familyOf(next)))
