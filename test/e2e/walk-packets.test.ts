@@ -2,7 +2,7 @@ import { beforeAll, describe, expect, it } from 'vitest';
 import { checkRules, saved } from '../analysis/rules/evidence.ts';
 import { describeCluster, useLab } from '../support/lab/describe.ts';
 import { addRemoteBackends, addSenders, compareWithPackets, startAndSync } from '../support/packets/packets.ts';
-import { randomForeignRules, randomServices } from '../support/packets/random.ts';
+import { randomForeignRules, randomReplyRules, randomServices } from '../support/packets/random.ts';
 
 const SEED = Number(process.env.WALK_SEED ?? 1);
 const NODES = [
@@ -70,14 +70,15 @@ describeCluster('real packets go where trace says', () => {
         expect((await checkRules(await saved(lab, n))).all).toEqual([]);
       });
 
-    it("under others' random rules too", async () => {
+    it("under others' random rules too, on requests and replies", async () => {
       const doors = services.flatMap((service) => service.doors);
       await lab.sh(n, randomForeignRules(n, doors, count * 3, SEED * 10 + n));
+      await lab.sh(n, randomReplyRules(doors, count * 2, SEED * 10 + n));
       const { mismatches, tally } = await compareWithPackets(lab, n, senders, services, 15_000);
       console.log(`Predictions tried in ${mode} mode:`, tally);
       expect(mismatches).toEqual([]);
       expect(tally.unknown).toBeLessThan((tally.forward + tally.masquerade) / 4);
-      expect(tally.drop).toBeGreaterThan(0);
+      expect(Math.min(tally.drop - tally.replies, tally.replies)).toBeGreaterThan(0);
     });
   });
 });

@@ -1,6 +1,10 @@
 // Compares what `trace` predicts with what becomes of real packets.
 import { fileURLToPath } from 'node:url';
 import { traceTarget } from '../../../src/analysis/trace/index.ts';
+import { packetFor } from '../../../src/analysis/trace/packet.ts';
+import { dataplaneOf } from '../../../src/analysis/traffic/dataplane.ts';
+import { obstacleToReply } from '../../../src/analysis/traffic/passage.ts';
+import { walk } from '../../../src/kernel/walk/index.ts';
 import { contextFrom, saved } from '../../analysis/rules/evidence.ts';
 import { eventually, nodeAddress } from '../lab/index.ts';
 import { FOREIGN_BACKEND, outsiders, REMOTE_BACKENDS, toIpv6 } from './random.ts';
@@ -69,17 +73,35 @@ function fits({ verdict, backend, masquerade }, result, trace, nodeIps) {
   return server === backend && (masquerade ? nodeIps.includes(client) : client === trace.sender.ip);
 }
 
+/** A trace in which a backend whose replies are dropped counts as a drop, since that is what the client sees. */
+function traceWithReplies(context, door, ips, tally) {
+  const targets = [{ text: '', ...door }];
+  const trace = traceTarget(context, targets, { ips });
+  const dataplane = dataplaneOf(context);
+  const { sender, destination } = packetFor(dataplane, targets, { ips });
+  const requests = walk(dataplane.allRules, sender, destination);
+  const outcomes = trace.outcomes.map((outcome) => {
+    const ways = requests.filter(({ backend }) => backend && backend === outcome.backend);
+    const obstacle = obstacleToReply(dataplane.allRules, ways);
+    if (!obstacle) return outcome;
+    tally.replies++;
+    const summary = `${outcome.summary}, and the reply meets ${obstacle.culprit.text}`;
+    return { verdict: obstacle.kind === 'blocked' ? 'drop' : 'unknown', summary, steps: outcome.steps };
+  });
+  return { ...trace, outcomes };
+}
+
 /** Sends from every sender to every frontend. Gives the mismatches, and how many of each prediction were tried. */
 export async function compareWithPackets(lab, n, senders, services, firstPort) {
   const context = await contextFrom(await saved(lab, n), `node-${n}`);
   const nodeIps = context.state.rules.addresses.map(({ ip }) => ip);
-  const tally = { forward: 0, masquerade: 0, reject: 0, drop: 0, untouched: 0, unknown: 0 };
+  const tally = { forward: 0, masquerade: 0, reject: 0, drop: 0, untouched: 0, unknown: 0, replies: 0 };
   const mismatches = [];
   for (const [index, { host, ips, outside }] of senders.entries()) {
     const cases = services.flatMap(({ doors, affinity }) =>
       doors
         .filter(({ external }) => external || !outside)
-        .map((door) => ({ affinity, trace: traceTarget(context, [{ text: '', ...door }], { ips }) })),
+        .map((door) => ({ affinity, trace: traceWithReplies(context, door, ips, tally) })),
     );
     for (const { verdict, masquerade } of cases.flatMap(({ trace }) => trace.outcomes))
       tally[masquerade ? 'masquerade' : verdict]++;

@@ -122,10 +122,11 @@ function extraMatches(n, chain) {
     ['-m mark --mark 0x4000/0x4000', 'meta mark & 0x4000 == 0x4000'],
     ['-m addrtype --dst-type LOCAL', 'fib daddr type local'],
     inbound ? ['-i cni+', 'iifname "cni*"'] : ['-o eth0', 'oifname "eth0"'],
+    /PREROUTING|INPUT/.test(chain) ? ['-i eth0', 'iifname "eth0"'] : ['-o cni0', 'oifname "cni0"'],
   ];
 }
 
-/** A script that adds rules. Each names a frontend, or a backend of one, so that none catches a reply or the API's traffic. */
+/** A script that adds rules for requests. Each names a frontend, or a backend of one, so that none catches the API's traffic. */
 export function randomForeignRules(n, doors, count, seed) {
   const shape = fc.record({
     store: fc.constantFrom('iptables-nft', 'iptables-legacy', 'nft'),
@@ -158,4 +159,26 @@ export function randomForeignRules(n, doors, count, seed) {
     });
   const set = [outsiders(n)[0], `10.244.${n}.3`].map((ip) => `ipset add FOREIGN ${ip}`);
   return ['nft add table inet foreign', 'ipset create FOREIGN hash:net', ...set, ...lines].join('\n');
+}
+
+/** A script that drops replies of some frontends, by their device or by the source that they have at that point. */
+export function randomReplyRules(doors, count, seed) {
+  const shape = fc.record({
+    hook: fc.constantFrom('prerouting', 'input', 'forward', 'output', 'postrouting'),
+    priority: fc.constantFrom(-150, 0, 110),
+    door: fc.constantFrom(...doors.filter(({ ip }) => !ip.includes(':'))),
+    device: fc.constantFrom('eth0', 'cni0', 'lo'),
+    by: fc.constantFrom('device', 'device', 'backend port', 'frontend port'),
+  });
+  const lines = fc
+    .sample(shape, { numRuns: count, seed, unbiased: true })
+    .map(({ hook, priority, door, device, by }, at) => {
+      const protocol = door.protocol.toLowerCase();
+      const side = hook === 'prerouting' || hook === 'input' ? 'iifname' : 'oifname';
+      const match =
+        by === 'device' ? `${side} "${device}"` : `${protocol} sport ${by === 'backend port' ? 8080 : door.port}`;
+      const replies = `meta l4proto ${protocol} ct direction reply ct original ip daddr ${door.ip} ct original proto-dst ${door.port}`;
+      return `add chain ip replies c${at} { type filter hook ${hook} priority ${priority}; }; add rule ip replies c${at} ${replies} ${match} drop`;
+    });
+  return `nft 'add table ip replies; ${lines.join('; ')}'`;
 }

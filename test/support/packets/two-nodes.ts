@@ -192,10 +192,10 @@ function chainScript({ isNft, place: [table, chain, ownMatches], priority, rules
     `ip daddr { ${spared} } accept`,
     ...picked.map((parts) => parts.map(([, text]) => text).join(' ')),
   ];
-  return `nft 'add table ip random; add chain ip random c${at} { type filter hook ${chain.toLowerCase()} priority ${priority}; }; ${lines.map((line) => `add rule ip random c${at} ${line}`).join('; ')}'`;
+  return `nft 'add table ip trial; add chain ip trial c${at} { type filter hook ${chain.toLowerCase()} priority ${priority}; }; ${lines.map((line) => `add rule ip trial c${at} ${line}`).join('; ')}'`;
 }
 
-export const CLEAR_RANDOM = `iptables-legacy -F; iptables-legacy -t mangle -F; nft 'add table ip random; delete table ip random'`;
+export const CLEAR_RANDOM = `iptables-legacy -F; iptables-legacy -t mangle -F; nft 'add table ip trial; delete table ip trial'`;
 
 /** For each round, a script for each node: its route to the other's pods, and a firewall. */
 export function randomRounds(count, seed) {
