@@ -22,35 +22,40 @@ describe("the client's resolver", () => {
   });
 
   it.each([
-    ['hostNetwork', clientHas({ hostNetwork: true }), 'not-cluster', 'info'],
-    ['Default', clientHas({ dnsPolicy: 'Default', dnsConfig: { nameservers: ['10.96.0.10'] } }), 'not-cluster', 'info'],
+    ['hostNetwork', clientHas({ hostNetwork: true }), 'dns-resolver-not-cluster', 'info'],
+    [
+      'Default',
+      clientHas({ dnsPolicy: 'Default', dnsConfig: { nameservers: ['10.96.0.10'] } }),
+      'dns-resolver-not-cluster',
+      'info',
+    ],
     [
       'None',
       clientHas({ dnsPolicy: 'None', dnsConfig: { nameservers: ['8.8.8.8', '10.96.0.10'] } }),
-      'not-cluster',
+      'dns-resolver-not-cluster',
       'info',
     ],
     [
       'no clusterDNS',
       ({ outputs }) => (outputs['pod-resolv-conf'] = 'nameserver 192.168.0.254\nsearch lan\n'),
-      'not-cluster',
+      'dns-resolver-not-cluster',
       'warning',
     ],
-    ['a wrong clusterDNS', kubeletGives('172.20.0.10'), 'no-service', 'warning'],
-    ['a Service that is no DNS', kubeletGives('10.96.0.80'), 'no-service', 'warning'],
+    ['a wrong clusterDNS', kubeletGives('172.20.0.10'), 'dns-resolver-no-service', 'warning'],
+    ['a Service that is no DNS', kubeletGives('10.96.0.80'), 'dns-resolver-no-service', 'warning'],
     [
       'an old address in dnsConfig',
       clientHas({ dnsPolicy: 'None', dnsConfig: { nameservers: ['10.96.0.11'] } }),
-      'no-service',
+      'dns-resolver-no-service',
       'warning',
     ],
   ])('with %s is an error only for a name', async (_name, edit, code, milder) => {
     const byName = await check('dns', edit, BY_NAME);
     expect({ all: byName.all, state: byName.hop('resolver').state }).toEqual({
-      all: [`error dns-resolver-${code}`],
+      all: [`error ${code}`],
       state: 'failed',
     });
-    expect((await check('dns', edit, WITH_CLIENT)).all).toEqual([`${milder} dns-resolver-${code}`]);
+    expect((await check('dns', edit, WITH_CLIENT)).all).toEqual([`${milder} ${code}`]);
   });
 
   it.each([
