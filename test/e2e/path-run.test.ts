@@ -1,6 +1,6 @@
 // What a run does around the checks of a path: which nodes it reads, replays, --watch, and nodes that it cannot read.
 import { beforeAll, expect, it, onTestFinished } from 'vitest';
-import { runJson } from '../support/cli.ts';
+import { fixture, runJson } from '../support/cli.ts';
 import { describeCluster, useLab } from '../support/lab/describe.ts';
 import { deployment, eventually, HTTP_PORT, pod, service } from '../support/lab/index.ts';
 import { debugPods, expectHealthy } from './live-support.ts';
@@ -46,14 +46,24 @@ describeCluster("a client's path over two nodes", () => {
     expect(await debugPods(lab)).toEqual([]);
   });
 
+  it("is healthy under the first release's roles, which leave NetworkPolicy not checked", async () => {
+    await lab.kubectl(['apply', '-f', fixture('promises/roles.yaml')]);
+    const result = await run(...ask, '--as', 'released');
+    expectHealthy(result);
+    const states = Object.fromEntries(result.report.paths[0].hops.map(({ hop, state }) => [hop, state]));
+    expect(states).toMatchObject({ 'client-node': 'passed', 'ingress-policy': 'not-checked' });
+  });
+
   it("fails on the backend's node, and replays alike", async () => {
     await forwarding(0);
-    onTestFinished(() => void forwarding(1));
+    onTestFinished(() => forwarding(1));
     expect(await send(client, '10.96.0.80:80')).toBe('silent');
     const folder = `${await lab.scratch()}/incident`;
     const live = await run(...ask, '--save', folder);
     expect(errors(live)).toMatchObject([{ code: 'host-forwarding-off', nodes: ['node-2'], confirmed: true }]);
     expect(failed(errors(live)[0].path)).toEqual(['backend-node node-2']);
+    const leading = live.report.findings.filter(({ severity, causedBy }) => severity !== 'info' && !causedBy);
+    expect(leading).toEqual(errors(live));
 
     const substance = ({ report }) => ({
       ...report,

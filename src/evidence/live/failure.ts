@@ -1,12 +1,13 @@
 import { DoctorError, messageOf } from '../../base/errors.ts';
 import { shortened } from '../../base/util.ts';
 import type { Gap } from '../../model/evidence.ts';
+import type { ReasonCode } from '../../model/gap.ts';
 
 /** Why a node, or a part of it, could not be read. Reasons leave out pod and node names, so that like ones merge. */
 export class NodeFailure extends Error {
   readonly gap: Gap;
 
-  constructor(reasonCode: string, reason: string) {
+  constructor(reasonCode: ReasonCode, reason: string) {
     super(reason);
     this.gap = { reasonCode, reason };
   }

@@ -1,10 +1,12 @@
 // Whether anything in one backend takes the connections that are sent to it.
+
 import { familyOf, isLoopback } from '../../../base/net/address.ts';
 import type { Protocol } from '../../../base/net/socket.ts';
 import { meshOf } from '../../../dataplane/carriers/mesh.ts';
 import type { ListeningSocket, SocketTable } from '../../../kernel/sockets/types.ts';
 import type { Ruleset } from '../../../kernel/types.ts';
 import type { Gap, NodeState } from '../../../model/evidence.ts';
+import type { ReasonCode } from '../../../model/gap.ts';
 import { isUsualNodePort } from '../../../model/nodes.ts';
 import { objectKey, type Pod } from '../../../model/objects.ts';
 import { declaredPorts } from '../../../model/pods.ts';
@@ -87,7 +89,7 @@ function faultOf(sockets: ListeningSocket[], { ip, port }: PathBackend, protocol
   return outward.every((socket) => familyOf(socket.ip) !== familyOf(ip)) ? 'wrong-family' : 'not-listening';
 }
 
-const unknown = (reasonCode: string, reason: string): SocketVerdict => ({
+const unknown = (reasonCode: ReasonCode, reason: string): SocketVerdict => ({
   kind: 'unknown',
   gap: { reasonCode, reason },
 });

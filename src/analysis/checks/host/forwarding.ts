@@ -40,7 +40,7 @@ export const forwarding: Check<NodeContext> = {
   area: 'host',
   run(context) {
     const { sysctls, gaps } = context.state;
-    const unread = { reasonCode: 'not-collected', reason: `${SYSCTLS.IPv4} was not read.` };
+    const unread = { reasonCode: 'not-collected', reason: `${SYSCTLS.IPv4} was not read.` } as const;
     return {
       observations: FAMILIES.flatMap((family) => forwardingOff(context, family)),
       gap: sysctls.has(SYSCTLS.IPv4) || sysctls.has(SYSCTLS.IPv6) ? undefined : (gaps.sysctls ?? unread),

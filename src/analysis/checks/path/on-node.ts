@@ -42,7 +42,7 @@ export function tunnelGap(site: Site, family: Family): Gap | undefined {
   const { gaps } = site.context.state;
   const tunnel = site.network.devices.get(site.pods[family].tunnel ?? '');
   if (tunnel?.kind !== 'vxlan') return undefined;
-  const noDetails = { reasonCode: 'not-collected', reason: 'The evidence has no output of `ip -d link`.' };
+  const noDetails: Gap = { reasonCode: 'not-collected', reason: 'The evidence has no output of `ip -d link`.' };
   return gaps.fdb ?? gaps.neighbours ?? (tunnel.vxlan?.id === undefined ? noDetails : undefined);
 }
 
