@@ -36,10 +36,13 @@ export function isSaved(flags: EvidenceFlags): boolean {
   return Boolean(flags.from || flags.demo);
 }
 
-export async function openSaved({ from = [], demo, node }: EvidenceFlags): Promise<SavedSource> {
+export async function openSaved(
+  { from = [], demo, node }: EvidenceFlags,
+  compute?: Io['compute'],
+): Promise<SavedSource> {
   const { loadEvidence, sourceFromFiles } = await import('../evidence/files/index.ts');
   if (demo) return sourceFromFiles((await import('../evidence/demo/index.ts')).DEMO_FILES);
-  return loadEvidence(from, { node: soleNode(node) });
+  return loadEvidence(from, { node: soleNode(node), compute });
 }
 
 /** An address may belong to any Service or to none, so only names narrow what is listed. */
@@ -89,7 +92,7 @@ export async function withEvidence<Result>(
   let source: SavedSource | undefined;
   try {
     const live = isSaved(flags) ? undefined : await openLive(request, progress?.listener);
-    source = live ?? (await openSaved(flags));
+    source = live ?? (await openSaved(flags, io.compute));
     const asked = await runOptionsOf(targets, flags, source.context);
     const options = { ...asked, onProgress: progress?.listener, collectGarbage, compute: io.compute };
     const context = flags.server || flags.cluster ? undefined : (flags.context ?? source.context);

@@ -2,6 +2,22 @@ import { setImmediate } from 'node:timers/promises';
 import { createContext, Script } from 'node:vm';
 import type { Compute } from '../base/compute.ts';
 
+const SHORT_TURN_MS = 2;
+const MAX_TURNS = 20;
+
+/**
+ * Node drops a SIGINT that is still on its way to the listeners when such a script starts. Signals are delivered once in
+ * each turn of the event loop, so this waits for a whole turn that was too short for one to have come in it.
+ */
+async function deliverSignals(): Promise<void> {
+  await setImmediate();
+  for (let turns = 0; turns < MAX_TURNS; turns++) {
+    const start = performance.now();
+    await setImmediate();
+    if (performance.now() - start < SHORT_TURN_MS) return;
+  }
+}
+
 /**
  * A signal's listeners wait until synchronous code has ended. A script that runs with `breakOnSigint` is ended by the
  * runtime at once, and the listeners are then told, so that the command still removes its pods.
@@ -10,9 +26,7 @@ export function interruptibleCompute(signal: AbortSignal): Compute {
   const script = new Script('work()');
   const context = createContext({ work: undefined });
   return async (work) => {
-    // Lets a signal in that came since the last work. It is polled for between two turns of the event loop.
-    await setImmediate();
-    await setImmediate();
+    await deliverSignals();
     signal.throwIfAborted();
     context.work = work;
     try {

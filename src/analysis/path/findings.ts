@@ -73,11 +73,11 @@ function breaksBackendNode({ code, cause, nodes = [] }: Observation, connection:
   )?.node;
 }
 
-/** Only an error fails a hop. A rule that may drop the packet leaves it in doubt. */
+/** Only an error fails a hop. */
 export function hopBrokenBy(observation: Observation, connection: Connection): HopResult | undefined {
   const { code, severity, summary: detail, nodes = [] } = observation;
-  if (severity !== 'error' && code !== 'rules-may-drop') return undefined;
-  const result = { connection, observation, detail, state: severity === 'error' ? 'failed' : 'not-checked' } as const;
+  if (severity !== 'error') return undefined;
+  const result = { connection, observation, detail, state: 'failed' } as const;
   const hop = code in HOP_OF_CODE ? HOP_OF_CODE[code] : HOP_OF_AREA[areaOf(code)];
   const { node } = connection.client;
   if (hop === 'resolver') return connection.client.pod ? { ...result, hop } : undefined;

@@ -1,3 +1,4 @@
+import { type Compute, computePlainly } from '../../base/compute.ts';
 import { DoctorError } from '../../base/errors.ts';
 import { groupBy, listed, sortedUnique } from '../../base/util.ts';
 import type { ClusterRecord, RawReading, Source } from '../../model/evidence.ts';
@@ -16,6 +17,8 @@ export interface LoadOptions {
   /** What the path `-` reads. */
   stdin?: AsyncIterable<Buffer>;
   limits?: Partial<Limits>;
+  /** For parsing the objects, which takes long in a large cluster. */
+  compute?: Compute | undefined;
 }
 
 export interface SavedSource extends Source {
@@ -109,7 +112,9 @@ export async function loadEvidence(paths: readonly string[], options: LoadOption
       if (path !== '-') nodeFolders.push(...nodeFoldersAt(path));
     }
     if (links.length > 0) notes.push(`Links and special files are not followed: ${listed(links)}.`);
-    return { ...sourceOf(inputs, options.node, limits, notes, nodeFolders), close: async () => scratch.close() };
+    const { node, compute = computePlainly } = options;
+    const source = await compute(() => sourceOf(inputs, node, limits, notes, nodeFolders));
+    return { ...source, close: async () => scratch.close() };
   } catch (error) {
     scratch.close();
     throw error;
