@@ -6,6 +6,7 @@ import type { ServiceScope } from '../model/scope.ts';
 import type { ClusterView } from '../model/view.ts';
 import type { FindingCode } from './catalogue/index.ts';
 import type { RoutingSummary } from './checks/path/types.ts';
+import type { NodeAnalysis } from './node-analysis.ts';
 
 export const SEVERITIES = ['error', 'warning', 'info'] as const;
 export type Severity = (typeof SEVERITIES)[number];
@@ -111,6 +112,8 @@ export interface NodeContext extends ClusterContext {
   profile: ProxyProfile;
   /** How far behind the API a healthy kube-proxy may be. `cluster.earlier` covers this long before the reading. */
   lagBudgetMs: number;
+  /** It belongs to this `cluster`, `state` and `profile`: a context with others needs its own. */
+  analysis: NodeAnalysis;
 }
 
 /** What enforces NetworkPolicy. */

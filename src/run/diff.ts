@@ -3,7 +3,6 @@
 import type { NodeContext } from '../analysis/types.ts';
 import { compareText, sortedUnique } from '../base/util.ts';
 import { replacedGap } from '../dataplane/carriers/index.ts';
-import { expectationOf } from '../dataplane/kube-proxy/expect/index.ts';
 import type { Difference } from '../dataplane/kube-proxy/expect/types.ts';
 import type { ServiceScope } from '../model/scope.ts';
 import { type Comparison, confirm, type Look } from './confirm.ts';
@@ -38,7 +37,7 @@ function diffOf(context: NodeContext): NodeDiff {
   };
   const replaced = replacedGap(profile, 'replaced');
   if (replaced) return { ...known, state: 'not-applicable', ...replaced, differences: [] };
-  const { differences, gap } = expectationOf(context);
+  const { differences, gap } = context.analysis.expectation;
   const entries = differences.filter((difference) => concerns(difference, scope)).map(entryOf);
   entries.sort((left, right) => compareText(orderOf(left), orderOf(right)));
   return { ...known, state: gap ? 'not-checked' : 'checked', ...gap, differences: entries };

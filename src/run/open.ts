@@ -1,4 +1,6 @@
 // Opens a run, and reads its nodes.
+
+import { NodeAnalysis } from '../analysis/node-analysis.ts';
 import type { NodeContext } from '../analysis/types.ts';
 import { type Compute, computePlainly } from '../base/compute.ts';
 import { resolveProfile } from '../dataplane/kube-proxy/discover/profile.ts';
@@ -59,7 +61,15 @@ export async function contextOf(run: Run, raw: RawReading, previous?: LastReadin
     const budget = settleMs ?? lagBudgetMs(profile, state);
     const from = state.started === undefined ? undefined : state.started - budget;
     const cluster = viewOf(record, { from, to });
-    return { cluster, scope: run.scope, state, previous, profile, lagBudgetMs: budget };
+    return {
+      cluster,
+      scope: run.scope,
+      state,
+      previous,
+      profile,
+      lagBudgetMs: budget,
+      analysis: new NodeAnalysis({ cluster, state, profile }),
+    };
   });
   onReading?.(context, raw);
   return context;

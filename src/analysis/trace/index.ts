@@ -6,7 +6,6 @@ import { groupBy, unique } from '../../base/util.ts';
 import { carriageOf } from '../../dataplane/carriers/index.ts';
 import type { Carriage } from '../../dataplane/carriers/types.ts';
 import type { ProxyProfile } from '../../dataplane/kube-proxy/config/types.ts';
-import type { ExpectationContext } from '../../dataplane/kube-proxy/expect/types.ts';
 import type { ServicePortPlan } from '../../dataplane/kube-proxy/plan/types.ts';
 import { describeLocation } from '../../kernel/walk/describe.ts';
 import { type WalkOptions, walk } from '../../kernel/walk/index.ts';
@@ -15,8 +14,9 @@ import type { Target } from '../../model/scope.ts';
 import { unreadStores } from '../checks/rules/coverage.ts';
 import { isPolicyEngine } from '../checks/rules/culprit.ts';
 import type { Hop } from '../path/types.ts';
-import { dataplaneOf, type NodeDataplane } from '../traffic/dataplane.ts';
+import type { NodeDataplane } from '../traffic/dataplane.ts';
 import { whyNotBackend } from '../traffic/effect.ts';
+import type { NodeContext } from '../types.ts';
 import { packetFor, type TracedPacket, type TraceSource } from './packet.ts';
 import type { Trace, TraceOutcome, TraceStep } from './types.ts';
 
@@ -128,12 +128,12 @@ function isTakenElsewhere({ certain }: Carriage, { replacement }: ProxyProfile, 
 
 /** `targets` are what one TARGET resolved to. */
 export function traceTarget(
-  context: ExpectationContext,
+  context: NodeContext,
   targets: Target[],
   source: TraceSource = {},
   hopsTo?: HopFinder,
 ): Trace {
-  const dataplane = dataplaneOf(context);
+  const dataplane = context.analysis.dataplane;
   const { state, profile } = context;
   const packet = packetFor(dataplane, targets, source);
   const { sender, destination, plan, notes } = packet;

@@ -11,7 +11,7 @@ import {
   parseCidr,
 } from '../../base/net/address.ts';
 import { formatSocket } from '../../base/net/socket.ts';
-import { memoize, unique } from '../../base/util.ts';
+import { unique } from '../../base/util.ts';
 import { carriageOf } from '../../dataplane/carriers/index.ts';
 import type { FrontendKind, ServicePortPlan } from '../../dataplane/kube-proxy/plan/types.ts';
 import type { Range } from '../../kernel/rule.ts';
@@ -34,7 +34,7 @@ export interface FrontendAddress extends Destination {
   kind: FrontendKind | 'left-over';
 }
 
-interface SampleClients {
+export interface SampleClients {
   pod: Client;
   outside: Client;
   /** Every address that a node port might answer on, the node's own first. */
@@ -118,13 +118,9 @@ function samples(dataplane: NodeDataplane, family: Family): SampleClients {
   };
 }
 
-const neighbourhoods = memoize((dataplane: NodeDataplane) => ({
-  IPv4: samples(dataplane, 'IPv4'),
-  IPv6: samples(dataplane, 'IPv6'),
-}));
-
 export function sampleClientsOf(dataplane: NodeDataplane, family: Family): SampleClients {
-  return neighbourhoods(dataplane)[family];
+  dataplane.sampleClients[family] ??= samples(dataplane, family);
+  return dataplane.sampleClients[family];
 }
 
 /** With `everywhere`, node ports are also tried on the addresses where they should not answer. */

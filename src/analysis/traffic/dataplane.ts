@@ -1,15 +1,18 @@
 // One node's rules in the three forms that are compared by walking packets through them.
 
+import type { Family } from '../../base/net/address.ts';
 import { type Cidr, rangeTest } from '../../base/net/address.ts';
-import { memoize } from '../../base/util.ts';
+import { pushTo } from '../../base/util.ts';
 import { expectationOf } from '../../dataplane/kube-proxy/expect/index.ts';
 import type { Expectation, ExpectationContext } from '../../dataplane/kube-proxy/expect/types.ts';
+import type { ServicePortPlan } from '../../dataplane/kube-proxy/plan/types.ts';
 import { IPVS_DEVICE } from '../../kernel/ipvs/device.ts';
 import type { IptablesChain, Ruleset } from '../../kernel/types.ts';
 import type { HostInputs } from '../../kernel/walk/host.ts';
 import { type HookPipeline, pipelineOf } from '../../kernel/walk/index.ts';
 import { reportedAddressesOf } from '../../model/nodes.ts';
 import { classifierOf, type PacketClassifier } from './classifier.ts';
+import type { SampleClients } from './clients.ts';
 import { KUBE_PROXY_CONVENTIONS as conventions } from './conventions.ts';
 
 export interface NodeDataplane {
@@ -30,6 +33,10 @@ export interface NodeDataplane {
   /** The same, with kube-proxy's rules first. */
   readonly proxyFirst: HookPipeline;
   readonly classifier: PacketClassifier;
+  /** By an endpoint's `ip:port`. */
+  readonly plansByBackend: Map<string, ServicePortPlan[]>;
+  /** Filled by `sampleClientsOf`. */
+  readonly sampleClients: Partial<Record<Family, SampleClients>>;
 }
 
 function editChain(
@@ -63,9 +70,14 @@ function localPodIps({ cluster, state }: ExpectationContext, { plans }: Expectat
   return ips;
 }
 
-export const dataplaneOf = memoize((context: ExpectationContext): NodeDataplane => {
+function indexByBackend(plans: ServicePortPlan[]): Map<string, ServicePortPlan[]> {
+  const index = new Map<string, ServicePortPlan[]>();
+  for (const plan of plans) for (const { address } of plan.endpoints) pushTo(index, address, plan);
+  return index;
+}
+
+export function dataplaneOf(context: ExpectationContext, expectation = expectationOf(context)): NodeDataplane {
   const { cluster, state } = context;
-  const expectation = expectationOf(context);
   const podCidrs = cluster.index.nodes.podCidrsOf(state.node);
   const podIps = localPodIps(context, expectation);
   const nodeIps = reportedAddressesOf(cluster.nodes.get(state.node), ['InternalIP']);
@@ -86,6 +98,7 @@ export const dataplaneOf = memoize((context: ExpectationContext): NodeDataplane 
   const wholeNode = { host: { ...facts, network }, own: expectation.actual, conventions };
   const allRules = pipelineOf(rules, wholeNode);
   let proxyFirst: HookPipeline | undefined;
+  let plansByBackend: Map<string, ServicePortPlan[]> | undefined;
   let classifier: PacketClassifier | undefined;
   return {
     rules,
@@ -104,9 +117,14 @@ export const dataplaneOf = memoize((context: ExpectationContext): NodeDataplane 
       proxyFirst ??= pipelineOf(rules, { ...wholeNode, ownFirst: true });
       return proxyFirst;
     },
+    sampleClients: {},
+    get plansByBackend() {
+      plansByBackend ??= indexByBackend(expectation.plans);
+      return plansByBackend;
+    },
     get classifier() {
       classifier ??= classifierOf(allRules, allRules.ownsIpvs ? [] : rules.virtualServers);
       return classifier;
     },
   };
-});
+}

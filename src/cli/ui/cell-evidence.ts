@@ -3,7 +3,6 @@ import { traceTarget } from '../../analysis/trace/index.ts';
 import type { NodeContext } from '../../analysis/types.ts';
 import { DoctorError } from '../../base/errors.ts';
 import { counted } from '../../base/util.ts';
-import { expectationOf } from '../../dataplane/kube-proxy/expect/index.ts';
 import { rulePairs } from '../../dataplane/kube-proxy/expect/rule-pairs.ts';
 import type { ProxiedPort } from '../../dataplane/kube-proxy/plan/types.ts';
 import { plainText, type Terminal, wrapText } from '../output/terminal.ts';
@@ -19,7 +18,7 @@ function portsOf({ cluster }: NodeContext, service: string): ProxiedPort[] {
 function rulesOf(context: NodeContext, service: string): ReturnType<CellEvidence['rules']> {
   const { replacement } = context.profile;
   if (replacement) return { remark: `${replacement} replaces kube-proxy on this node.`, pairs: [] };
-  const expectation = expectationOf(context);
+  const expectation = context.analysis.expectation;
   const { gap } = expectation;
   // Beside a dump that is not whole, every rule would look missing.
   if (gap) return { remark: `The rules could not be compared: ${gap.reason}`, pairs: [] };

@@ -3,7 +3,7 @@ import type { SocketAddress } from '../../../base/net/socket.ts';
 import { formatSocket } from '../../../base/net/socket.ts';
 import { groupBy, sortedUnique, unique } from '../../../base/util.ts';
 import { replacedGap } from '../../../dataplane/carriers/index.ts';
-import { flowCleanupErrors, logOf, quoted } from '../../../dataplane/kube-proxy/discover/log.ts';
+import { flowCleanupErrors, quoted } from '../../../dataplane/kube-proxy/discover/log.ts';
 import type { Flow, IpvsConnection } from '../../../kernel/types.ts';
 import type { Gap } from '../../../model/evidence.ts';
 import { objectKey } from '../../../model/objects.ts';
@@ -49,11 +49,11 @@ function judge<Entry extends { text: string }>(
   table: FlowTable<Entry>,
   all: StaleEntries<Entry>[],
 ): Judged {
-  const { cluster, scope, state } = context;
+  const { cluster, scope, analysis } = context;
   const failure =
     table.code === 'conntrack-stale-udp'
       ? failedDeletion(
-          flowCleanupErrors(logOf(state)),
+          flowCleanupErrors(analysis.log),
           all.map(({ staleness }) => staleness),
         )
       : undefined;

@@ -3,7 +3,6 @@
 import { canonicalIp } from '../../../base/net/address.ts';
 import { listed, sortedUnique } from '../../../base/util.ts';
 import type { LogEntry } from '../../../dataplane/kube-proxy/discover/log.ts';
-import { expectationOf } from '../../../dataplane/kube-proxy/expect/index.ts';
 import type { ProxiedPort } from '../../../dataplane/kube-proxy/plan/types.ts';
 import type { NodeContext, Remedy } from '../../types.ts';
 
@@ -59,7 +58,7 @@ const SERVICE_KEY = /[a-z0-9][a-z0-9-]*\/[a-z][a-z0-9-]*/g;
 
 /** By the comments in the chain, as the node has it or as it should be. */
 function ownersOfChain(context: NodeContext, chain: string): string[] {
-  const sources = [...context.state.rules.iptables, ...expectationOf(context).expected.iptables];
+  const sources = [...context.state.rules.iptables, ...context.analysis.expectation.expected.iptables];
   const rules = sources.flatMap(({ tables }) => tables.get('nat')?.chains.get(chain)?.rules ?? []);
   return rules.flatMap((rule) => /--comment "([^"]*)"/.exec(rule)?.[1]?.match(SERVICE_KEY) ?? []);
 }

@@ -4,7 +4,6 @@ import { groupBy, sortedUnique } from '../../../base/util.ts';
 import { compareReleases } from '../../../dataplane/kube-proxy/config/release.ts';
 import type { ProxyMode, Release } from '../../../dataplane/kube-proxy/config/types.ts';
 import { servesMetrics } from '../../../dataplane/kube-proxy/discover/signs.ts';
-import { expectationOf } from '../../../dataplane/kube-proxy/expect/index.ts';
 import {
   type BugReleases,
   hasBug,
@@ -132,8 +131,8 @@ function flawsInRules(context: ExplainerContext): Observation[] {
   const { profile, scope } = context;
   if (scope.targets.length === 0) return [];
   return FLAWS_IN_RULES.filter((bug) => bug.mode === profile.mode && hasBug(bug, profile.release)).flatMap((bug) => {
-    const harmed = expectationOf(context)
-      .plans.filter(({ port }) => scope.isTarget(port.service) && scope.includes(port.service, port))
+    const harmed = context.analysis.expectation.plans
+      .filter(({ port }) => scope.isTarget(port.service) && scope.includes(port.service, port))
       .filter(bug.harms)
       .map(({ port }) => port.service);
     return harmed.length > 0 ? observe(bug, profile.release, harmed, look('See the rules that drop it', 'rules')) : [];

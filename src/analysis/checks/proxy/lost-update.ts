@@ -1,7 +1,6 @@
 // kube-proxy hears of changes and writes them, but one change never reached its rules.
 import { listed } from '../../../base/util.ts';
 import { clockText, processStartMs } from '../../../dataplane/kube-proxy/discover/progress.ts';
-import { expectationOf } from '../../../dataplane/kube-proxy/expect/index.ts';
 import { servicesInOtherState } from '../../../dataplane/kube-proxy/expect/other-state.ts';
 import type { Observation } from '../../types.ts';
 import { unstickSteps } from './effects.ts';
@@ -29,7 +28,7 @@ export function lostUpdate(health: SyncHealth): Observation | undefined {
   // IPVS has no rule that a hand edit would leave inconsistent, but each sync undoes such an edit.
   const hasSyncedAgain = loops.every((loop) => (sameLoop(earlierLoops, loop) ?? loop).syncedMs !== loop.syncedMs);
   if (context.profile.mode === 'ipvs' && !hasSyncedAgain) return undefined;
-  const expectation = expectationOf(context);
+  const expectation = context.analysis.expectation;
   if (expectation.differences.some(({ plumbing, residue }) => plumbing && !residue)) return undefined;
   const services = servicesInOtherState(context, expectation, harm.services);
   if (services.length < harm.services.length) return undefined;

@@ -1,33 +1,32 @@
 // Under a wrong name kube-proxy takes every endpoint for remote.
 
-import { listed, memoize, sortedUnique } from '../../../base/util.ts';
-import { logOf, missingNodeInLog, quoted } from '../../../dataplane/kube-proxy/discover/log.ts';
+import { listed, sortedUnique } from '../../../base/util.ts';
+import { missingNodeInLog, quoted } from '../../../dataplane/kube-proxy/discover/log.ts';
 import { expectationOf } from '../../../dataplane/kube-proxy/expect/index.ts';
 import type { Expectation } from '../../../dataplane/kube-proxy/expect/types.ts';
 import type { Backend } from '../../../dataplane/kube-proxy/plan/types.ts';
 import type { LocalBackend } from '../../../model/index/services.ts';
-import type { Node } from '../../../model/objects.ts';
 import type { Check, ExplainerContext } from '../../types.ts';
 import { editSteps, harmOf, reconfigureSteps } from './effects.ts';
 import { portsInScope, servicesOf } from './local.ts';
 
-interface Belief {
+interface NameInUse {
   /** Undefined when only the rules show that it is wrong. */
   name?: string;
   evidence: string[];
 }
 
 /** The endpoints on this node that a Local policy should be using. */
-const underLocalPolicy = memoize((context: ExplainerContext): LocalBackend[] =>
-  expectationOf(context).plans.flatMap(({ port, localBackends, clusterBackends = [] }) => {
+function underLocalPolicy(context: ExplainerContext): LocalBackend[] {
+  return context.analysis.expectation.plans.flatMap(({ port, localBackends, clusterBackends = [] }) => {
     // Before 1.24 an internal Local policy narrows the one list that there is.
     const backends = localBackends ?? (port.internalPolicy === 'Local' ? clusterBackends : []);
     return backends.filter(({ nodeName }) => nodeName === context.state.node).map((backend) => ({ port, backend }));
-  }),
-);
+  });
+}
 
 /** Hairpin rules, hints, and another node's endpoints taken for local ones go wrong too. */
-function alsoWrong(context: ExplainerContext, { name }: Belief): string[] {
+function alsoWrong(context: ExplainerContext, { name }: NameInUse): string[] {
   const dependsOnName = ({ nodeName, zoneHints, nodeHints }: Backend): boolean =>
     Boolean(zoneHints ?? nodeHints) ||
     (nodeName !== undefined && (nodeName === context.state.node || nodeName === name));
@@ -42,23 +41,19 @@ function withWrongRules({ differences }: Expectation): Set<string> {
 }
 
 /** The Local Services' rules are wrong for this node, and exactly right for one that has no endpoints. */
-function beliefInRules(context: ExplainerContext): Belief | undefined {
+function nameShownByRules(context: ExplainerContext): NameInUse | undefined {
   const { cluster, state, profile } = context;
-  const wrong = withWrongRules(expectationOf(context));
+  const wrong = withWrongRules(context.analysis.expectation);
   const local = wrong.size > 0 ? underLocalPolicy(context) : [];
   if (local.length === 0 || !local.every(({ port }) => wrong.has(port.service))) return undefined;
   // Stale rules look the same, unless they hold these very endpoints for traffic under the Cluster policy.
   if (!local.some(({ port, backend }) => backend.ready && port.frontends.length > 1)) return undefined;
-  const stranger = `not ${state.node}`;
-  const nodes = new Map([[stranger, cluster.nodes.get(state.node) as Node]]);
-  const stillWrong = withWrongRules(
-    expectationOf({ cluster: { ...cluster, nodes }, state: { ...state, node: stranger }, profile }),
-  );
+  const stillWrong = withWrongRules(expectationOf({ cluster, state, profile, knowsNoLocalEndpoints: true }));
   if (local.some(({ port }) => stillWrong.has(port.service))) return undefined;
   return { evidence: ['the rules are exactly those of a node that has no endpoints of its own'] };
 }
 
-function beliefOf(context: ExplainerContext): Belief | undefined {
+function nameInUseOn(context: ExplainerContext): NameInUse | undefined {
   const { state, profile } = context;
   const override = profile.config.hostnameOverride?.trim().toLowerCase();
   if (override)
@@ -67,16 +62,16 @@ function beliefOf(context: ExplainerContext): Belief | undefined {
   if (hostname && profile.configSource === 'configz') {
     return { name: hostname, evidence: [`hostnameOverride is not set, and the host's name is "${hostname}"`] };
   }
-  const missing = missingNodeInLog(logOf(state));
-  return missing ? { name: missing.name, evidence: quoted(missing.entry, 1) } : beliefInRules(context);
+  const missing = missingNodeInLog(context.analysis.log);
+  return missing ? { name: missing.name, evidence: quoted(missing.entry, 1) } : nameShownByRules(context);
 }
 
 export const nodeName: Check<ExplainerContext> = {
   area: 'proxy',
   run(context) {
     const { state, cluster, scope, profile } = context;
-    const belief = cluster.nodes.has(state.node) && !profile.replacement ? beliefOf(context) : undefined;
-    if (!belief || belief.name === state.node) return { observations: [] };
+    const inUse = cluster.nodes.has(state.node) && !profile.replacement ? nameInUseOn(context) : undefined;
+    if (!inUse || inUse.name === state.node) return { observations: [] };
     const harmed = underLocalPolicy(context).filter(({ port }) => scope.includes(port.service, port));
     const services = servicesOf(harmed.map(({ port }) => port));
     const effect =
@@ -89,11 +84,11 @@ export const nodeName: Check<ExplainerContext> = {
           code: 'proxy-wrong-node-name',
           severity: services.length > 0 ? 'error' : 'warning',
           cause: 'node name',
-          services: sortedUnique([...services, ...alsoWrong(context, belief)]),
+          services: sortedUnique([...services, ...alsoWrong(context, inUse)]),
           ports: harmed.map(({ port: { name, protocol, family } }) => ({ name, protocol, family })),
-          summary: `kube-proxy ${belief.name ? 'runs' : 'seems to run'} under another name than its Node's, so it ${effect}`,
+          summary: `kube-proxy ${inUse.name ? 'runs' : 'seems to run'} under another name than its Node's, so it ${effect}`,
           evidence: [
-            ...belief.evidence,
+            ...inUse.evidence,
             `the Node is named "${state.node}"`,
             ...harmed.slice(0, 3).map(({ port, backend }) => `${port.label}: ${backend.address} serves on this node`),
           ],

@@ -1,6 +1,5 @@
 import { type Family, familyOf, isLinkLocalV6, isLoopback } from '../../../base/net/address.ts';
 import { listed } from '../../../base/util.ts';
-import { expectationOf } from '../../../dataplane/kube-proxy/expect/index.ts';
 import { IPVS_DEVICE } from '../../../kernel/ipvs/device.ts';
 import type { Check, NodeContext, Observation } from '../../types.ts';
 import { reconfigureSteps } from './effects.ts';
@@ -43,7 +42,7 @@ export const nodePortAddresses: Check<NodeContext> = {
     // Old IPVS releases also select Services' own addresses, which lead to no particular node.
     const bound = new Set(state.rules.addresses.flatMap(({ ip, device }) => (device === IPVS_DEVICE ? ip : [])));
     const serves = (ip: string): boolean => isServed(ip) && !bound.has(ip);
-    const unserved = expectationOf(context).families.filter(
+    const unserved = context.analysis.expectation.families.filter(
       ({ nodePortIps }) => nodePortIps !== 'all' && !nodePortIps.some(serves),
     );
     return { observations: unserved.flatMap(({ family }) => leftWithout(context, family)) };

@@ -1,5 +1,5 @@
 // What kube-proxy's metrics, log and health port say about its work. `health.ts` decides what that amounts to.
-import { type LogEntry, logOf } from '../../../dataplane/kube-proxy/discover/log.ts';
+import type { LogEntry } from '../../../dataplane/kube-proxy/discover/log.ts';
 import { type Metrics, metricsOf } from '../../../dataplane/kube-proxy/discover/metrics.ts';
 import { type SyncProgress, syncProgress } from '../../../dataplane/kube-proxy/discover/progress.ts';
 import type { ExplainerContext, Severity } from '../../types.ts';
@@ -47,14 +47,14 @@ function backlogsOf(loops: SyncProgress[], earlierLoops: SyncProgress[], lagBudg
 }
 
 export function syncHealthOf(context: ExplainerContext): SyncHealth {
-  const { state, previous, lagBudgetMs } = context;
-  const metrics = metricsOf(state);
+  const { previous, lagBudgetMs } = context;
+  const { metrics, log } = context.analysis;
   const loops = syncProgress(metrics);
   const earlierLoops = previous ? syncProgress(metricsOf(previous)) : [];
   return {
     context,
     metrics,
-    log: logOf(state),
+    log,
     loops,
     earlierLoops,
     backlogs: backlogsOf(loops, earlierLoops, lagBudgetMs),

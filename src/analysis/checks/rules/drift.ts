@@ -2,7 +2,7 @@
 
 import { FAMILIES, type Family, familyOf } from '../../../base/net/address.ts';
 import { formatSocket } from '../../../base/net/socket.ts';
-import { compareText, memoize, pushTo } from '../../../base/util.ts';
+import { compareText, pushTo } from '../../../base/util.ts';
 import type { ParsedLine } from '../../../dataplane/kube-proxy/compare/line.ts';
 import { isDedicated } from '../../../dataplane/kube-proxy/expect/layout.ts';
 import type { Difference } from '../../../dataplane/kube-proxy/expect/types.ts';
@@ -163,15 +163,9 @@ function planFinder({
     (own.host.isLocal(ip) ? plans.get(`${familyOf(ip)} ${port} ${protocol}`) : undefined);
 }
 
-const plansByBackend = memoize(({ expectation }: NodeDataplane) => {
-  const plans = new Map<string, ServicePortPlan[]>();
-  for (const plan of expectation.plans) for (const { address } of plan.endpoints) pushTo(plans, address, plan);
-  return plans;
-});
-
 function plansWithBackend(dataplane: NodeDataplane, frontendAddress: FrontendAddress): ServicePortPlan[] {
   return (
-    plansByBackend(dataplane)
+    dataplane.plansByBackend
       .get(formatSocket(frontendAddress))
       ?.filter(({ port }) => port.protocol === frontendAddress.protocol) ?? []
   );

@@ -4,7 +4,6 @@ import { replacedGap } from '../../../dataplane/carriers/index.ts';
 import { isTooOld } from '../../../dataplane/kube-proxy/plan/behaviour.ts';
 import { stepsOf } from '../../../kernel/walk/types.ts';
 import type { Gap } from '../../../model/evidence.ts';
-import { dataplaneOf } from '../../traffic/dataplane.ts';
 import type { Check, CheckResult, NodeContext } from '../../types.ts';
 import { quoteStep, traffic } from './advice.ts';
 import { checkArrivals } from './arrivals.ts';
@@ -29,7 +28,7 @@ function run(context: NodeContext): CheckResult {
   const unread = cluster.gaps.Service ?? cluster.gaps.EndpointSlice;
   if (unread) return notApplicable ? { observations: [], notApplicable } : { observations: [], gap: unread };
 
-  const dataplane = dataplaneOf(context);
+  const dataplane = context.analysis.dataplane;
   if (isTooOld(profile.release) && !replacement) return { observations: [], gap: dataplane.expectation.gap };
   const found = survey(dataplane, scope);
   if (replacement)

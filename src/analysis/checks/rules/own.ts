@@ -1,5 +1,7 @@
 // Findings about kube-proxy's own rules.
 
+import type { Family } from '../../../base/net/address.ts';
+import { FAMILIES } from '../../../base/net/address.ts';
 import { formatSocket, parseSocket } from '../../../base/net/socket.ts';
 import { counted, memoize, sortedUnique } from '../../../base/util.ts';
 import { hasNeverSynced } from '../../../dataplane/kube-proxy/discover/signs.ts';
@@ -79,7 +81,8 @@ interface RuleFault {
   next?: Remedy[];
 }
 
-function faultOf(dataplane: NodeDataplane, drift: Drift, shared: Difference[]): RuleFault {
+/** `unwritten`: the families of which kube-proxy has written no rules yet. */
+function faultOf(dataplane: NodeDataplane, drift: Drift, shared: Difference[], unwritten: Family[]): RuleFault {
   const { port, plan, effect, differences } = drift;
   const { kind, expected, actual } = effect;
   const left = leftByOtherMode(dataplane, drift);
@@ -92,8 +95,7 @@ function faultOf(dataplane: NodeDataplane, drift: Drift, shared: Difference[]): 
   }
   const lost = kind === 'wrong-backend' ? [] : lostEntries(dataplane, shared, expected);
   if (lost.length > 0) {
-    const { state, profile } = dataplane.context;
-    if (!hasNeverSynced(state, profile, plan.port.family)) return { code: 'rules-flushed', quoted: lost };
+    if (!unwritten.includes(plan.port.family)) return { code: 'rules-flushed', quoted: lost };
     return { code: 'rules-missing', quoted: lost, evidence: ['kube-proxy has not written these rules yet'], next: [] };
   }
   if (differences.length === 0) {
@@ -105,10 +107,9 @@ function faultOf(dataplane: NodeDataplane, drift: Drift, shared: Difference[]): 
   return { code: isOnlyMissing ? 'rules-missing' : CODES[kind as keyof typeof CODES] };
 }
 
-function driftObservation(dataplane: NodeDataplane, drift: Drift, shared: Difference[]): Observation {
+function driftObservation(dataplane: NodeDataplane, drift: Drift, fault: RuleFault): Observation {
   const { port, plan, effect, differences } = drift;
   const { kind, client, frontendAddress, expected, actual } = effect;
-  const fault = faultOf(dataplane, drift, shared);
   const { code, cause = code, words = effect.words, quoted = differences, evidence = [] } = fault;
   const focus = parseSocket((kind === 'wrong-backend' ? actual : expected)?.backend ?? '')?.ip;
   return {
@@ -128,7 +129,11 @@ function driftObservation(dataplane: NodeDataplane, drift: Drift, shared: Differ
 }
 
 export function driftObservations(dataplane: NodeDataplane, drifts: Drift[], shared: Difference[]): Observation[] {
-  const observed = memoize((drift: Drift) => driftObservation(dataplane, drift, shared));
+  const { state, profile } = dataplane.context;
+  const unwritten = shared.length > 0 ? FAMILIES.filter((family) => hasNeverSynced(state, profile, family)) : [];
+  const observed = memoize((drift: Drift) =>
+    driftObservation(dataplane, drift, faultOf(dataplane, drift, shared, unwritten)),
+  );
   return drifts.map((drift) => {
     const { like, port, plan } = drift;
     if (!like || !port) return observed(drift);

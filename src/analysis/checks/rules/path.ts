@@ -10,7 +10,7 @@ import type { Gap } from '../../../model/evidence.ts';
 import { type FirewallHop, type Leg, legsOf } from '../../path/firewalls.ts';
 import type { Connection, HopResult, PathBackend, PathCheck, PathCheckResult, PathContext } from '../../path/types.ts';
 import { type Client, NODE_CLIENT, podClient } from '../../traffic/clients.ts';
-import { dataplaneOf, type NodeDataplane } from '../../traffic/dataplane.ts';
+import type { NodeDataplane } from '../../traffic/dataplane.ts';
 import { describeTunnel } from '../../traffic/tunnels.ts';
 import type { Observation } from '../../types.ts';
 import { traceStep, traffic } from './advice.ts';
@@ -92,7 +92,7 @@ class ConnectionCheck {
 
   private nodeOf({ node = '' }: PathBackend): NodeDataplane | undefined {
     const reading = this.context.nodes.get(node);
-    const dataplane = reading && dataplaneOf(reading);
+    const dataplane = reading?.analysis.dataplane;
     return dataplane && !unreadRules(dataplane) ? dataplane : undefined;
   }
 
@@ -203,7 +203,7 @@ function run(context: PathContext): PathCheckResult {
     const { node } = connection.client;
     const reading = context.nodes.get(node);
     if (!reading) continue;
-    const near = dataplaneOf(reading);
+    const near = reading.analysis.dataplane;
     const detail = whyNotFollowed(near, connection);
     if (detail) {
       result.hops.push({ connection, hop: 'client-node', node, state: 'not-checked', detail });

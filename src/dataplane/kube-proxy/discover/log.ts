@@ -1,6 +1,6 @@
 // kube-proxy's log, in klog's text or JSON form, with or without what a runtime or journal puts before each line.
 
-import { memoize, shortened } from '../../../base/util.ts';
+import { shortened } from '../../../base/util.ts';
 import type { NodeState } from '../../../model/evidence.ts';
 import { parseMode } from '../config/config.ts';
 import { parseRelease } from '../config/release.ts';
@@ -44,7 +44,7 @@ export function parseLog(text: string): LogEntry[] {
   return entries;
 }
 
-export const logOf = memoize((state: Pick<NodeState, 'proxyLog'>) => parseLog(state.proxyLog ?? ''));
+export const logOf = (state: Pick<NodeState, 'proxyLog'>): LogEntry[] => parseLog(state.proxyLog ?? '');
 
 /** Milliseconds since the epoch, taking the year that lands closest to `near`. Containers log in UTC. */
 export function timeOf({ stamp }: LogEntry, near: number): number | undefined {
@@ -56,7 +56,7 @@ export function timeOf({ stamp }: LogEntry, near: number): number | undefined {
     .sort((left, right) => Math.abs(left - near) - Math.abs(right - near))[0];
 }
 
-const LONGEST_QUOTE = 400;
+const MAX_QUOTE_LENGTH = 400;
 
 /** The start of an entry, short enough for a report. */
 export function quoted({ lines }: LogEntry, most = 4): string[] {
@@ -64,7 +64,7 @@ export function quoted({ lines }: LogEntry, most = 4): string[] {
     .map((line) => line.trim().replace(/ err=<$/, ''))
     .filter((line) => !/^([~^ ]*|>.*|Try `.*)$/.test(line))
     .slice(0, most)
-    .map((line) => shortened(line, LONGEST_QUOTE));
+    .map((line) => shortened(line, MAX_QUOTE_LENGTH));
 }
 
 const VERSION = /^(?:"Version info" version="|Version: )(v[\w.+-]+)/;

@@ -1,4 +1,4 @@
-import { memoize, pushTo } from '../../../base/util.ts';
+import { pushTo } from '../../../base/util.ts';
 import type { NodeState } from '../../../model/evidence.ts';
 import { parseRelease } from '../config/release.ts';
 import type { Release } from '../config/types.ts';
@@ -14,21 +14,21 @@ export type Metrics = Map<string, Sample[]>;
 
 export const SYNC = 'kubeproxy_sync_proxy_rules';
 
+/** Histogram buckets are most of the text, and are not used. */
 const WANTED =
-  /^(kubeproxy_\w+|kubernetes_build_info|process_start_time_seconds|rest_client_requests_total)(?:\{(.*)\})? +(\S+)/;
+  /^(kubeproxy_\w+(?<!_bucket)|kubernetes_build_info|process_start_time_seconds|rest_client_requests_total)(?:\{(.*)\})? +(\S+).*/gm;
 
 function parseMetrics(text: string): Metrics {
   const metrics: Metrics = new Map();
-  for (const line of text.split('\n')) {
-    const [, name, labelText = '', number] = WANTED.exec(line) ?? [];
-    if (name === undefined || !Number.isFinite(Number(number))) continue;
+  for (const [line, name = '', labelText = '', number] of text.matchAll(WANTED)) {
+    if (!Number.isFinite(Number(number))) continue;
     const pairs = [...labelText.matchAll(/(\w+)="((?:[^"\\]|\\.)*)"/g)].map(([, key, value]) => [key, value]);
     pushTo(metrics, name, { labels: Object.fromEntries(pairs), value: Number(number), line: line.trim() });
   }
   return metrics;
 }
 
-export const metricsOf = memoize((state: Pick<NodeState, 'metrics'>) => parseMetrics(state.metrics ?? ''));
+export const metricsOf = (state: Pick<NodeState, 'metrics'>): Metrics => parseMetrics(state.metrics ?? '');
 
 export function total(metrics: Metrics, name: string): number {
   return (metrics.get(name) ?? []).reduce((sum, sample) => sum + sample.value, 0);

@@ -27,14 +27,13 @@ export function isSilent(state: NodeState): boolean {
 
 /** There is proof that this kube-proxy has written no rules of the family, so none can have been flushed. */
 export function hasNeverSynced(state: NodeState, profile: ProxyProfile, family: Family): boolean {
-  const loop = syncProgress(metricsOf(state)).find((each) => (each.family ?? family) === family);
+  const metrics = metricsOf(state);
+  const loop = syncProgress(metrics).find((each) => (each.family ?? family) === family);
   if (loop) return loop.syncedMs === undefined;
   if (profile.hasRules) return false;
   // Until it has listed the Services it serves metrics, but queues nothing.
   if (servesMetrics(state))
-    return (
-      total(metricsOf(state), `${SYNC}_last_timestamp_seconds`) === 0 && processStartMs(metricsOf(state)) !== undefined
-    );
+    return total(metrics, `${SYNC}_last_timestamp_seconds`) === 0 && processStartMs(metrics) !== undefined;
   const isPodDown = profile.pod !== undefined && proxyContainerStatus(profile.pod)?.state?.running === undefined;
   return isPodDown || state.gaps.metrics?.reasonCode === 'port-refused';
 }

@@ -1,6 +1,5 @@
 // Ties the generator to one node: what it should have, what it has, and how the two differ.
 
-import { memoize } from '../../../base/util.ts';
 import { mergeRulesets } from '../../../kernel/ruleset.ts';
 import type { IptablesBackend, Ruleset } from '../../../kernel/types.ts';
 import { planOf } from '../plan/plan.ts';
@@ -34,22 +33,15 @@ function compareFit(left: Expectation, right: Expectation): number {
   return faults(left) - faults(right) || Number(left.gap !== undefined) - Number(right.gap !== undefined);
 }
 
-/** Where both backends hold kube-proxy's chains, the one that is nearer the truth is its own. */
-function expect(context: ExpectationContext): Expectation {
+/**
+ * Generates and compares all of a node's rules, which is costly: checks use `NodeAnalysis`.
+ * Where both iptables backends hold kube-proxy's chains, the one that is nearer the truth is its own.
+ */
+export function expectationOf(context: ExpectationContext): Expectation {
   const backends = context.profile.mode === 'nftables' ? [undefined] : backendsInUse(context.state.rules);
   return backends
     .map((backend) => expectOn(context, backend))
     .reduce((best, other) => (compareFit(other, best) < 0 ? other : best));
-}
-
-const known = memoize((state: ExpectationContext['state']) =>
-  memoize((cluster: ExpectationContext['cluster']) =>
-    memoize((profile: ExpectationContext['profile']) => expect({ cluster, state, profile })),
-  ),
-);
-
-export function expectationOf({ cluster, state, profile }: ExpectationContext): Expectation {
-  return known(state)(cluster)(profile);
 }
 
 /**

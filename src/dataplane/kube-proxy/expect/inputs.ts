@@ -22,7 +22,7 @@ export interface FamilyInputs extends ExpectationContext {
 
 /** One for each family that has Services or rules. */
 export function familyInputsOf(
-  { cluster, state, profile }: ExpectationContext,
+  { cluster, state, profile, knowsNoLocalEndpoints }: ExpectationContext,
   backend: IptablesBackend | undefined,
 ): FamilyInputs[] {
   const mode = profile.mode ?? 'iptables';
@@ -34,6 +34,7 @@ export function familyInputsOf(
       cluster,
       state,
       profile,
+      knowsNoLocalEndpoints,
       mode,
       family,
       behaviour,

@@ -76,7 +76,7 @@ export function settingsOf(inputs: FamilyInputs): NodeSettings {
     mode,
     family,
     behaviour,
-    nodeName: state.node,
+    nodeName: inputs.knowsNoLocalEndpoints ? '' : state.node,
     zone: zoneOf(node),
     nodeIp: nodeIp ?? addresses.hostIps[0],
     ...addresses,

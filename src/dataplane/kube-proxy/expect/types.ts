@@ -12,6 +12,8 @@ export interface ExpectationContext {
   cluster: ClusterView;
   state: NodeState;
   profile: ProxyProfile;
+  /** For a kube-proxy that runs under another name than its Node's. */
+  knowsNoLocalEndpoints?: boolean;
 }
 
 /** Why a difference is no fault. */
