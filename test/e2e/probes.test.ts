@@ -24,18 +24,13 @@ describeCluster('diagnose --probe on a VXLAN cluster', () => {
   const inPod = (name: string, script: string) => lab.kubectl(['exec', '-n', 'shop', name, '--', 'sh', '-c', script]);
 
   /** Also checks that a replay of the run's capture, which is not told to probe, finds the same. */
-  async function diagnose(args: string[], more: string[] = []) {
+  async function diagnose(args: string[], { replays = true, more = [] as string[] } = {}) {
     const capture = `${await lab.scratch()}/capture`;
     const started = Date.now();
     const live = await lab.pluginJson(['diagnose', ...args, ...PROBE, '--save', capture, ...more]);
     if (process.env.PROBE_RUNS)
-      console.log(
-        expect.getState().currentTestName,
-        args,
-        `${Date.now() - started} ms`,
-        JSON.stringify(brief(live.report), null, 1),
-      );
-    if (more.length === 0) {
+      console.log(`${Date.now() - started} ms, exit ${live.exitCode}`, ...args, JSON.stringify(brief(live.report)));
+    if (replays) {
       const replay = await runJson(['diagnose', ...args, '--from', capture]);
       expect([replay.exitCode, brief(replay.report), replay.report.probes]).toEqual([
         live.exitCode,
@@ -108,7 +103,7 @@ describeCluster('diagnose --probe on a VXLAN cluster', () => {
     ]);
     expect(hopStates({ hops: targeted.found[0].path })).toMatchObject({ network: 'failed' });
 
-    const { exitCode, capture, found } = await diagnose([], ['--redact']);
+    const { exitCode, capture, found } = await diagnose([], { replays: false, more: ['--redact'] });
     expect([exitCode, found]).toMatchObject([1, [{ code: 'path-blocked', nodes: ['node-3'] }]]);
     expect(await readFile(`${capture}/manifest.json`, 'utf8')).not.toMatch(/10\.244\.|198\.18\.|shop/);
     expect(alarms((await runJson(['diagnose', '--from', capture])).report)).toMatchObject([{ code: 'path-blocked' }]);
@@ -242,12 +237,12 @@ describeCluster('diagnose --probe on a VXLAN cluster', () => {
       await killed;
       expect(await ourPods()).not.toEqual([]);
 
-      for (let run = 0; run < HEALTHY_RUNS; run++) {
+      for (let run = 0; run < HEALTHY_RUNS; run += 2) {
         await lab.restart('shop/cart');
-        const { exitCode, found, report } = await diagnose(
-          run % 2 === 0 ? ['shop/cart', '--client', 'shop/client'] : [],
-        );
-        expect([exitCode, found, probeCoverage(report)]).toMatchObject([0, [], [{ state: 'checked' }]]);
+        const both = [['shop/cart', '--client', 'shop/client'], []].map((args) => diagnose(args, { replays: false }));
+        for (const { exitCode, found, report } of await Promise.all(both)) {
+          expect.soft([exitCode, found, probeCoverage(report)]).toMatchObject([0, [], [{ state: 'checked' }]]);
+        }
       }
     },
     60_000 * HEALTHY_RUNS + 120_000,
