@@ -1,5 +1,4 @@
 // One connection through the firewalls of the client's node and the backend's, there and back.
-import { familyOf } from '../../base/net/address.ts';
 import { deviceOf } from '../../kernel/walk/guesses.ts';
 import { walk, walkReply } from '../../kernel/walk/index.ts';
 import { getsThrough, type Outcome, type Packet, type Sender } from '../../kernel/walk/types.ts';
@@ -9,6 +8,7 @@ import {
   isOtherTunnel,
   obstacleToTunnelIn,
   obstacleToTunnelOut,
+  tunnelAddressOf,
   tunnelsOn,
   type VxlanTunnel,
 } from '../traffic/tunnels.ts';
@@ -36,8 +36,8 @@ function farEndOf(tunnel: VxlanTunnel, from: NodeDataplane, to: NodeDataplane): 
   return { ...tunnel, device: twin?.name ?? tunnel.device, local: twin?.vxlan?.local };
 }
 
-function outerAddress({ facts }: NodeDataplane, { local, family }: VxlanTunnel): string | undefined {
-  return local ?? facts.nodeIps.find((ip) => familyOf(ip) === family);
+function outerAddress(dataplane: NodeDataplane, { local, family }: VxlanTunnel): string | undefined {
+  return local ?? tunnelAddressOf(dataplane, dataplane.context.state.node, family);
 }
 
 /** The outer packet, as it leaves one node and enters the other. Without routes, it is not sure that there is one. */

@@ -2,7 +2,6 @@
 import { cidrContains, type Family, familyOf } from '../../base/net/address.ts';
 import type { Sender } from '../../kernel/walk/types.ts';
 import { reportedAddressesOf } from '../../model/nodes.ts';
-import type { Node } from '../../model/objects.ts';
 import { exampleIn } from './clients.ts';
 import type { NodeDataplane } from './dataplane.ts';
 
@@ -15,10 +14,6 @@ export interface Peer {
 }
 
 const MAX_PEERS = 3;
-
-export function nodeAddressesOf(node: Node | undefined): string[] {
-  return node ? reportedAddressesOf(node, ['InternalIP']) : [];
-}
 
 function samplePod(
   { context: { cluster }, podCidrs, podIps, expectation, allRules }: NodeDataplane,
@@ -46,7 +41,7 @@ export function peersOf(dataplane: NodeDataplane, family: Family): Peer[] {
   const peers: Peer[] = [];
   for (const node of cluster.index.nodes.all) {
     const { name } = node.metadata;
-    const ips = nodeAddressesOf(node);
+    const ips = reportedAddressesOf(node, ['InternalIP']);
     const isDown = node.status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'False');
     if (name === state.node || isDown || ips.length === 0 || ips.some(dataplane.allRules.host.isLocal)) continue;
     if (peers.push({ name, ips, pod: samplePod(dataplane, name, family) }) === MAX_PEERS) break;

@@ -1,8 +1,9 @@
 // Between nodes, a VXLAN device wraps each packet in a UDP one, which meets both nodes' firewalls by itself.
-import { type Family, familyOf } from '../../base/net/address.ts';
+import { canonicalIp, type Family, familyOf } from '../../base/net/address.ts';
 import { deviceOf } from '../../kernel/walk/guesses.ts';
 import { walk } from '../../kernel/walk/index.ts';
 import type { Egress } from '../../kernel/walk/types.ts';
+import { reportedAddressesOf } from '../../model/nodes.ts';
 import type { NodeDataplane } from './dataplane.ts';
 import { commonTo, type Obstacle, obstacleIn } from './passage.ts';
 
@@ -39,6 +40,19 @@ function vxlanTunnel({ allRules: { network } }: NodeDataplane, device: string): 
 export function tunnelsOn(dataplane: NodeDataplane, egress: Egress | undefined): VxlanTunnel[] {
   const devices = egress && 'names' in egress.link ? egress.link.names : [];
   return devices.flatMap((device) => vxlanTunnel(dataplane, device) ?? []);
+}
+
+/** Where a node's tunnel ends. With several interfaces, flannel may not use the one of the Node's address. */
+export function tunnelAddressOf(
+  { context: { cluster } }: NodeDataplane,
+  name: string,
+  family: Family,
+): string | undefined {
+  const node = cluster.nodes.get(name);
+  const published = node?.metadata.annotations?.[`flannel.alpha.coreos.com/public-ip${family === 'IPv6' ? 'v6' : ''}`];
+  return (
+    canonicalIp(published ?? '') ?? reportedAddressesOf(node, ['InternalIP']).find((ip) => familyOf(ip) === family)
+  );
 }
 
 export function describeTunnel({ ports }: VxlanTunnel): string {

@@ -153,3 +153,33 @@ describe('a connection on two nodes', () => {
     ]);
   });
 });
+
+describe('a VXLAN cluster', () => {
+  const routing = (n) => ({
+    'ip-route': `default via 198.18.0.1 dev eth0
+198.18.0.0/24 dev eth0 proto kernel scope link src 198.18.0.1${n}
+10.244.${n}.0/24 dev cni0 proto kernel scope link src 10.244.${n}.1
+${[1, 2, 3].flatMap((peer) => (peer === n ? [] : `10.244.${peer}.0/24 via 10.244.${peer}.0 dev flannel.1 onlink\n`)).join('')}`,
+  });
+  const alarmsWith = async (rule) => {
+    const { findings } = await checkRules(sample(1, { ...routing(1), ...inLegacy(dump('filter', rule)) }), {
+      targets: ['shop/cart'],
+    });
+    return findings.map(({ severity, summary }) => `${severity} ${summary}`);
+  };
+
+  it.each([
+    [
+      'INPUT -p udp -m udp --dport 8472 -j DROP',
+      [expect.stringMatching(/^error VXLAN traffic \(UDP port 8472\) from other nodes is dropped/)],
+    ],
+    [
+      'OUTPUT -p udp -m udp --dport 8472 -j REJECT',
+      [expect.stringMatching(/^error VXLAN .* to other nodes is rejected/)],
+    ],
+    ['INPUT -p udp -m udp --dport 4789 -j DROP', []],
+    ['INPUT ! -s 198.18.0.0/24 -p udp -m udp --dport 8472 -j DROP', []],
+  ])('is audited for %s', async (rule, alarms) => {
+    expect(await alarmsWith(rule)).toEqual(alarms);
+  });
+});

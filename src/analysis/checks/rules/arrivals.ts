@@ -16,6 +16,7 @@ import {
   isOtherTunnel,
   obstacleToTunnelIn,
   obstacleToTunnelOut,
+  tunnelAddressOf,
   tunnelsOn,
 } from '../../traffic/tunnels.ts';
 import type { CheckResult } from '../../types.ts';
@@ -52,7 +53,8 @@ function toHostBackend(
       .map(({ masquerade }) => masquerade),
   );
   const asNode: Sender = { kind: 'outside', ip: nodeIp };
-  const senders = (masquerades.length > 0 ? masquerades : [true, false]).map((isMasqueraded) =>
+  const isKnown = masquerades.length > 0 && !podDatapathOf(dataplane.context.profile);
+  const senders = (isKnown ? masquerades : [true, false]).map((isMasqueraded) =>
     isMasqueraded || !peer.pod ? asNode : { ...peer.pod, device },
   );
   const fromPods = commonTo(senders.map((sender) => obstacleTo(dataplane, sender, backend)));
@@ -88,12 +90,15 @@ function inTunnel(dataplane: NodeDataplane, peer: Peer): Blockage | undefined {
   const egress = dataplane.allRules.host.route({ destination: peer.pod.ip });
   return worstOf(
     tunnelsOn(dataplane, egress).flatMap((tunnel) => {
-      const ip = peer.ips.find((each) => familyOf(each) === tunnel.family);
+      const ip = tunnelAddressOf(dataplane, peer.name, tunnel.family);
       if (!ip) return [];
+      // If this node's tunnel starts at another address than its Node object gives, so may the peer's.
+      const own = tunnelAddressOf(dataplane, dataplane.context.state.node, tunnel.family);
+      const isSure = egress.route === 'read' && (tunnel.local ?? own) === own;
       const name = describeTunnel(tunnel);
       return [
-        about(obstacleToTunnelIn(dataplane, tunnel, ip), `${name} from other nodes`, egress.route === 'read'),
-        about(obstacleToTunnelOut(dataplane, tunnel, ip), `${name} to other nodes`, egress.route === 'read'),
+        about(obstacleToTunnelIn(dataplane, tunnel, ip), `${name} from other nodes`, isSure),
+        about(obstacleToTunnelOut(dataplane, tunnel, ip), `${name} to other nodes`, isSure),
       ];
     }),
   );

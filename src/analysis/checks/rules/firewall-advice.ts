@@ -2,6 +2,7 @@
 import { type Cidr, cidrContains, type Family, formatCidr, parseCidr } from '../../../base/net/address.ts';
 import { ruleAt } from '../../../kernel/walk/pipeline.ts';
 import { type Chain, type Outcome, type RuleStep, stepsOf } from '../../../kernel/walk/types.ts';
+import { isKubeletChain } from '../../traffic/conventions.ts';
 import type { NodeDataplane } from '../../traffic/dataplane.ts';
 import type { Obstacle } from '../../traffic/passage.ts';
 import type { Remedy } from '../../types.ts';
@@ -17,12 +18,12 @@ interface Allowance {
 }
 
 const SERVICE_TRAFFIC: Allowance = {
-  why: 'Let the traffic through that this node sends on to a Service backend',
+  why: 'Allow the traffic that this node translates for a Service',
   iptables: ['-m', 'conntrack', '--ctstate', 'DNAT'],
   nft: ['ct', 'status', 'dnat'],
 };
 const ESTABLISHED: Allowance = {
-  why: 'Let the packets of open connections through',
+  why: 'Allow the packets of established connections',
   iptables: ['-m', 'conntrack', '--ctstate', 'RELATED,ESTABLISHED'],
   nft: ['ct', 'state', 'established,related'],
 };
@@ -44,14 +45,14 @@ function rangeAllowances(range: string, family: Family, whose: string): Allowanc
   const header = family === 'IPv4' ? 'ip' : 'ip6';
   return [
     {
-      why: `Let traffic from ${whose} through`,
+      why: `Allow traffic from ${whose}`,
       iptables: ['-s', range],
       nft: [header, 'saddr', range],
       firewalld: `--zone=trusted --add-source=${range}`,
       ufw: `route allow from ${range}`,
     },
     {
-      why: `Let traffic to ${whose} through`,
+      why: `Allow traffic to ${whose}`,
       iptables: ['-d', range],
       nft: [header, 'daddr', range],
       ufw: `route allow to ${range}`,
@@ -89,6 +90,7 @@ function allowancesFor(dataplane: NodeDataplane, outcome: Outcome, family: Famil
 /** A firewall's last word, be it a policy or a rule that refuses whatever is left, is there on purpose. */
 function isLastWord({ location, number }: RuleStep): boolean {
   if (number === undefined) return true;
+  if (isKubeletChain(location.table, location.name)) return false;
   const { matches } = ruleAt(location as Chain, number - 1);
   return matches.every((match) => match.kind === 'name' && ['protocol', 'family', 'ct-state'].includes(match.field));
 }

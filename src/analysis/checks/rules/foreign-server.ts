@@ -6,13 +6,13 @@ import type { NodeDataplane } from '../../traffic/dataplane.ts';
 
 /** Nothing ties the server at this address to kube-proxy: no bound address, no ipset, no range of Services or node ports. */
 export function isForeignServer(
-  { context: { cluster, state }, expectation, proxyOnly: own }: NodeDataplane,
+  { context: { cluster, state }, expectation, proxyOnly }: NodeDataplane,
   frontendAddress: FrontendAddress,
 ): boolean {
   const { ip, port, protocol } = frontendAddress;
   if (state.gaps.addresses || expectation.actual.addresses.some((bound) => bound.ip === ip)) return false;
   if (cluster.index.serviceRanges.some((range) => cidrContains(range, ip))) return false;
-  const isLocal = own.host.isLocal(ip);
+  const isLocal = proxyOnly.host.isLocal(ip);
   if (isLocal && isUsualNodePort(port)) return false;
   const member = `${ip},${protocol.toLowerCase()}:${port}`;
   return ![...expectation.actual.ipsets].some(

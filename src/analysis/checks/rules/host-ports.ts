@@ -64,10 +64,10 @@ function servicesConcerned({ expectation }: NodeDataplane, scope: ServiceScope, 
 
 /** Of two rules for one port the first wins, and it is often that of a Pod that is gone. */
 function duplicateHostPorts(dataplane: NodeDataplane, scope: ServiceScope): Observation[] {
-  const { allRules: whole, podIps } = dataplane;
+  const { allRules, podIps } = dataplane;
   const { cluster } = dataplane.context;
   const chains = unique(
-    whole.bases.flatMap(
+    allRules.bases.flatMap(
       ({ chain, nat }) =>
         (nat && chain.neighbour(chain.table.endsWith(' cni_hostport') ? 'hostports' : 'CNI-HOSTPORT-DNAT')) || [],
     ),

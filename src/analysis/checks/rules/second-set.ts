@@ -49,8 +49,8 @@ export function leftByOtherMode(
 }
 
 /** A second set that takes no current Service's traffic is still worth a note. */
-export function idleSecondSets({ allRules: whole }: NodeDataplane): Observation[] {
-  return whole.bases.flatMap(({ chain: base }) => {
+export function idleSecondSets({ allRules }: NodeDataplane): Observation[] {
+  return allRules.bases.flatMap(({ chain: base }) => {
     const chains = SERVICE_CHAINS.flatMap(
       (name) => (base.texts.some((text) => text.endsWith(`-j ${name}`)) && base.neighbour(name)) || [],
     );

@@ -14,11 +14,13 @@ const SERVICE_SPECIFIC_TOKENS =
   /"[^"]*"|\b[A-Z2-7]{16}\b|\b[A-Z2-7]{8}-\S+|\b\d+\.\d+\.\d+\.\d+(?![\d/])|\b\d+\.\d+\.\d+\.\d+(?=\/32)|\b[\da-f]*:[\da-f]*:[\da-f:]+(?![\da-f:]|\/\d\d?\b)|(?<=port |\. |:)\d+\b(?!\.)/g;
 
 /** Everything about a plan, other than its addresses, that decides what happens to its packets. */
-export function shapeOf({ facts, proxyOnly: own }: NodeDataplane, plan: ServicePortPlan): string {
+export function shapeOf({ facts, proxyOnly }: NodeDataplane, plan: ServicePortPlan): string {
   const { port, frontends, internalLocal, externalLocal, sourceRanges, clusterBackends, localBackends } = plan;
-  const frontendAddresses = frontends.map(({ kind, ip }) => (ip && own.host.isLocal(ip) ? `local ${kind}` : kind));
+  const frontendAddresses = frontends.map(({ kind, ip }) =>
+    ip && proxyOnly.host.isLocal(ip) ? `local ${kind}` : kind,
+  );
   const sizes = [clusterBackends, localBackends].map((backends) => backends && Math.min(backends.length, 2));
-  const hasHostBackend = plan.endpoints.some(({ ip }) => own.host.isLocal(ip));
+  const hasHostBackend = plan.endpoints.some(({ ip }) => proxyOnly.host.isLocal(ip));
   const hasLocalPod = plan.endpoints.some(({ ip }) => facts.isLocalPod(ip));
   const policies = [internalLocal, externalLocal, plan.hasEndpoints, port.affinitySeconds, sourceRanges];
   return `${port.family} ${port.protocol} ${frontendAddresses} ${sizes} ${hasHostBackend} ${hasLocalPod} ${policies}`;
