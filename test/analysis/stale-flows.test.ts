@@ -141,6 +141,7 @@ describe('several readings', () => {
     const template = await source.nextReading('node-1');
     source.nextReading = async (_node, time = 0) => ({
       ...template,
+      origin: 'live',
       via: 'debug-pod',
       started: time,
       finished: time,

@@ -54,7 +54,7 @@ describe('diff', () => {
     const sources = readings.map((files) => sourceFromFiles(files));
     const nextReading = async (node: string) => {
       const reading = await sources.shift()?.nextReading(node);
-      return reading && { ...reading, via: 'debug-pod' as const, started: 0, finished: 1 };
+      return reading && { ...reading, origin: 'live' as const, via: 'debug-pod' as const, started: 0, finished: 1 };
     };
     return diffNodes(await openRun({ ...sources[0], nextReading }, {}));
   }

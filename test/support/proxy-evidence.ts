@@ -37,6 +37,7 @@ export async function diagnoseReadings(...changes) {
       raw && {
         ...raw,
         outputs: [...raw.outputs, ...(change.outputs ?? [])],
+        origin: 'live',
         via: 'debug-pod',
         started: time,
         finished: time,

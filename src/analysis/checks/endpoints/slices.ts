@@ -1,4 +1,4 @@
-// Slices that no longer describe the Pods: because nothing maintains them, or because tnewOwner controller is behind.
+// Slices that no longer describe the Pods: because nothing maintains them, or because their controller is behind.
 import { canonicalIp, familyOf } from '../../../base/net/address.ts';
 import { counted, listed, unique } from '../../../base/util.ts';
 import { type Endpoint, type EndpointSlice, objectKey, type Pod } from '../../../model/objects.ts';
@@ -24,7 +24,7 @@ const MIRRORING_CONTROLLER = 'endpointslicemirroring-controller.k8s.io';
 const ipOf = ({ addresses }: Endpoint): string => canonicalIp(addresses[0] ?? '') ?? '';
 const takesTraffic = ({ conditions }: Endpoint): boolean => conditions?.ready ?? true;
 
-/** The view role cannot list Nodes, but Pods name tnewOwners. */
+/** The view role cannot list Nodes, but Pods name theirs. */
 function isOwnNode(cluster: ClusterView, name: string): boolean {
   return cluster.nodes.has(name) || cluster.index.pods.onNode(name).length > 0;
 }
@@ -176,8 +176,8 @@ function whyMisdescribed(
 
 function misdescribedLines(cluster: ClusterView, health: ServiceHealth, maintained: EndpointSlice[]): string[] {
   const { pods = [], service, ports } = health;
-  // Files saved by hand are one look, and tnewOwner lists were taken a moment apart.
-  if (cluster.time === undefined && pods.some(({ metadata }) => metadata.deletionTimestamp)) return [];
+  // Files saved by hand are one look, and their lists were taken a moment apart.
+  if (cluster.origin === 'by-hand' && pods.some(({ metadata }) => metadata.deletionTimestamp)) return [];
   // With only hand-written slices, no controller is expected to list the Pods.
   if (maintained.length === 0 && health.slices.length > 0) return [];
   const entries = new Map<string, Endpoint>();

@@ -127,7 +127,7 @@ export function absent(health: SyncHealth): Observation | undefined {
   if (profile.pod) return podCannotStart(context, profile.pod);
   const refuses = state.gaps.metrics?.reasonCode === 'port-refused';
   // Files saved by hand may hold some of the pods only.
-  const podsAreListed = state.started !== undefined || wrongRules(context).length > 0 || isBare(context);
+  const podsAreListed = state.origin !== 'by-hand' || wrongRules(context).length > 0 || isBare(context);
   const lacksPod = hasProxyPods(cluster) && podsAreListed && distributionAt(cluster, state.node).runsAs !== 'process';
   const healthRefuses = state.healthz.some(({ result }) => result === 'refused');
   const isShown = lacksPod || (refuses && healthRefuses);

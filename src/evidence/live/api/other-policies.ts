@@ -1,8 +1,12 @@
 // Whether the cluster has network policies of kinds that are not read.
 import type { OtherPolicyKind } from '../../../model/evidence.ts';
 import { OTHER_POLICY_KINDS } from '../../../model/object-kinds.ts';
+import { within } from '../time.ts';
 import type { ApiClient } from './client.ts';
 import { hasStatus } from './errors.ts';
+
+/** Listing a custom resource may call its conversion webhook, which is behind a Service that may be broken. */
+const TIMEOUT_MS = 10_000;
 
 interface ApiGroups {
   groups?: { name: string; versions: { groupVersion: string }[] }[];
@@ -11,7 +15,9 @@ interface ApiGroups {
 /** Every role may read discovery, so even one that may not list these kinds learns which are installed. */
 export async function findOtherPolicies(api: ApiClient, signal: AbortSignal): Promise<OtherPolicyKind[] | undefined> {
   const inUse = (path: string): Promise<boolean | undefined> =>
-    api.json<{ items: unknown[] | null }>(path, { query: { limit: 1 }, signal }).then(
+    within({ ms: TIMEOUT_MS, reason: new Error('no answer'), parent: signal }, (limit) =>
+      api.json<{ items: unknown[] | null }>(path, { query: { limit: 1 }, signal: limit }),
+    ).then(
       ({ items }) => Boolean(items?.length),
       (error) => (hasStatus(error, 404) ? false : undefined),
     );
