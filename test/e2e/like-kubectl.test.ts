@@ -11,12 +11,13 @@ import { BIN, CONTROL_VERSION, installRelease } from '../support/lab/install.ts'
 import { hostRelease } from '../support/release.ts';
 
 const KUBECTL = `${BIN}/kubectl`;
-const VERSION = { major: '1', minor: '34', gitVersion: `v${CONTROL_VERSION}` };
 
 describeCluster('if kubectl connects, so do the bundle and the executable', () => {
   let dir = '';
   let release = { executable: '', folder: '', manifest: '' };
   let count = 0;
+  /** kubectl's own, down to the commit, as `--match-server-version` demands. */
+  let version = {};
   const servers = new Map();
   /** The headers of each client's last request, by the path that its kubeconfig gave it. */
   const heard = new Map();
@@ -40,7 +41,7 @@ describeCluster('if kubectl connects, so do the bundle and the executable', () =
       { cert: certificates.join(''), key: await readFile(file('leaf.key')) },
       (request, response) => {
         heard.set(request.url.split('/')[1], request.headers);
-        const body = /\/version(\?|$)/.test(request.url) ? VERSION : { metadata: { resourceVersion: '1' }, items: [] };
+        const body = /\/version(\?|$)/.test(request.url) ? version : { metadata: { resourceVersion: '1' }, items: [] };
         response.setHeader('content-type', 'application/json');
         if (request.url.includes('watch=')) response.flushHeaders();
         else response.end(JSON.stringify(body));
@@ -87,6 +88,7 @@ describeCluster('if kubectl connects, so do the bundle and the executable', () =
   beforeAll(async () => {
     dir = await mkdtemp(`${tmpdir()}/like-kubectl-`);
     [release] = await Promise.all([hostRelease(), installRelease(CONTROL_VERSION), issue('root'), issue('stranger')]);
+    version = JSON.parse((await execa(KUBECTL, ['version', '--client', '-o', 'json'])).stdout).clientVersion;
     await issue('middle', 'root');
     await issue('leaf', 'middle', 'basicConstraints=CA:FALSE', 'subjectAltName=IP:127.0.0.1,DNS:api.test');
     await mkdir(file('roots'));
