@@ -59,7 +59,9 @@ export function isUntrackedDnsAddress({ iptables }: Ruleset, ip: string): boolea
 export function isLocalCacheAddress(cluster: ClusterView, node: NodeContext | undefined, ip: string): boolean {
   if (!node) return false;
   const { rules } = node.state;
-  if (serviceWithClusterIp(cluster, ip)) return isUntrackedDnsAddress(rules, ip);
+  // IPVS mode binds every Service's address to the node, also those of Services that this run did not list.
+  const isService = serviceWithClusterIp(cluster, ip) ?? rules.virtualServers.some((server) => server.ip === ip);
+  if (isService) return isUntrackedDnsAddress(rules, ip);
   if (ip === CLOUD_RESOLVER || ip === VPC_RESOLVER) return false;
   return cidrContains('169.254.0.0/16', ip) || (interfaceAddressesOf(rules).includes(ip) && !ip.startsWith('127.'));
 }

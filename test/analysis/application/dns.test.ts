@@ -174,6 +174,20 @@ describe.each(['169.254.20.10', '10.96.0.10'])('NodeLocal DNSCache on %s', (ip) 
   });
 });
 
+it('does not take the address of an IPVS virtual server for a cache', async () => {
+  const { all } = await check(
+    'dns',
+    (cluster) => {
+      kubeletGives('10.96.7.7')(cluster);
+      cluster.record.only = { services: ['shop/web'], dns: ['kube-system/kube-dns'] };
+      cluster.outputs.addresses = 'Local:\n  |-- 10.96.7.7\n     /32 host LOCAL\n';
+      cluster.outputs.ipvs = '-A -u 10.96.7.7:53 -s rr\n';
+    },
+    BY_NAME,
+  );
+  expect(all).toEqual([]);
+});
+
 describe('cluster DNS without endpoints', () => {
   const scaledDown = (cluster) => {
     cluster.dnsPods = [];
@@ -190,6 +204,18 @@ describe('cluster DNS without endpoints', () => {
     const { all, command } = await check('dns', scaledDown, options);
     expect(all).toEqual([`${severity} dns-no-endpoints`]);
     expect(command).toBe('kubectl -n kube-system scale deployment/coredns --replicas=2');
+  });
+
+  it("is not checked when only another Service's slices were read", async () => {
+    const { all, coverage } = await check(
+      'dns',
+      (cluster) => {
+        scaledDown(cluster);
+        cluster.record.only = { services: ['shop/web'] };
+      },
+      {},
+    );
+    expect({ all, coverage }).toEqual({ all: [], coverage: 'not-checked' });
   });
 
   it('quotes the log of a crash', async () => {

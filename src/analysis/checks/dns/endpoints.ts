@@ -7,7 +7,7 @@ import type { Pod, Service } from '../../../model/objects.ts';
 import { isActive } from '../../../model/pods.ts';
 import { matchesLabels } from '../../../model/selector.ts';
 import { endpointsOf } from '../../../model/service-ports.ts';
-import type { ClusterView } from '../../../model/view.ts';
+import { type ClusterView, coversService } from '../../../model/view.ts';
 import { resolverSeverity } from '../../path/service-ports.ts';
 import type { Check, ClusterContext, Remedy } from '../../types.ts';
 import { crashLines } from '../endpoints/crashes.ts';
@@ -65,6 +65,9 @@ export const dnsEndpointsCheck: Check<ClusterContext> = {
             observations: [],
             gap: { reasonCode: 'not-collected', reason: 'The Service of cluster DNS was not read.' },
           };
+    }
+    if (!coversService(cluster, key)) {
+      return { observations: [], gap: { reasonCode: 'not-collected', reason: `The slices of ${key} were not read.` } };
     }
     if (cluster.gaps.EndpointSlice) return { observations: [], gap: cluster.gaps.EndpointSlice };
     const name = service.spec.ports?.find(({ port, protocol }) => port === DNS_PORT && protocol === 'UDP')?.name ?? '';
