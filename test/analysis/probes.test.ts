@@ -228,6 +228,22 @@ describe('probes beside reading', () => {
     ]);
   });
 
+  it('only warn of a port that no backend serves, when the Service works on another', async () => {
+    const metrics = { name: 'metrics', protocol: 'TCP', port: 9090 };
+    const objects = simulatedObjects().map((each) => {
+      if (each.metadata.name === 'web')
+        return { ...each, spec: { ...each.spec, ports: [...each.spec.ports, metrics] } };
+      return each.metadata.name === 'web-ipv4' ? { ...each, ports: [...each.ports, metrics] } : each;
+    });
+    const severityFor = async (target) => {
+      const network = ({ to }) => (to.port === 9090 ? 'refused' : undefined);
+      const { found } = await diagnoseSimulated({ ...WEB, targets: [target] }, network, { objects });
+      return found.map(({ code, severity }) => `${severity} ${code}`);
+    };
+    expect(await severityFor('shop/web')).toEqual(['warning backend-no-answer']);
+    expect(await severityFor('shop/web:metrics')).toEqual(['error backend-no-answer']);
+  });
+
   it('confirm its finding, and add none', async () => {
     const objects = simulatedObjects().filter(
       ({ kind, metadata }) => !(metadata.name.startsWith('web-') && kind !== 'Service'),

@@ -95,7 +95,8 @@ export const PROBE_CODES = {
     title: 'A Ready backend does not accept connections',
     meaning:
       'With `--probe`, a backend refused connections or let them time out, also from its own node. The network is not the cause.',
-    severity: 'An error.',
+    severity:
+      'An error. A warning when the TARGET names no port, every backend refuses this one, and the Service works on another.',
     causes: [
       'The pod has firewall rules of its own.',
       'The application hangs, and its queue of connections is full.',
@@ -110,7 +111,7 @@ export const PROBE_CODES = {
   'rules-probe-dropped': {
     title: 'A node drops connections to a backend',
     meaning:
-      'With `--probe`, a backend answered its own node but not the client, and the packets stopped on the named node. Reading found no rule that explains it.',
+      'With `--probe`, the backend and the network between the nodes worked, but connections from the client stopped on the named node. Reading found no rule that explains it.',
     severity: 'An error.',
     causes: [
       "A filter that is not read: eBPF, `tc`, or nftables' `bridge` and `netdev` tables.",

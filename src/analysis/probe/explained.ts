@@ -50,13 +50,14 @@ function concerns(found: Observation, symptom: Symptom, { nodes, services, famil
 }
 
 /** A warning counts where reading was only unsure: one about another matter must not swallow an outage. */
-function mayBreak({ code, severity }: Observation, symptom: Symptom): boolean {
+function mayBreak({ code, severity }: Observation, symptom: Symptom, { service }: Scene): boolean {
+  if (service?.backendCount === 0 && /^(service|endpoints)-/.test(code)) return true;
   if (code === 'rules-may-drop') return symptom !== 'blocked';
   return severity === 'error' || (severity === 'warning' && /^(path|backend|dns)-/.test(code));
 }
 
 export function explanationOf({ read }: ProbeContext, symptom: Symptom, scene: Scene): Observation | undefined {
-  const candidates = read.filter((found) => mayBreak(found, symptom) && concerns(found, symptom, scene));
+  const candidates = read.filter((found) => mayBreak(found, symptom, scene) && concerns(found, symptom, scene));
   const causes = CAUSES[symptom].flatMap((codes) => candidates.filter(({ code }) => codes.test(code)));
   return causes.find(({ severity }) => severity === 'error') ?? causes[0];
 }

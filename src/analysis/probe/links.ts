@@ -9,7 +9,7 @@ import { type Blame, blame, endsOf } from './blame.ts';
 import { explanationOf, type Symptom } from './explained.ts';
 import { hostOf, type ProbeLog, reach, sizeFound } from './log.ts';
 import { linkTo, reversed } from './next.ts';
-import { policyOnLink } from './policy.ts';
+import { policyOnLink, unreadPolicy } from './policy.ts';
 import { announcedTunnel, type Tunnel } from './tunnel.ts';
 import type { FailedWay, ProbeContext, ProbeFault, ProbeJudgement } from './types.ts';
 import { describeBackend, probeAgain, probeLines } from './words.ts';
@@ -98,12 +98,10 @@ function blockedWording(context: ProbeContext, { between, links, nodes }: Blame,
   if (tunnel && (back.length > 0 || uses.some(hostReaches))) {
     const senders = sortedUnique(links.map(({ from }) => from.node));
     const isSender = uses.some(hostReaches) || (nodes.length === 1 && senders.includes(nodes[0] as string));
-    const where = uses.some(({ service }) => service.purpose === 'target')
-      ? isSender
-        ? senders
-        : nodes.filter((node) => !senders.includes(node))
-      : nodes;
-    const summary = `Pods on ${listed(senders)} cannot connect to pods on ${listed(sortedUnique(links.map(({ peer }) => peer)))}, although the tunnel works`;
+    const peers = sortedUnique(links.map(({ peer }) => peer));
+    const end = isSender ? senders : peers;
+    const where = uses.some(({ service }) => service.purpose === 'target') ? end : nodes;
+    const summary = `Pods on ${listed(senders)} cannot connect to pods on ${listed(peers)}, although the tunnel works`;
     const evidence = [
       ...lines,
       ...back.flatMap((link) => probeLines(link.from, `a pod on ${link.peer}`, log.of(log.across(link, 'connect')))),
@@ -177,7 +175,7 @@ function faultOf(context: ProbeContext, state: LinkFault, family: Family, blamed
       ...blamed.links.slice(0, MAX_LINES).map((link) => lineOf(log, link, state)),
       ...wording.evidence.slice(-MAX_LINES),
     ],
-    next: [probeAgain('After the change, send the probes again', services[0])],
+    next: [probeAgain('After the fix, send the probes again', services[0])],
   };
   return { observation, hop, ways: waysOf(blamed.links, uses) };
 }
@@ -201,7 +199,16 @@ export function judgeLinks(context: ProbeContext): ProbeJudgement {
       service.purpose === 'target' && log.of(reach(service, backend)).answered > 0;
     // What the user asked about gets through, whatever happens to our own port.
     if (state === 'blocked' && uses.some(answers)) return false;
-    const gap = state === 'blocked' ? policyOnLink(context, link) : undefined;
+    const crossings = [
+      log.across(reversed(link), 'connect'),
+      ...uses.flatMap(({ service, backend }) => [
+        reach(service, backend),
+        reach(service, backend, hostOf(link.from.node)),
+      ]),
+    ];
+    // A way that is open to some traffic and not to other is what a policy looks like.
+    const unread = crossings.some((request) => log.of(request).answered > 0) ? unreadPolicy(context) : undefined;
+    const gap = state === 'blocked' ? (policyOnLink(context, link) ?? unread) : undefined;
     const services = uses.flatMap(({ service }) => service.service ?? []);
     const observation = explanationOf(context, state, { nodes: endsOf(link), services, family: link.family });
     if (observation)

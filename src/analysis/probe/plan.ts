@@ -121,6 +121,13 @@ function systemService(
   return connections.length > 0 ? [serviceOf(cluster, pod, purpose, connections)] : [];
 }
 
+/** A run on one namespace has not listed the Service, and takes the kubelet's word. */
+function apiService(cluster: ClusterView, pod: ProbePod): ProbedService[] {
+  const [port] = cluster.services.get('default/kubernetes')?.ports ?? [];
+  const address = port ? { ip: port.clusterIp, port: port.port } : pod.api;
+  return address ? systemService(cluster, pod, 'api', address) : [];
+}
+
 /** The TARGET's name if the cluster's own zone must have it, and otherwise that of the `kubernetes` Service. */
 function queryOf(cluster: ClusterView, pod: ProbePod, targets: ProbedService[]): ProbedService['query'] {
   const named = targets.find(({ address, backendCount }) => address || backendCount > 0)?.service;
@@ -176,7 +183,7 @@ export function planAudit(cluster: ClusterView, pods: ProbePod[], inScope: strin
   const own = running.filter(({ node }) => inScope.includes(node));
   const services = own.flatMap((pod) => [
     ...resolverService(cluster, pod, pod.resolver, []),
-    ...(pod.api ? systemService(cluster, pod, 'api', pod.api) : []),
+    ...apiService(cluster, pod),
   ]);
   const peerGap = running.length === 1 ? pods.find(({ gap }) => gap)?.gap : undefined;
   return {

@@ -43,7 +43,7 @@ function denial({ cluster }: ProbeContext, from: Party, to: Party, port: number,
   return { reasonCode: 'policy', reason };
 }
 
-function unreadPolicy({ cluster }: ProbeContext): Gap | undefined {
+export function unreadPolicy({ cluster }: ProbeContext): Gap | undefined {
   const kinds = (cluster.otherPolicies ?? []).filter(({ inUse }) => inUse).map(({ kind }) => kind);
   if (cluster.gaps.NetworkPolicy) kinds.push('NetworkPolicy');
   if (kinds.length === 0) return undefined;

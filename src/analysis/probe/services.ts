@@ -7,6 +7,7 @@ import { conditionOf, isActive } from '../../model/pods.ts';
 import type { ProbedBackend, ProbedService } from '../../model/probes.ts';
 import { readyBackendsOf } from '../path/connections.ts';
 import { explanationOf, type Symptom } from './explained.ts';
+import { gotThrough } from './hops.ts';
 import { linkState, tunnelBetween } from './links.ts';
 import { hostOf, isWrongAnswer, podOn, ROUNDS_TO_CONFIRM, reach } from './log.ts';
 import { linkTo } from './next.ts';
@@ -59,6 +60,19 @@ function placeOf(context: ProbeContext, service: ProbedService, backend: ProbedB
   return !backend.hostNetwork && tunnelBetween(context, [from.node, node]) ? 'backend-node' : 'between';
 }
 
+/** A TARGET that names no port covers them all, and a port or family that no backend serves is often unused. */
+function worksOnAnotherPort(context: ProbeContext, probed: ProbedService): boolean {
+  const { plan, log } = context;
+  const isUnserved = probed.backends.every((backend) => log.of(reach(probed, backend)).isFailing);
+  const isSibling = ({ service, from }: ProbedService): boolean =>
+    service === probed.service && from.node === probed.from.node;
+  return (
+    isUnserved &&
+    probed.purpose === 'target' &&
+    plan.services.some((other) => isSibling(other) && gotThrough(context, other))
+  );
+}
+
 function faultOf(
   context: ProbeContext,
   service: ProbedService,
@@ -67,7 +81,11 @@ function faultOf(
   evidence: string[],
   backend?: ProbedBackend,
 ): ProbeFault {
-  const own = observationOf(context, service, wording, evidence);
+  const isMinor = wording.cause === 'refused' && worksOnAnotherPort(context, service);
+  const own = {
+    ...observationOf(context, service, wording, evidence),
+    ...(isMinor && { severity: 'warning' as const }),
+  };
   const nodes = symptom === 'backend' ? wording.nodes : [service.from.node, ...(backend?.node ? [backend.node] : [])];
   const found = explanationOf(context, symptom, {
     nodes,
@@ -78,7 +96,7 @@ function faultOf(
   });
   const proof = found && ((backend && evidence[0]) || own.evidence[0]);
   const node = wording.hop === 'network' ? undefined : wording.nodes[0];
-  return { observation: found ?? own, proof, hop: wording.hop, node, ways: [{ service, backend }] };
+  return { observation: found ?? own, proof, isMinor, hop: wording.hop, node, ways: [{ service, backend }] };
 }
 
 function wrongAnswer(context: ProbeContext, service: ProbedService): ProbeFault[] {

@@ -24,6 +24,8 @@ export interface ProbeFault {
   /** The probes' own finding, or with `proof` the finding of reading that has the more exact cause. */
   observation: Observation;
   proof?: string;
+  /** The Service works on another of its ports, so a warning of reading stays one. */
+  isMinor?: boolean;
   hop: HopKind;
   node?: string;
   ways: FailedWay[];

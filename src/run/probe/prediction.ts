@@ -117,8 +117,8 @@ export function revise(
   const proofs = groupBy(faults, ({ observation }) => observation);
   const observations = read.map((found): ConfirmedObservation => {
     const lines = unique((proofs.get(found) ?? []).flatMap(({ proof }) => proof ?? [])).slice(0, MAX_PROOFS);
-    if (lines.length > 0)
-      return { ...found, severity: 'error', confirmed: true, evidence: [...found.evidence, ...lines] };
+    const severity = proofs.get(found)?.every(({ isMinor }) => isMinor) ? found.severity : 'error';
+    if (lines.length > 0) return { ...found, severity, confirmed: true, evidence: [...found.evidence, ...lines] };
     const passed = passedProbes(context, found);
     const isWrong = isOnPath.has(identityOf(found))
       ? disproved.has(identityOf(found))
