@@ -111,7 +111,8 @@ function missingRule(
   const { hostPort: port = 0, hostIP = '', protocol = 'TCP' } = declared;
   const bound = /^(0\.0\.0\.0|::)?$/.test(hostIP) ? undefined : canonicalIp(hostIP);
   const podIp = podAddressesOf(pod).find((ip) => !bound || familyOf(ip) === familyOf(bound));
-  if (!podIp || (bound && isLoopback(bound))) return undefined;
+  // A floating hostIP may be on another node just now.
+  if (!podIp || (bound && (isLoopback(bound) || !dataplane.allRules.host.isLocal(bound)))) return undefined;
   const { outside, nodeAddresses } = sampleClientsOf(dataplane, familyOf(podIp));
   const ip = bound ?? nodeAddresses[0];
   if (!ip || unreadStores(dataplane, familyOf(podIp)).length > 0) return undefined;
