@@ -68,7 +68,7 @@ export function exampleIn(cidr: Cidr, taken: (ip: string) => boolean): string {
 }
 
 function samples(dataplane: NodeDataplane, family: Family): SampleClients {
-  const { expectation, context, podIps, proxyOnly: own } = dataplane;
+  const { expectation, context, podIps, proxyOnly } = dataplane;
   const facts = expectation.families.find((candidate) => candidate.family === family);
   const traffic = facts?.podTraffic;
   const ofFamily = (cidrs: string[]): Cidr[] =>
@@ -78,13 +78,15 @@ function samples(dataplane: NodeDataplane, family: Family): SampleClients {
     ...context.profile.config.clusterCidrs,
   ]);
   const ranges = [...dataplane.podCidrs.filter((cidr) => cidr.family === family), ...clusterCidrs];
-  const pods = [...podIps].filter((ip) => familyOf(ip) === family && !own.host.isLocal(ip));
+  const pods = [...podIps].filter((ip) => familyOf(ip) === family && !proxyOnly.host.isLocal(ip));
   // Some networks ignore the Node's pod range, so take the narrowest range that really holds its pods.
   const podRange = ranges.find((cidr) => pods.every((ip) => cidrContains(cidr, ip)));
   const example = podRange ?? ranges[0];
   const outsideIps = EXTERNAL_TEST_ADDRESSES[family].filter((ip) => !ranges.some((cidr) => cidrContains(cidr, ip)));
   const [outsideIp = EXTERNAL_TEST_ADDRESSES[family][0] as string] = outsideIps;
-  const podIp = example ? exampleIn(example, (ip) => podIps.has(ip) || own.host.isLocal(ip)) : (pods[0] ?? outsideIp);
+  const podIp = example
+    ? exampleIn(example, (ip) => podIps.has(ip) || proxyOnly.host.isLocal(ip))
+    : (pods[0] ?? outsideIp);
   const device = traffic && 'device' in traffic ? traffic.device + (traffic.prefix ? '0' : '') : undefined;
   const elsewhere = dataplane.facts.addresses.filter(({ device }) => /^(?:docker|br-|virbr|podman)/.test(device ?? ''));
   const never: Range[] = ofFamily([...NEVER_OUTSIDE, ...elsewhere.map(({ ip, prefix }) => `${ip}/${prefix}`)]);
@@ -93,7 +95,11 @@ function samples(dataplane: NodeDataplane, family: Family): SampleClients {
     .map(({ ip }) => ip)
     .filter((ip) => !bound.has(ip) && !isLinkLocalV6(ip) && !isLoopback(ip));
   const selected = facts && facts.nodePortIps !== 'all' ? facts.nodePortIps : [];
-  const nodeAddresses = unique([...dataplane.facts.nodeIps, ...selected.filter(own.host.isLocal), ...interfaceIps]);
+  const nodeAddresses = unique([
+    ...dataplane.facts.nodeIps,
+    ...selected.filter(proxyOnly.host.isLocal),
+    ...interfaceIps,
+  ]);
   return {
     pod: {
       name: ANY_POD,

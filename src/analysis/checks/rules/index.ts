@@ -17,6 +17,11 @@ import { idleSecondSets, idleVirtualServers, leftAfterReplacement } from './seco
 
 function undecidedGap({ effect }: Drift): Gap {
   const step = stepsOf(effect.actual?.trail).findLast(({ doubt }) => doubt);
+  if (step && / -j DNAT .*--to-destination .*--to-destination /.test(step.text)) {
+    const cause =
+      'An older iptables misprints the DNAT rules that a newer one wrote. Read the rules with the iptables that kube-proxy uses';
+    return { reasonCode: 'unknown-rule', reason: `${cause}: ${quoteStep(step)}` };
+  }
   const reason = `${traffic(effect.client, effect.frontendAddress)} meets a rule in kube-proxy's chains that is not understood`;
   return { reasonCode: 'unknown-rule', reason: step ? `${reason}: ${quoteStep(step)}` : reason };
 }

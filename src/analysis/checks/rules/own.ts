@@ -43,18 +43,18 @@ function crossed(shared: Difference[], outcome: Outcome | undefined): Difference
 
 /** The differences that keep a packet from entering kube-proxy's chains at all. */
 function lostEntries(
-  { expectedOnly: expected, proxyOnly: own }: NodeDataplane,
+  { expectedOnly, proxyOnly }: NodeDataplane,
   shared: Difference[],
   outcome: Outcome | undefined,
 ): Difference[] {
   if (shared.length === 0) return [];
   const locations = new Set(stepsOf(outcome?.trail).map(({ location }) => location));
-  const entries = expected.bases.map(({ chain }) => chain).filter((chain) => locations.has(chain));
+  const entries = expectedOnly.bases.map(({ chain }) => chain).filter((chain) => locations.has(chain));
   const lost = crossed(shared, outcome).filter(
     ({ name, change }) => change === 'missing' && entries.some((entry) => entry.name === name),
   );
   const isUnhooked = entries.some(
-    ({ family, table }) => !own.bases.some(({ chain }) => chain.family === family && chain.table === table),
+    ({ family, table }) => !proxyOnly.bases.some(({ chain }) => chain.family === family && chain.table === table),
   );
   return lost.length === 0 && isUnhooked ? shared : lost;
 }
@@ -142,13 +142,12 @@ export function driftObservations(dataplane: NodeDataplane, drifts: Drift[], sha
   });
 }
 
-function hasOtherScheduler(
-  { expectedOnly: expected, proxyOnly: own }: NodeDataplane,
-  { tool, destinations }: Difference,
-): boolean {
+function hasOtherScheduler({ expectedOnly, proxyOnly }: NodeDataplane, { tool, destinations }: Difference): boolean {
   const [{ ip, port, protocol } = { ip: undefined }] = destinations;
   if (tool !== 'ipvs' || ip === undefined) return false;
-  const [wanted, found] = [expected, own].map((pipeline) => pipeline.virtualServer({ ip, port, protocol })?.scheduler);
+  const [wanted, found] = [expectedOnly, proxyOnly].map(
+    (pipeline) => pipeline.virtualServer({ ip, port, protocol })?.scheduler,
+  );
   return wanted !== undefined && found !== undefined && wanted !== found;
 }
 

@@ -41,11 +41,9 @@ function skipsFirewall({ context: { state } }: NodeDataplane, { opening, packet 
   const device = deviceOf(opening.inLink);
   if (opening.sender.kind !== 'pod' || packet.translated !== 'no' || state.gaps.sysctls) return false;
   const tool = familyOf(opening.destination.ip) === 'IPv4' ? 'iptables' : 'ip6tables';
-  return (
-    device !== undefined &&
-    device === deviceOf(packet.egress?.link) &&
-    state.sysctls.get(`net.bridge.bridge-nf-call-${tool}`) !== '1'
-  );
+  // The sysctl exists only while the module is loaded, but a file saved by hand may simply lack it.
+  const setting = state.sysctls.get(`net.bridge.bridge-nf-call-${tool}`) ?? (state.origin === 'by-hand' ? '1' : '0');
+  return device !== undefined && device === deviceOf(packet.egress?.link) && setting === '0';
 }
 
 class ConnectionCheck {
