@@ -77,6 +77,21 @@ describe('saved faults', () => {
 function twoNodes(rules) {
   const folder = fixture('samples/healthy');
   const files = { ...filesOf(folder, 'node-1'), ...filesOf(folder, 'node-2') };
+  // The hop `reply` passes only when the way back was read too.
+  for (const n of [1, 2]) {
+    files[`nodes/node-${n}/ip-rule.txt`] =
+      '0:\tfrom all lookup local\n32766:\tfrom all lookup main\n32767:\tfrom all lookup default\n';
+    files[`nodes/node-${n}/ip-link.txt`] = ['lo', 'eth0', 'cni0']
+      .map(
+        (name, at) =>
+          `${at + 1}: ${name}: <BROADCAST,MULTICAST,UP,LOWER_UP> mtu 1500 qdisc noqueue state UP\n    link/ether 02:00:00:00:0${n}:0${at} brd ff:ff:ff:ff:ff:ff\n`,
+      )
+      .join('');
+    files[`nodes/node-${n}/ip-route.txt`] = `default via 198.18.0.1 dev eth0
+198.18.0.0/24 dev eth0 proto kernel scope link src 198.18.0.1${n}
+10.244.${n}.0/24 dev cni0 proto kernel scope link src 10.244.${n}.1
+10.244.${3 - n}.0/24 via 198.18.0.1${3 - n} dev eth0\n`;
+  }
   for (const [n, text] of Object.entries(rules)) files[`nodes/node-${n}/iptables-legacy-save.txt`] = text;
   return sourceFromFiles(files);
 }
