@@ -31,6 +31,11 @@ for (const podNetwork of POD_NETWORKS) {
     const resets = {};
     let objects: object[];
 
+    async function listObjects() {
+      const listed = await lab.kubectl(['get', 'nodes,services,endpointslices,pods,servicecidrs', '-A', '-o', 'json']);
+      return JSON.parse(listed).items;
+    }
+
     /** With `bare`, as in kube-proxy's own image: only sh, cat and grep. */
     async function read(bare = false) {
       const script = `mount -t sysfs sysfs /sys\n${bare ? `PATH=${lab.dir}/bare` : ''}\n${READ}; echo`;
@@ -81,8 +86,7 @@ for (const podNetwork of POD_NETWORKS) {
         host: host.spec.clusterIP,
         pod: podIp,
       });
-      const listed = await lab.kubectl(['get', 'nodes,services,endpointslices,pods,servicecidrs', '-A', '-o', 'json']);
-      objects = JSON.parse(listed).items;
+      objects = await listObjects();
       await mkdir(`${lab.dir}/bare`);
       for (const name of ['sh', 'cat', 'grep']) await symlink(`/bin/${name}`, `${lab.dir}/bare/${name}`);
       await eventually(() => works({ to: 'web6' }, 1));
@@ -205,6 +209,29 @@ for (const podNetwork of POD_NETWORKS) {
       await lab.restoreSwitch();
       expect(await works({}, 3)).toBe(true);
       expect(named(await diagnoseRouting(await read(), forClient({})))).toEqual([]);
+    });
+
+    it('finds a connection that a removed backend holds, and frees the client', async () => {
+      const labels = { held: 'yes' };
+      const command = ['socat', 'TCP-LISTEN:8080,fork', 'EXEC:cat'];
+      const backend = pod('held', { node: 3, labels, container: { command } });
+      const [{ spec }] = await lab.apply([service('held', { selector: labels }), backend]);
+      await lab.waitForEndpoints('held', 1);
+      await lab.waitForSync([1]);
+      const talk = `while echo; do sleep 0.3; done | nsenter --net=$(echo /run/netns/*) timeout 200 socat - TCP:${spec.clusterIP}:80`;
+      const failure = inRuntime(lab, 1, ['sh', '-c', talk]).then(() => '', ({ stderr }) => stderr);
+      await eventually(async () => new RegExp(`ESTABLISHED \\S+ dst=${spec.clusterIP} `).test((await read()).nodes['node-1'].conntrack));
+      // As when its node fails, the Pod goes without closing its connections.
+      await lab.sh(3, 'ip link set cni0 down');
+      await lab.kubectl(['label', 'pod', 'web', 'held=yes']);
+      await lab.kubectl(['delete', 'pod', 'held']);
+      await lab.waitForSync([1]);
+      const finding = await eventually(async () => {
+        const report = await diagnoseRouting({ ...(await read()), objects: await listObjects() }, { only: ['path'] });
+        return pathFindings(report).find(({ code }) => code === 'path-removed-backend') ?? false;
+      }, { timeout: 30_000 });
+      await lab.sh(1, finding.next[0].command);
+      expect(await failure).toMatch(/reset|Broken pipe/);
     });
   });
 }

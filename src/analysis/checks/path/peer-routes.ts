@@ -96,7 +96,9 @@ function isOthersVpn(crossing: Crossing): boolean {
   if (!isVpn(link) || link?.uplink || link === podTunnelOf(near, family)) return false;
   const [back] = waysTo(crossing.far, near.node, way.kind, family);
   if (back?.hop) return !isVpn(crossing.far?.links.get(back.hop.device ?? ''));
-  return way.kind === 'pod' && (way.hidden !== undefined || podTunnelOf(near, family) !== undefined);
+  const hasOtherWay = way.hidden !== undefined || podTunnelOf(near, family) !== undefined;
+  const mayBeAgents = link?.kind === 'wireguard' && isForPeer(crossing);
+  return way.kind === 'pod' && hasOtherWay && !mayBeAgents;
 }
 
 function isSwallowed(crossing: Crossing): boolean {
@@ -106,7 +108,7 @@ function isSwallowed(crossing: Crossing): boolean {
     return crossing.route?.table === 'main';
   const hidesTunnel = tunnel !== undefined && way.hidden?.nextHops[0]?.device === tunnel.name;
   // Agents that encrypt, or that skip the tunnel within a subnet, put a route of their own before it.
-  const isAgents = isDirect(crossing, way) || (isVpn(link) && isVpn(linkBack(crossing)));
+  const isAgents = isDirect(crossing, way) || isVpn(link);
   return isDeadEnd(crossing) || isOthersVpn(crossing) || (hidesTunnel && !isAgents);
 }
 
