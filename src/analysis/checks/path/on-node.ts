@@ -50,7 +50,10 @@ function serviceFaults(site: Site): Fault[] {
   const faults = new Map<string, Fault>();
   for (const ip of clusterIpsOf(site.context)) {
     const fault = serviceRouteFault(site, ip);
-    if (fault && !faults.has(fault.cause)) faults.set(fault.cause, fault);
+    if (!fault || faults.has(fault.cause)) continue;
+    // Many dual-stack nodes have no IPv6 default route, and their own programs use IPv4.
+    const isSpare = fault.cause === 'services IPv6' && site.addresses.some((own) => familyOf(own.ip) === 'IPv4');
+    faults.set(fault.cause, isSpare ? { ...fault, severity: 'info' } : fault);
   }
   return [...faults.values()];
 }

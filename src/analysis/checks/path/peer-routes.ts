@@ -216,7 +216,9 @@ function withoutTunnel(crossing: Crossing): Fault | undefined {
   const comesBackDirectly = back !== undefined && isDirect(crossing, back);
   if (!isForPeer(crossing) || near.defaultGateways.includes(gateway)) {
     if (way.hidden || crossing.route?.table !== 'main' || isForPeer(crossing)) return undefined;
-    if (reachesOthersDirectly(crossing))
+    // Where both nodes leave it to the router, that is most likely meant.
+    const isMutual = back?.hop !== undefined && !comesBackDirectly && !way.unansweredFrom;
+    if (reachesOthersDirectly(crossing) && !isMutual)
       return missingRouteFault(crossing, doubtful(way), 'the pods of other nodes have routes of their own');
     const because = `${way.peer} has a route of its own for the way back`;
     return comesBackDirectly && way.unansweredFrom ? missingRouteFault(crossing, 'warning', because) : undefined;
