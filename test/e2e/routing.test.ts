@@ -219,17 +219,25 @@ for (const podNetwork of POD_NETWORKS) {
       await lab.waitForEndpoints('held', 1);
       await lab.waitForSync([1]);
       const talk = `while echo; do sleep 0.3; done | nsenter --net=$(echo /run/netns/*) timeout 200 socat - TCP:${spec.clusterIP}:80`;
-      const failure = inRuntime(lab, 1, ['sh', '-c', talk]).then(() => '', ({ stderr }) => stderr);
-      await eventually(async () => new RegExp(`ESTABLISHED \\S+ dst=${spec.clusterIP} `).test((await read()).nodes['node-1'].conntrack));
+      const failure = inRuntime(lab, 1, ['sh', '-c', talk]).then(
+        () => '',
+        ({ stderr }) => stderr,
+      );
+      await eventually(async () =>
+        new RegExp(`ESTABLISHED \\S+ dst=${spec.clusterIP} `).test((await read()).nodes['node-1'].conntrack),
+      );
       // As when its node fails, the Pod goes without closing its connections.
       await lab.sh(3, 'ip link set cni0 down');
       await lab.kubectl(['label', 'pod', 'web', 'held=yes']);
       await lab.kubectl(['delete', 'pod', 'held']);
       await lab.waitForSync([1]);
-      const finding = await eventually(async () => {
-        const report = await diagnoseRouting({ ...(await read()), objects: await listObjects() }, { only: ['path'] });
-        return pathFindings(report).find(({ code }) => code === 'path-removed-backend') ?? false;
-      }, { timeout: 30_000 });
+      const finding = await eventually(
+        async () => {
+          const report = await diagnoseRouting({ ...(await read()), objects: await listObjects() }, { only: ['path'] });
+          return pathFindings(report).find(({ code }) => code === 'path-removed-backend') ?? false;
+        },
+        { timeout: 30_000 },
+      );
       await lab.sh(1, finding.next[0].command);
       expect(await failure).toMatch(/reset|Broken pipe/);
     });

@@ -103,13 +103,6 @@ const VXLAN = {
     finds: 'path-tunnel-mismatch on node-1',
     needsIp: true,
   },
-  'a tunnel that is bound to the wrong device': {
-    cause: {
-      1: `${bridge('docker0', '172.17.0.1/16')}; ${remake(1, 'id 1 local 198.18.0.11 dev docker0 dstport 8472')}`,
-    },
-    restores: 1,
-    finds: 'path-tunnel-mismatch on node-1',
-  },
   "no route to the peer's own address": {
     cause: { 1: 'ip route add blackhole 198.18.0.12' },
     finds: 'path-no-route on node-1',

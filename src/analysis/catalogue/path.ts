@@ -118,12 +118,11 @@ export const PATH_CODES = {
   'path-tunnel-mismatch': {
     title: "A tunnel's settings are wrong",
     meaning:
-      'The VXLAN id or UDP port differs from that of other nodes, two nodes share a MAC address, or the tunnel sends from an address that the node does not have, or by a device that does not lead to them.',
-    severity: 'An error. A warning when the other device may reach the nodes through a router.',
+      'The VXLAN id or UDP port differs from that of other nodes, two nodes share a MAC address, or the tunnel sends from an address that the node does not have.',
+    severity: 'An error.',
     causes: [
       "The network's configuration changed, and only some agents have restarted.",
       "The node's address changed.",
-      "The agent chose the wrong device: see flannel's `--iface`.",
     ],
     fixes: ["Make the device anew with the command in the finding, then correct the agent's configuration."],
   },

@@ -83,7 +83,11 @@ function vxlanPort(lines: Lines): number | undefined {
 /** `grep -H` of files in /sys/class/net, and of the sockets in /proc/net/udp that are bound to no address. */
 export function parseSysDevices(lines: Lines): Device[] {
   const rows = lines.map((text) => SYS_DEVICE_LINE.exec(text)).filter((row) => row !== null);
-  const port = vxlanPort(lines);
+  // A dual-stack node has a device for each family, which agents tell apart by name.
+  const [port4, port6] = ['udp:', 'udp6:'].map((file) =>
+    vxlanPort(lines.filter((text) => text.startsWith(`/proc/net/${file}`))),
+  );
+  const portOf = (name: string): number | undefined => (name.includes('v6') ? port6 : port4);
   return [...groupBy(rows, (row) => row[1] as string)].map(([name, own]) => {
     const files = new Map<string, string>();
     for (const [, , file = '', value = ''] of own) {
@@ -107,7 +111,7 @@ export function parseSysDevices(lines: Lines): Device[] {
       mac: files.get('type') === '1' ? MAC.exec(files.get('address') ?? '')?.[0] : undefined,
       master: files.get('master'),
       hairpin: hairpin === undefined ? undefined : hairpin === '1',
-      vxlan: kind === 'vxlan' ? { port: up ? port : undefined, device: lower } : undefined,
+      vxlan: kind === 'vxlan' ? { port: up ? portOf(name) : undefined, device: lower } : undefined,
     };
   });
 }

@@ -104,7 +104,7 @@ export function foreignRangeFault(crossing: Crossing): Fault | undefined {
 /** One of the node's devices has the address of another node's pod. */
 export function takenAddressFault({ near, way, family }: Crossing): Fault | undefined {
   const device = near.addresses.get(way.ip);
-  if (way.kind !== 'pod' || way.unused || !near.addresses.has(way.ip) || way.ip === near.pods[family].tunnelAddress)
+  if (way.kind !== 'pod' || way.unused || way.result.kind !== 'local' || way.ip === near.pods[family].tunnelAddress)
     return undefined;
   const prefix = near.links.get(device ?? '')?.addresses?.find(({ ip }) => ip === way.ip)?.prefix;
   const remove = device

@@ -1,7 +1,8 @@
 // Faults of a tunnel device as a whole: it is down or gone, or its settings do not fit the node or the peers.
 import { createHash } from 'node:crypto';
-import { type Family, familyOf } from '../../../base/net/address.ts';
-import { type Crossing, doubtful, type Fleet, linkBack, podTunnelOf, routeLines, routeOf, waysTo } from './crossing.ts';
+import type { Family } from '../../../base/net/address.ts';
+import { listed } from '../../../base/util.ts';
+import { type Crossing, doubtful, type Fleet, linkBack, podTunnelOf, routeLines, waysTo } from './crossing.ts';
 import type { Fault } from './faults.ts';
 import { publishedTunnel } from './peers.ts';
 import { bringUpCommands, LINUX_VXLAN_PORT, recreateCommands } from './repair.ts';
@@ -57,32 +58,19 @@ export function absentTunnelFault(crossing: Crossing): Fault | undefined {
   };
 }
 
-/** The outer source address must be the node's own, and the device that the tunnel is bound to must lead to the peer. */
+/** The kernel sends nothing from an outer address that the node does not have. */
 export function sourceFault(crossing: Crossing, tunnel: LinkFacts): Fault | undefined {
-  const { near, way, family } = crossing;
-  const { local, device } = tunnel.vxlan ?? {};
-  const needed = routeOf(way.outer)?.nextHops[0];
-  const uplink = near.links.get(needed?.device ?? '');
-  const isForeign = local !== undefined && near.addresses.size > 0 && !near.addresses.has(local);
-  const isMisbound = device !== undefined && uplink?.uplink === true && !needed?.gateway && uplink.name !== device;
-  if (!isForeign && !isMisbound) return undefined;
-  const right = isMisbound
-    ? uplink.addresses?.find(({ ip }) => familyOf(ip) === familyOf(local ?? way.ip))?.ip
-    : undefined;
+  const { near, family } = crossing;
+  const local = tunnel.vxlan?.local;
+  if (local === undefined || near.addresses.size === 0 || near.addresses.has(local)) return undefined;
   return {
     code: 'path-tunnel-mismatch',
-    severity: isForeign || !near.links.get(device ?? '')?.uplink ? 'error' : doubtful(way),
+    severity: 'error',
     cause: `source ${family}`,
     node: near.node,
-    says: () =>
-      isForeign
-        ? `The tunnel ${tunnel.name} sends from ${local}, which is not an address of the node`
-        : `The tunnel ${tunnel.name} sends by ${device}, but the other nodes are on ${uplink?.name}`,
-    evidence: [
-      `${tunnel.name}: vxlan${local ? ` local ${local}` : ''}${device ? ` dev ${device}` : ''}`,
-      `the node has ${[...near.addresses.keys()].slice(0, 6).join(', ')}`,
-    ],
-    repair: { why: RECREATE, commands: recreateCommands(crossing, near, family, { name: tunnel.name, local: right }) },
+    says: () => `The tunnel ${tunnel.name} sends from ${local}, which is not an address of the node`,
+    evidence: [`${tunnel.name}: vxlan local ${local}`, `the node has ${listed([...near.addresses.keys()], 6)}`],
+    repair: { why: RECREATE, commands: recreateCommands(crossing, near, family, { name: tunnel.name }) },
     agentRepairs: true,
   };
 }
