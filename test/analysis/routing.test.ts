@@ -157,6 +157,7 @@ describe('TCP connections', () => {
 
 it('checks no route where eBPF carries the packets, and says who does', async () => {
   const evidence = evidenceOf('vxlan', 'no route to a peer');
+  evidence.nodes['node-1'].conntrack = '';
   evidence.nodes['node-1'].addresses += '1: cilium_host    inet 10.244.1.200/32\n';
   const report = await diagnoseRouting(evidence, forClient({}));
   expect(named(report)).toEqual([]);

@@ -3,7 +3,7 @@ import { join } from 'shlex';
 import { groupBy, listed, sortedUnique, unique } from '../../../base/util.ts';
 import type { ClusterView } from '../../../model/view.ts';
 import type { FindingCode } from '../../catalogue/index.ts';
-import type { Observation, Remedy, Severity } from '../../types.ts';
+import { type Observation, type Remedy, SEVERITIES, type Severity } from '../../types.ts';
 
 const MAX_EVIDENCE_LINES = 8;
 /** More commands than this are work for the network's agent. */
@@ -68,7 +68,12 @@ function stepsOf(cluster: ClusterView, group: Fault[]): Remedy[] {
 
 /** The observation that each fault is part of. */
 export function observationsOf(cluster: ClusterView, faults: Fault[]): Map<Fault, Observation> {
-  const groups = groupBy(faults, ({ node, code, severity, cause }) => `${node} ${code} ${severity} ${cause}`);
+  // A fault of the whole node is one, however sure the way to each peer makes it.
+  const worstFirst = faults.toSorted((a, b) => SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity));
+  const groups = groupBy(
+    worstFirst,
+    (each) => `${each.node} ${each.code} ${each.subject && each.severity} ${each.cause}`,
+  );
   return new Map(
     [...groups.values()].flatMap((group) => {
       const [{ code, severity, cause, node, says }] = group as [Fault];
