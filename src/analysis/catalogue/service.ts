@@ -57,7 +57,7 @@ export const SERVICE_CODES = {
     meaning:
       'Every endpoint that the node may use is terminating but still serving. Since 1.26 kube-proxy sends them the traffic that still arrives. This one refuses it, so rollouts lose connections.',
     severity:
-      'For the cluster IP: an error when the Service is a TARGET, otherwise a warning. For outside traffic: a warning for a TARGET, an error for a `--source` that enters at the node, otherwise a note.',
+      'A note in an audit, since it ends with the rollout. For a TARGET: an error for the cluster IP or for a `--source` that enters at the node, and a warning for other outside traffic.',
     causes: ['kube-proxy is older than 1.26, or its feature gate `ProxyTerminatingEndpoints` is off.'],
     fixes: [
       'Upgrade kube-proxy, or turn the gate on.',

@@ -98,13 +98,7 @@ function terminatingUnused(context: NodeContext, plan: Planner, service: string,
   return [
     {
       code: 'service-terminating-endpoints-unused',
-      severity: !scope.isTarget(service)
-        ? side === 'internal'
-          ? 'warning'
-          : 'info'
-        : reachesClient
-          ? 'error'
-          : 'warning',
+      severity: !scope.isTarget(service) ? 'info' : reachesClient ? 'error' : 'warning',
       cause: `${service} ${side}`,
       services: [service],
       ports: portRefs(affected),
