@@ -103,8 +103,8 @@ function lookInTable({ tables }: FamilyRouting, rule: RoutingRule, query: RouteQ
   if (!tables.has(name) && !standard && !tables.has('local')) return { kind: 'unknown' };
   const route = bestRoute(tables.get(name), query.destination);
   if (!route || route.type === 'throw') return undefined;
-  // In IPv4 a route that refuses ends the lookup before it can be suppressed.
-  const suppressible = rule.family === 'IPv6' || route.type === 'unicast' || route.type === 'local';
+  // A route that refuses ends the lookup before it can be suppressed.
+  const suppressible = route.type === 'unicast' || route.type === 'local';
   if (suppressible && route.destination.prefix <= (rule.suppressPrefix ?? -1)) return undefined;
   return resultOf(route, rule);
 }
