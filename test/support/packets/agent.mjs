@@ -63,6 +63,8 @@ async function send({ probes, firstPort }) {
       const patienceMs = sent < probe.least ? probe.patienceMs : probe.patienceMs * 2;
       for (const result of await Promise.all([0, 1, 2].map(() => sendOne({ ...probe, patienceMs }, nextPort++))))
         results[at].add(result);
+      // Silence after a long wait is a wrong prediction, and more tries would only run into the test's time limit.
+      if (probe.patienceMs > 5000 && results[at].has('silent')) return;
     }
   };
   let next = 0;

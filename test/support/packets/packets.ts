@@ -2,7 +2,6 @@
 import { fileURLToPath } from 'node:url';
 import { traceTarget } from '../../../src/analysis/trace/index.ts';
 import { packetFor } from '../../../src/analysis/trace/packet.ts';
-import { dataplaneOf } from '../../../src/analysis/traffic/dataplane.ts';
 import { obstacleToReply } from '../../../src/analysis/traffic/passage.ts';
 import { walk } from '../../../src/kernel/walk/index.ts';
 import { contextFrom, saved } from '../../analysis/rules/evidence.ts';
@@ -25,7 +24,8 @@ export async function addRemoteBackends(lab) {
   await lab.addHost(4);
   const ips = [...REMOTE_BACKENDS, FOREIGN_BACKEND];
   await lab.sh(4, ips.map((ip) => `ip address add ${ip} dev lo; ip address add ${toIpv6(ip)} dev lo nodad`).join('\n'));
-  await lab.sh('cp', QUIET_ICMP);
+  // The control host plays the outside clients, and also routes their packets on when no node has masqueraded them.
+  await lab.sh('cp', `${QUIET_ICMP}; sysctl -qw net.ipv4.conf.all.accept_local=1`);
   await serve(lab, 4, ips);
 }
 
@@ -77,7 +77,7 @@ function fits({ verdict, backend, masquerade }, result, trace, nodeIps) {
 function traceWithReplies(context, door, ips, tally) {
   const targets = [{ text: '', ...door }];
   const trace = traceTarget(context, targets, { ips });
-  const dataplane = dataplaneOf(context);
+  const { dataplane } = context.analysis;
   const { sender, destination } = packetFor(dataplane, targets, { ips });
   const requests = walk(dataplane.allRules, sender, destination);
   const outcomes = trace.outcomes.map((outcome) => {
