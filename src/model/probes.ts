@@ -109,6 +109,8 @@ export interface ProbePlan {
   notes: string[];
 }
 
+export type ProbeSubjects = Omit<ProbePlan, 'origins'>;
+
 export interface ProbeRecord {
   started: number;
   finished: number;

@@ -244,6 +244,20 @@ describe('probes beside reading', () => {
     expect(await severityFor('shop/web:metrics')).toEqual(['error backend-no-answer']);
   });
 
+  it.each([
+    ['main', 'passed'],
+    ['istio-proxy', 'not-checked'],
+  ])('leave the socket of a backend with the container %s %s', async (name, state) => {
+    const objects = simulatedObjects().map((each) =>
+      each.metadata.name === 'web-3' ? { ...each, spec: { ...each.spec, containers: [{ name }] } } : each,
+    );
+    const [{ hops }] = (await diagnoseSimulated(WEB, undefined, { objects })).report.paths;
+    expect(hops.filter(({ hop }) => hop === 'network' || hop === 'socket')).toMatchObject([
+      { state: 'passed' },
+      { state },
+    ]);
+  });
+
   it('confirm its finding, and add none', async () => {
     const objects = simulatedObjects().filter(
       ({ kind, metadata }) => !(metadata.name.startsWith('web-') && kind !== 'Service'),

@@ -2,6 +2,7 @@ import { describe, expect, it } from 'vitest';
 import { statusFailure } from '../../src/evidence/live/pods/failures.ts';
 import { debugPodManifest } from '../../src/evidence/live/pods/spec.ts';
 import { probeGap } from '../../src/evidence/live/probe/pod.ts';
+import { sandboxFailure } from '../../src/evidence/live/probe/sandbox.ts';
 import { parseAnswers, parsePodDescription } from '../../src/evidence/live/probe/script.ts';
 
 const answerTo = (kind, line) => parseAnswers([{ kind, count: 1 }], `0 ${line}\n`)[0];
@@ -76,6 +77,21 @@ describe('a probe pod', () => {
     });
     expect(spec.containers[0].securityContext.capabilities).toEqual({ drop: ['ALL'] });
     expect(spec.containers[0].securityContext.runAsNonRoot).toBe(true);
+  });
+
+  it('has no pod network only when that failure repeats', async () => {
+    const failed = {
+      reason: 'FailedCreatePodSandBox',
+      message: 'failed to setup network for sandbox "ab12": failed to assign an IP address',
+    };
+    const codeFor = async (...items) =>
+      (await sandboxFailure({ json: async () => ({ items }) }, 'kube-system', 'probe'))?.gap.reasonCode;
+    expect(await codeFor(failed)).toBeUndefined();
+    expect(await codeFor(failed, failed, { reason: 'Pulled' })).toBeUndefined();
+    expect([await codeFor(failed, failed), await codeFor({ ...failed, count: 2 })]).toEqual([
+      'no-pod-network',
+      'no-pod-network',
+    ]);
   });
 
   it('names its own flag when its image fails', () => {

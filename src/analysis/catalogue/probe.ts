@@ -79,6 +79,7 @@ export const PROBE_CODES = {
       'The node has no free pod address.',
     ],
     fixes: ["Follow the kubelet's message in the finding, and read the log of the network plugin's pod on the node."],
+    notRaisedFor: 'One failure, after which the kubelet tries again.',
   },
   'path-service-unreachable': {
     title: 'A Service does not answer',

@@ -24,7 +24,7 @@ const CAUSES = {
   name: [/^dns-(name-not-found|resolver-)/],
 };
 
-export type Symptom = keyof typeof CAUSES;
+export type ProbeSymptom = keyof typeof CAUSES;
 
 interface Scene {
   nodes: string[];
@@ -34,7 +34,7 @@ interface Scene {
   backend?: ProbedBackend;
 }
 
-function concerns(found: Observation, symptom: Symptom, { nodes, services, family, service }: Scene): boolean {
+function concerns(found: Observation, symptom: ProbeSymptom, { nodes, services, family, service }: Scene): boolean {
   const { code, cause, ports = [], nodes: where = [] } = found;
   if (where.length > 0 && nodes.length > 0 && !where.some((node) => nodes.includes(node))) return false;
   if (cause.includes(family === 'IPv4' ? 'IPv6' : 'IPv4') && !cause.includes(family)) return false;
@@ -50,13 +50,13 @@ function concerns(found: Observation, symptom: Symptom, { nodes, services, famil
 }
 
 /** A warning counts where reading was only unsure: one about another matter must not swallow an outage. */
-function mayBreak({ code, severity }: Observation, symptom: Symptom, { service }: Scene): boolean {
+function mayBreak({ code, severity }: Observation, symptom: ProbeSymptom, { service }: Scene): boolean {
   if (service?.backendCount === 0 && /^(service|endpoints)-/.test(code)) return true;
   if (code === 'rules-may-drop') return symptom !== 'blocked';
   return severity === 'error' || (severity === 'warning' && /^(path|backend|dns)-/.test(code));
 }
 
-export function explanationOf({ read }: ProbeContext, symptom: Symptom, scene: Scene): Observation | undefined {
+export function explanationOf({ read }: ProbeContext, symptom: ProbeSymptom, scene: Scene): Observation | undefined {
   const candidates = read.filter((found) => mayBreak(found, symptom, scene) && concerns(found, symptom, scene));
   const causes = CAUSES[symptom].flatMap((codes) => candidates.filter(({ code }) => codes.test(code)));
   return causes.find(({ severity }) => severity === 'error') ?? causes[0];

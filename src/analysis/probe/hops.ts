@@ -1,6 +1,7 @@
 // What the probes say of the hops of a client's connections.
 
 import { formatSocket } from '../../base/net/socket.ts';
+import { meshOf } from '../../dataplane/carriers/mesh.ts';
 import type { ProbedService } from '../../model/probes.ts';
 import { hopBrokenBy } from '../path/findings.ts';
 import type { Connection, HopKind, HopResult, PathBackend } from '../path/types.ts';
@@ -41,8 +42,11 @@ function passedHops(context: ProbeContext, connection: Connection, probed: Probe
   const reached = gotThrough(context, probed)
     ? [undefined]
     : connection.backends.filter((each) => context.log.of(reach(probed, each)).answered > 0);
+  // A mesh's proxy accepts connections for an application that is dead.
+  const isMeshed = connection.backends.some(({ pod }) => pod && meshOf(pod));
+  const proven = PROVEN_HOPS.filter((hop) => !isMeshed || hop !== 'socket');
   return reached.flatMap((backend) =>
-    PROVEN_HOPS.filter((hop) => !backend || hop !== 'client-node').map((hop) => ({ ...passed, hop, backend })),
+    proven.filter((hop) => !backend || hop !== 'client-node').map((hop) => ({ ...passed, hop, backend })),
   );
 }
 

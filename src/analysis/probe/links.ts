@@ -6,7 +6,7 @@ import { ECHO_PORT, type ProbedBackend, type ProbedLink, type ProbedService } fr
 import type { HopKind } from '../path/types.ts';
 import type { Observation } from '../types.ts';
 import { type Blame, blame, endsOf } from './blame.ts';
-import { explanationOf, type Symptom } from './explained.ts';
+import { explanationOf, type ProbeSymptom } from './explained.ts';
 import { hostOf, type ProbeLog, reach, sizeFound } from './log.ts';
 import { linkTo, reversed } from './next.ts';
 import { policyOnLink, unreadPolicy } from './policy.ts';
@@ -20,7 +20,7 @@ const ERROR_LOSS = 0.05;
 const MAX_LINES = 6;
 
 export type LinkState = 'passed' | 'blocked' | 'lossy' | 'large-lost' | 'unknown';
-type LinkFault = Extract<LinkState, Symptom>;
+type LinkFault = Extract<LinkState, ProbeSymptom>;
 
 export const linkKey = ({ from, peer, family }: ProbedLink): string => `${from.node} ${from.network} ${peer} ${family}`;
 
@@ -77,9 +77,9 @@ export function tunnelBetween({ cluster, tunnels }: ProbeContext, nodes: string[
   return known.find((tunnel) => tunnel !== undefined);
 }
 
-type Wording = Pick<Observation, 'code' | 'severity' | 'summary' | 'evidence' | 'nodes'> & { hop?: HopKind };
+type LinkWording = Pick<Observation, 'code' | 'severity' | 'summary' | 'evidence' | 'nodes'> & { hop?: HopKind };
 
-function blockedWording(context: ProbeContext, { between, links, nodes }: Blame, uses: Use[]): Wording {
+function blockedWording(context: ProbeContext, { between, links, nodes }: Blame, uses: Use[]): LinkWording {
   const { log } = context;
   const tunnel = tunnelBetween(context, links.flatMap(endsOf));
   const lines = uses.flatMap(({ service, backend }) =>
@@ -129,7 +129,7 @@ function blockedWording(context: ProbeContext, { between, links, nodes }: Blame,
   };
 }
 
-function lossWording({ log }: ProbeContext, { between, links }: Blame): Wording {
+function lossWording({ log }: ProbeContext, { between, links }: Blame): LinkWording {
   const { lost, sent, percent } = lossOf(log, links);
   const eachWay = Math.round(100 * (1 - Math.sqrt(1 - lost / sent)));
   return {
@@ -140,7 +140,7 @@ function lossWording({ log }: ProbeContext, { between, links }: Blame): Wording 
   };
 }
 
-function sizeWording(context: ProbeContext, { between, links }: Blame): Wording {
+function sizeWording(context: ProbeContext, { between, links }: Blame): LinkWording {
   const largest = Math.min(...links.map((link) => largestOn(context.log, link)));
   const tunnel = tunnelBetween(context, links.flatMap(endsOf));
   const outer = tunnel && largest + tunnel.overhead + (links[0]?.family === 'IPv6' ? 20 : 0);

@@ -4,8 +4,8 @@ import type {
   ProbedLink,
   ProbedService,
   ProbeOrigin,
-  ProbePlan,
   ProbeRequest,
+  ProbeSubjects,
 } from '../../model/probes.ts';
 import { hostOf, isWrongAnswer, type ProbeLog, podOn, ROUNDS_TO_CONFIRM, reach, requestKey, sizeFound } from './log.ts';
 
@@ -19,8 +19,6 @@ const SMALL_PACKET = 128;
 const SIZE_STEP = 32;
 /** Of one Service port's backends that fail, this many are examined from their own nodes. */
 const MAX_BACKENDS_NARROWED = 3;
-
-type Subjects = Pick<ProbePlan, 'services' | 'links'>;
 
 /** Asked again while nothing has been answered. */
 function untilAnswered(log: ProbeLog, request: ProbeRequest | undefined, rounds = ROUNDS_TO_CONFIRM): ProbeRequest[] {
@@ -122,7 +120,7 @@ function nextOnService(log: ProbeLog, service: ProbedService): ProbeRequest[] {
 }
 
 /** The probe pods that the next round needs. */
-export function nextOrigins(log: ProbeLog, { services, links }: Subjects): ProbeOrigin[] {
+export function nextOrigins(log: ProbeLog, { services, links }: ProbeSubjects): ProbeOrigin[] {
   return [
     ...[...links, ...services.flatMap((service) => suspectLinks(log, service))].map(({ peer }) => podOn(peer)),
     ...services.flatMap((service) => suspects(log, service).flatMap((backend) => otherOrigins(log, service, backend))),
@@ -130,7 +128,7 @@ export function nextOrigins(log: ProbeLog, { services, links }: Subjects): Probe
 }
 
 /** Empty when there is nothing more to learn. */
-export function nextRequests(log: ProbeLog, { services, links }: Subjects): ProbeRequest[] {
+export function nextRequests(log: ProbeLog, { services, links }: ProbeSubjects): ProbeRequest[] {
   const all = [
     ...services.flatMap((service) => nextOnService(log, service)),
     ...links.flatMap((link) => nextOnLink(log, link)),

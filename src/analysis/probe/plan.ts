@@ -7,7 +7,7 @@ import { DNS_PORT, serviceWithClusterIp } from '../../model/cluster-dns.ts';
 import type { Gap } from '../../model/evidence.ts';
 import { isVirtualNode, zoneOf } from '../../model/nodes.ts';
 import { type Node, objectKey, type Pod } from '../../model/objects.ts';
-import type { ProbedBackend, ProbedLink, ProbedService, ProbePlan, ProbePod } from '../../model/probes.ts';
+import type { ProbedBackend, ProbedLink, ProbedService, ProbePod, ProbeSubjects } from '../../model/probes.ts';
 import type { Target } from '../../model/scope.ts';
 import type { ClusterView } from '../../model/view.ts';
 import { connectionsOf } from '../path/connections.ts';
@@ -161,8 +161,6 @@ function resolverService(
   return services.map((service) => ({ ...service, query: queryOf(cluster, pod, targets) }));
 }
 
-type Subjects = Omit<ProbePlan, 'origins'>;
-
 const NO_RESOLVER = 'No name was looked up, since the kubelet gives pods no resolver for the names of the cluster.';
 
 export function noPeerGap({ reasonCode, reason }: Gap): Gap {
@@ -170,7 +168,7 @@ export function noPeerGap({ reasonCode, reason }: Gap): Gap {
 }
 
 /** Each node tries the next two of its group, so that cost is linear and every node is in four pairs. */
-export function planAudit(cluster: ClusterView, pods: ProbePod[], inScope: string[]): Subjects {
+export function planAudit(cluster: ClusterView, pods: ProbePod[], inScope: string[]): ProbeSubjects {
   const running = pods.filter(({ gap }) => !gap).map((pod) => withClusterResolver(cluster, pod));
   const families = new Set(cluster.objects.Service.flatMap(({ spec }) => spec.ipFamilies ?? []));
   const familiesOf = ({ addresses }: ProbePod): Family[] =>
@@ -221,7 +219,7 @@ export function planTargets(
   started: ProbePod,
   targets: Target[],
   client: Pod | undefined,
-): Subjects {
+): ProbeSubjects {
   const pod = withClusterResolver(cluster, started);
   const owned = targets.filter(({ service }) => service && cluster.services.get(service)?.service);
   const byPort = groupBy(connectionsFrom(cluster, pod, owned), ({ service, port, frontend }) =>

@@ -3,12 +3,12 @@ import { formatSocket } from '../../base/net/socket.ts';
 import type { ProbedBackend, ProbedService } from '../../model/probes.ts';
 import type { HopKind } from '../path/types.ts';
 import type { Observation, Remedy } from '../types.ts';
-import type { Symptom } from './explained.ts';
+import type { ProbeSymptom } from './explained.ts';
 import { hostOf, podOn, reach } from './log.ts';
 import type { ProbeContext } from './types.ts';
 import { describeBackend, describeOrigin, failureWord, probeLines } from './words.ts';
 
-export type Place = Extract<Symptom, 'client-node' | 'between' | 'backend-node' | 'backend'>;
+export type Place = Extract<ProbeSymptom, 'client-node' | 'between' | 'backend-node' | 'backend'>;
 
 export function evidenceOf({ log }: ProbeContext, service: ProbedService, backend: ProbedBackend): string[] {
   const { from } = service;
@@ -50,14 +50,17 @@ const WATCH_PACKETS = (port: number): Remedy => ({
   args: ['tcpdump', '-ni', 'any', 'port', `${port}`],
 });
 
-export type Wording = Pick<Observation, 'code' | 'cause' | 'summary' | 'next'> & { nodes: string[]; hop: HopKind };
+export type BackendWording = Pick<Observation, 'code' | 'cause' | 'summary' | 'next'> & {
+  nodes: string[];
+  hop: HopKind;
+};
 
 export function wordingOf(
   { log }: ProbeContext,
   service: ProbedService,
   backend: ProbedBackend,
   place: Place,
-): Wording {
+): BackendWording {
   const { from, protocol } = service;
   const port = `${protocol} port ${backend.port}`;
   const node = backend.node ?? from.node;
@@ -106,7 +109,7 @@ export function wordingOf(
 export function observationOf(
   context: ProbeContext,
   service: ProbedService,
-  { hop: _hop, ...wording }: Wording,
+  { hop: _hop, ...wording }: BackendWording,
   evidence: string[],
 ): Observation {
   const { from, address, portName: name, protocol, family } = service;

@@ -6,14 +6,21 @@ import type { Gap } from '../../model/evidence.ts';
 import { conditionOf, isActive } from '../../model/pods.ts';
 import type { ProbedBackend, ProbedService } from '../../model/probes.ts';
 import { readyBackendsOf } from '../path/connections.ts';
-import { explanationOf, type Symptom } from './explained.ts';
+import { explanationOf, type ProbeSymptom } from './explained.ts';
 import { gotThrough } from './hops.ts';
 import { linkState, tunnelBetween } from './links.ts';
 import { hostOf, isWrongAnswer, podOn, ROUNDS_TO_CONFIRM, reach } from './log.ts';
 import { linkTo } from './next.ts';
 import { describePort } from './plan.ts';
 import { policyOnBackend } from './policy.ts';
-import { evidenceOf, lookAtPod, observationOf, type Place, type Wording, wordingOf } from './service-findings.ts';
+import {
+  type BackendWording,
+  evidenceOf,
+  lookAtPod,
+  observationOf,
+  type Place,
+  wordingOf,
+} from './service-findings.ts';
 import type { ProbeContext, ProbeFault, ProbeJudgement } from './types.ts';
 import { describeBackend, probeAgain, probeLines } from './words.ts';
 
@@ -76,8 +83,8 @@ function worksOnAnotherPort(context: ProbeContext, probed: ProbedService): boole
 function faultOf(
   context: ProbeContext,
   service: ProbedService,
-  symptom: Symptom,
-  wording: Wording,
+  symptom: ProbeSymptom,
+  wording: BackendWording,
   evidence: string[],
   backend?: ProbedBackend,
 ): ProbeFault {
@@ -106,7 +113,7 @@ function wrongAnswer(context: ProbeContext, service: ProbedService): ProbeFault[
     return [];
   const { name, expected = [] } = service.query ?? {};
   const said = last.addresses?.length ? listed(last.addresses) : (last.error ?? 'no address');
-  const wording: Wording = {
+  const wording: BackendWording = {
     code: 'dns-wrong-answer',
     cause: last.addresses?.length ? 'address' : said,
     summary: `The resolver ${service.address?.ip} answers ${said} for ${name}${expected.length > 0 ? `, whose address is ${listed(expected)}` : ''}`,
@@ -129,7 +136,7 @@ function frontFault(context: ProbeContext, service: ProbedService): ProbeFault {
   const common = { cause: service.purpose, nodes: [from.node], hop: 'client-node' as const };
   const isTranslation =
     backends.length > 0 && (backends.length === service.backendCount || log.of(reach(service, address)).answered === 0);
-  const wording: Wording = isTranslation
+  const wording: BackendWording = isTranslation
     ? {
         ...common,
         code: 'rules-probe-not-forwarded',
@@ -191,7 +198,7 @@ export function judgeService(context: ProbeContext, service: ProbedService): Pro
   }
   if (unplaced.length > 0) {
     const summary = `${listed(unplaced.map(describeBackend), 2)} did not answer, and could not be tried from nearby`;
-    const wording: Wording = {
+    const wording: BackendWording = {
       code: 'path-service-unreachable',
       cause: 'backend',
       summary,

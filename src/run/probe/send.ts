@@ -7,10 +7,10 @@ import type { Pod } from '../../model/objects.ts';
 import {
   originKey,
   type ProbeOrigin,
-  type ProbePlan,
   type ProbePod,
   type Prober,
   type ProbeSender,
+  type ProbeSubjects,
 } from '../../model/probes.ts';
 import { type ClusterView, viewOf } from '../../model/view.ts';
 import type { Run } from '../open.ts';
@@ -21,13 +21,12 @@ const MAX_ROUNDS = 6;
 const ROUND_INTERVAL_MS = 1500;
 
 type Gathered = Awaited<ReturnType<ProbeSender>>;
-type Subjects = Omit<ProbePlan, 'origins'>;
 
 const distinct = (origins: ProbeOrigin[]): ProbeOrigin[] => [
   ...new Map(origins.map((origin) => [originKey(origin), origin])).values(),
 ];
 
-function joined(parts: Subjects[]): Subjects {
+function joined(parts: ProbeSubjects[]): ProbeSubjects {
   return {
     services: parts.flatMap(({ services }) => services),
     links: parts.flatMap(({ links }) => links),

@@ -63,7 +63,7 @@ export interface PortVisit {
   signal: AbortSignal;
 }
 
-class Prober {
+class PortAsker {
   private readonly visit: PortVisit;
   private readonly opened: Promise<PortForward>[] = [];
   private readonly forwardedPorts: number[];
@@ -181,7 +181,7 @@ export async function readPorts(visit: PortVisit, evidence: ReadingBuilder): Pro
   const { metrics, healthz } = proxyPorts(cluster, node);
   const allChecked = cluster.objects.Service.flatMap(({ spec }) => spec.healthCheckNodePort || []);
   const checked = allChecked.slice(0, MAX_HEALTH_CHECKS);
-  const prober = new Prober(visit, unique([metrics, healthz, ...checked]));
+  const asker = new PortAsker(visit, unique([metrics, healthz, ...checked]));
   try {
     const lines = await visit.listeners;
     const listening = lines === undefined ? undefined : parseListeners(lines);
@@ -192,7 +192,7 @@ export async function readPorts(visit: PortVisit, evidence: ReadingBuilder): Pro
     ];
     const unowned = unownedPorts(cluster, listening?.keys() ?? []);
     const checks = [...checked, ...(visit.seesAllServices ? unowned : [])].map((port) => ({ port, path: '/healthz' }));
-    const answers = await prober.ask([...own, ...checks], listening);
+    const answers = await asker.ask([...own, ...checks], listening);
     takeDocument(evidence, 'configz', metrics, answers[0] as PortResult);
     takeDocument(evidence, 'metrics', metrics, answers[1] as PortResult);
     takeProbes(evidence, 'healthz', own.slice(2), answers.slice(2));
@@ -210,6 +210,6 @@ export async function readPorts(visit: PortVisit, evidence: ReadingBuilder): Pro
       evidence.gaps['health-checks'] ??= { reasonCode: 'not-collected', reason };
     }
   } finally {
-    prober.close();
+    asker.close();
   }
 }

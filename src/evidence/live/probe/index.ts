@@ -29,7 +29,7 @@ const POD_GONE: Gap = {
   reason: 'The probe pod was deleted or stopped during the run. Try again.',
 };
 
-interface Sender {
+interface OpenProbePod {
   pod: ProbePod;
   running?: { target: ContainerRef; runner: Runner };
 }
@@ -41,7 +41,7 @@ export class LiveProber implements Prober {
   private readonly services: NodeServices;
   private readonly runOnNode: RunOnNode;
   private readonly image: string;
-  private readonly senders = new Map<string, Promise<Sender>>();
+  private readonly senders = new Map<string, Promise<OpenProbePod>>();
 
   constructor(services: NodeServices, runOnNode: RunOnNode, image = PROBE_IMAGE) {
     this.image = image;
@@ -55,7 +55,7 @@ export class LiveProber implements Prober {
       origins.map(async (origin) => {
         const key = originKey(origin);
         if (!this.senders.has(key)) this.senders.set(key, this.open(origin));
-        const { pod, running } = await (this.senders.get(key) as Promise<Sender>);
+        const { pod, running } = await (this.senders.get(key) as Promise<OpenProbePod>);
         return running && !(await this.services.pods.willLast(running.target, 0)) ? { ...pod, gap: POD_GONE } : pod;
       }),
     );
@@ -114,7 +114,7 @@ export class LiveProber implements Prober {
     };
   }
 
-  private async open(origin: ProbeOrigin): Promise<Sender> {
+  private async open(origin: ProbeOrigin): Promise<OpenProbePod> {
     const { clients, pods, options, signal } = this.services;
     let target: ContainerRef | undefined;
     let runner: Runner | undefined;

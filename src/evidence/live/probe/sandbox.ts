@@ -10,7 +10,10 @@ const isAboutNetwork = ({ reason, message = '' }: Event): boolean =>
   reason === 'NetworkNotReady' ||
   (reason === 'FailedCreatePodSandBox' && /network|\bcni\b/i.test(message) && !/sandbox image/.test(message));
 
-/** Undefined when no Event blames the network, when the pod got one after all, or when Events may not be listed. */
+/**
+ * Undefined unless the network failed twice, since a plugin may only be fetching more addresses. Also once the
+ * pod has got one, or when Events may not be listed.
+ */
 export async function sandboxFailure(
   api: ApiClient,
   namespace: string,
@@ -21,8 +24,9 @@ export async function sandboxFailure(
   const { items } = await api
     .json<{ items: Event[] }>(`/api/v1/namespaces/${namespace}/events`, { query, signal })
     .catch(() => ({ items: [] }));
-  const event = items.findLast(isAboutNetwork);
-  if (!event || items.some(({ reason }) => reason === 'Pulling' || reason === 'Pulled')) return undefined;
-  const said = lastLine((event.message ?? '').replace(/^.*for sandbox "\w+": /s, ''));
+  const failures = items.filter(isAboutNetwork);
+  const times = failures.reduce((sum, { count = 1 }) => sum + count, 0);
+  if (times < 2 || items.some(({ reason }) => reason === 'Pulling' || reason === 'Pulled')) return undefined;
+  const said = lastLine((failures.at(-1)?.message ?? '').replace(/^.*for sandbox "\w+": /s, ''));
   return new NodeFailure('no-pod-network', `The kubelet could not give the probe pod a network: ${said}.`);
 }
