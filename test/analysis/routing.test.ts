@@ -101,6 +101,32 @@ it.each(['no route to a peer', 'a tunnel with a new MAC address', 'a tunnel that
   },
 );
 
+it('only notes an idle tunnel on one node whose connections get replies without it', async () => {
+  const { objects, nodes } = evidenceOf('vxlan');
+  const node = nodes['node-1'];
+  node.routes = node.routes.replace(/^.* via 10\.244\..*\n/gm, '');
+  const alone = async (conntrack) =>
+    named(
+      await diagnoseRouting({ objects, nodes: { 'node-1': { ...node, conntrack } } }, { ...AUDIT, nodes: ['node-1'] }),
+    );
+  const answered =
+    'tcp 6 100 TIME_WAIT src=10.244.1.2 dst=10.244.2.2 sport=4 dport=80 src=10.244.2.2 dst=10.244.1.2 sport=80 dport=4\n';
+  expect([await alone(answered), await alone('')]).toEqual([[], ['path-no-route on node-1']]);
+});
+
+it('passes no route of a family whose policy rules were not read', async () => {
+  const evidence = evidenceOf('calico');
+  const coverage = async () =>
+    (await diagnoseRouting(evidence, AUDIT)).coverage.filter(({ check, reasonCode }) => check === 'path' && reasonCode);
+  expect(await coverage()).toEqual([]);
+  for (const texts of Object.values(evidence.nodes))
+    texts['routing-rules'] = texts['routing-rules'].replace(/^.*::.*\n/gm, '');
+  expect(await coverage()).toMatchObject([{ check: 'path', reason: expect.stringContaining('ip -6 rule') }]);
+  const { paths } = await diagnoseRouting(evidence, forClient({}));
+  const states = paths.map(({ port, hops }) => `${port.family} ${hops.find(({ hop }) => hop === 'route').state}`);
+  expect(states).toEqual(['IPv4 passed', 'IPv6 not-checked']);
+});
+
 it('names a route that leads to another node', async () => {
   const evidence = evidenceOf('vxlan');
   evidence.nodes['node-1'].routes = evidence.nodes['node-1'].routes.replace('via 10.244.2.0', 'via 10.244.3.0');

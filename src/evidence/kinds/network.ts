@@ -1,6 +1,6 @@
 // The node's routes, policy rules, devices, neighbours and forwarding entries.
 import { cidrContains, FAMILIES, familyOf, isLinkLocalV6 } from '../../base/net/address.ts';
-import { type Listing, linesOfJson } from '../../kernel/network/json.ts';
+import { type IpListing, linesOfJson } from '../../kernel/network/json.ts';
 import { mergeDevices, parseIpLink, parseSysDevices, SYS_DEVICE_LINE } from '../../kernel/network/parse-devices.ts';
 import { parseForwarding, parseNeighbours, parseReversePathDrops } from '../../kernel/network/parse-neighbours.ts';
 import {
@@ -35,7 +35,7 @@ function networkOf(state: NodeState): NodeNetwork {
 }
 
 function piecesOf<Item>(
-  listing: Listing,
+  listing: IpListing,
   sections: DumpSection[],
   parse: (lines: Lines, section: DumpSection) => Parsed<Item[]>,
 ): Piece<Item[]>[] {

@@ -1,24 +1,25 @@
 // Turns what `ip -j` and `bridge -j` print into the lines that they print without -j, so that one parser reads both.
 import { joinWords, option } from './print.ts';
 
-type Fields = Record<string, unknown>;
+type IpJsonObject = Record<string, unknown>;
 
-const fieldsOf = (value: unknown): Fields => (typeof value === 'object' && value !== null ? (value as Fields) : {});
+const fieldsOf = (value: unknown): IpJsonObject =>
+  typeof value === 'object' && value !== null ? (value as IpJsonObject) : {};
 const listOf = (value: unknown): unknown[] => (Array.isArray(value) ? value : []);
 const word = (value: unknown): string | undefined =>
   typeof value === 'string' || typeof value === 'number' ? String(value).replace(/\s/g, '_') : undefined;
 
 /** `name value` for each field, under the name that the text has for it. */
-function options(fields: Fields, names: Record<string, string>): string {
+function options(fields: IpJsonObject, names: Record<string, string>): string {
   return joinWords(...Object.entries(names).map(([field, name]) => option(name, word(fields[field]))));
 }
 
-function hopWords(hop: Fields): string {
+function hopWords(hop: IpJsonObject): string {
   const via = option('via inet6', word(fieldsOf(hop.via).host));
   return joinWords(via, options(hop, { gateway: 'via', dev: 'dev' }), ...listOf(hop.flags).map(word));
 }
 
-function routeLines(route: Fields): string[] {
+function routeLines(route: IpJsonObject): string[] {
   const own = options(route, {
     table: 'table',
     from: 'from',
@@ -32,7 +33,7 @@ function routeLines(route: Fields): string[] {
   return [joinWords(word(route.type), word(route.dst), hopWords(route), own, ...mtu, ...hops)];
 }
 
-function ruleLines(rule: Fields): string[] {
+function ruleLines(rule: IpJsonObject): string[] {
   const pair = (first: unknown, second: unknown): string | undefined =>
     word(first) && [word(first), word(second)].filter(Boolean).join('/');
   const selectors = Object.keys(rule).filter((name) =>
@@ -51,7 +52,7 @@ function ruleLines(rule: Fields): string[] {
   return [`${word(rule.priority)}:\t${words}`];
 }
 
-function linkLines(link: Fields): string[] {
+function linkLines(link: IpJsonObject): string[] {
   const info = fieldsOf(link.linkinfo);
   const [data, port] = [fieldsOf(info.info_data), fieldsOf(info.info_slave_data)];
   const names = { id: 'id', remote: 'remote', remote6: 'remote', group: 'group', group6: 'group', link: 'dev' };
@@ -74,12 +75,12 @@ function linkLines(link: Fields): string[] {
   ];
 }
 
-function neighbourLines(entry: Fields): string[] {
+function neighbourLines(entry: IpJsonObject): string[] {
   const states = 'proxy' in entry ? ['proxy'] : listOf(entry.state).map(word);
   return [joinWords(word(entry.dst), options(entry, { dev: 'dev', lladdr: 'lladdr' }), ...states)];
 }
 
-function forwardingLines(entry: Fields): string[] {
+function forwardingLines(entry: IpJsonObject): string[] {
   return [joinWords(word(entry.mac), options(entry, { ifname: 'dev', dst: 'dst', port: 'port', vni: 'vni' }))];
 }
 
@@ -91,15 +92,15 @@ const LISTINGS = {
   routes: { starts: /^\s*\[\s*\{\s*("type": ?"\w+",\s*)?"dst"/, lines: routeLines },
 };
 
-export type Listing = keyof typeof LISTINGS;
+export type IpListing = keyof typeof LISTINGS;
 
 /** Which listing this JSON text is, going by its start. */
-export function listingOfJson(text: string): Listing | undefined {
-  return (Object.keys(LISTINGS) as Listing[]).find((name) => LISTINGS[name].starts.test(text));
+export function listingOfJson(text: string): IpListing | undefined {
+  return (Object.keys(LISTINGS) as IpListing[]).find((name) => LISTINGS[name].starts.test(text));
 }
 
 /** Undefined when the text is not whole. */
-export function linesOfJson(listing: Listing, text: string): string[] | undefined {
+export function linesOfJson(listing: IpListing, text: string): string[] | undefined {
   try {
     return listOf(JSON.parse(text)).map(fieldsOf).flatMap(LISTINGS[listing].lines);
   } catch {

@@ -5,10 +5,10 @@ import type { KernelRoute, NodeNetwork, RouteQuery, RouteResult, RoutingRule } f
 export type RouteFinder = (query: RouteQuery) => RouteResult;
 
 /** One table of one family: the best route for each first address, by prefix length, longest first. */
-type Table = [prefix: number, routes: Map<bigint, KernelRoute>][];
+type RoutingTable = [prefix: number, routes: Map<bigint, KernelRoute>][];
 
 interface FamilyRouting {
-  tables: Map<string, Table>;
+  tables: Map<string, RoutingTable>;
   /** By priority. Empty when they were not read. */
   rules: RoutingRule[];
 }
@@ -47,7 +47,7 @@ function familyRouting(network: NodeNetwork, family: Family): FamilyRouting {
   };
 }
 
-function bestRoute(table: Table | undefined, destination: string): KernelRoute | undefined {
+function bestRoute(table: RoutingTable | undefined, destination: string): KernelRoute | undefined {
   const bits = familyOf(destination) === 'IPv4' ? 32 : 128;
   const address = ipToNumber(destination);
   for (const [prefix, routes] of table ?? []) {

@@ -1,7 +1,7 @@
 // Whether the far node takes what arrives: the frame must be for its MAC address, and pass its reverse-path filter.
 import { counted } from '../../../base/util.ts';
 import { printNeighbour } from '../../../kernel/network/print.ts';
-import { type Crossing, podTunnelOf, routeLines, routeOf, waysTo } from './crossing.ts';
+import { type NodeCrossing, podTunnelOf, routeLines, routeOf, waysTo } from './crossing.ts';
 import type { Fault } from './faults.ts';
 import { isDirect } from './peer-routes.ts';
 import { nodeAddressOf } from './peers.ts';
@@ -9,7 +9,7 @@ import { deviceSysctl, isTunnel } from './site.ts';
 import type { LinkFacts, Way } from './types.ts';
 
 /** The far node's device that the packets come in on. Behind a router that is a guess. */
-function arrivalOf(crossing: Crossing): { link: LinkFacts | undefined; certain: boolean } {
+function arrivalOf(crossing: NodeCrossing): { link: LinkFacts | undefined; certain: boolean } {
   const { cluster, near, far, way, link, family } = crossing;
   if (isTunnel(link))
     return { link: link === podTunnelOf(near, family) ? podTunnelOf(far, family) : undefined, certain: true };
@@ -20,7 +20,7 @@ function arrivalOf(crossing: Crossing): { link: LinkFacts | undefined; certain: 
 }
 
 /** A source that conntrack shows is the real one, after any masquerading. */
-function sourceKind({ near, way, family }: Crossing): Way['kind'] {
+function sourceKind({ near, way, family }: NodeCrossing): Way['kind'] {
   const source = way.leavesFrom ?? way.unansweredFrom;
   if (source === undefined) return way.kind;
   return near.links.get(near.addresses.get(source) ?? '')?.uplink && source !== near.pods[family].tunnelAddress
@@ -28,7 +28,7 @@ function sourceKind({ near, way, family }: Crossing): Way['kind'] {
     : 'pod';
 }
 
-export function reversePathFault(crossing: Crossing): Fault | undefined {
+export function reversePathFault(crossing: NodeCrossing): Fault | undefined {
   const { near, far, way, family } = crossing;
   const { link, certain } = arrivalOf(crossing);
   if (!far || !link?.strict || family !== 'IPv4') return undefined;
@@ -63,7 +63,7 @@ export function reversePathFault(crossing: Crossing): Fault | undefined {
 }
 
 /** For a next hop that is the peer itself, on an ordinary link. */
-export function linkNeighbourFault(crossing: Crossing): Fault | undefined {
+export function linkNeighbourFault(crossing: NodeCrossing): Fault | undefined {
   const { near, far, way, link, family } = crossing;
   const { neighbour } = way;
   const isPeer = way.kind === 'node' ? !way.hop?.gateway : isDirect(crossing, way);

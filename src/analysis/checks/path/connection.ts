@@ -14,7 +14,7 @@ import { serviceRouteFault } from './ranges.ts';
 import type { Site } from './site.ts';
 import { crossedSource, isHostAddress } from './source.ts';
 import type { PeerAddress, RoutingSummary, Way } from './types.ts';
-import { type Origin, originOfPod, summaryOfSite, type WayFinder, wayFinder } from './ways.ts';
+import { originOfPod, type PacketOrigin, summaryOfSite, type WayFinder, wayFinder } from './ways.ts';
 
 /** Of a Service's backends on one node, this many are followed. The others take the same routes, as a rule. */
 const BACKENDS_PER_NODE = 16;
@@ -26,7 +26,7 @@ interface ReadNode {
 }
 
 /** One direction between the client and one backend. */
-interface Leg {
+interface RoutingLeg {
   faults: Fault[];
   /** Faults of the node that may or may not touch this pod. */
   nearby?: Fault[];
@@ -35,12 +35,12 @@ interface Leg {
   unchecked?: boolean;
 }
 
-interface Judging extends Fleet {
+interface PathRouting extends Fleet {
   context: PathContext;
   read: Map<string, ReadNode>;
 }
 
-function unread({ context }: Judging, node: string): Leg {
+function unread({ context }: PathRouting, node: string): RoutingLeg {
   const reading = context.nodes.get(node);
   const carried = reading && podDatapathOf(reading.profile);
   const detail =
@@ -54,7 +54,7 @@ function unread({ context }: Judging, node: string): Leg {
 /** What stands between a way with no fault and a pass. */
 function blindSpot({ site }: ReadNode, way: Way, family: Family): string | undefined {
   if (way.result.kind === 'unknown') return 'the route depends on a table or rule that was not read';
-  if (!site.network.rules?.some((rule) => rule.family === family || site.context.state.gaps['routing-rules']))
+  if (!site.network.rules?.some((rule) => rule.family === family))
     return 'the route is there, but policy rules were not read';
   if (site.context.state.gaps.links) return 'the route is there, but devices were not read';
   if (way.hop?.device !== site.pods[family].tunnel) return undefined;
@@ -66,12 +66,12 @@ function blindSpot({ site }: ReadNode, way: Way, family: Family): string | undef
 }
 
 function across(
-  judging: Judging,
+  judging: PathRouting,
   node: string,
   to: PeerAddress,
-  from: (site: Site) => Origin,
+  from: (site: Site) => PacketOrigin,
   leavesFrom?: string,
-): Leg {
+): RoutingLeg {
   const near = judging.read.get(node);
   if (!near) return unread(judging, node);
   const family = familyOf(to.ip);
@@ -88,11 +88,11 @@ function across(
 
 /** From a node to one of its pods. `arrives` says that the packet came from another node. */
 function toPod(
-  judging: Judging,
+  judging: PathRouting,
   node: string,
   end: Pick<PathBackend, 'pod'> & { ip: string | undefined },
   arrives: boolean,
-): Leg {
+): RoutingLeg {
   const { site } = judging.read.get(node) ?? {};
   if (!site) return unread(judging, node);
   const { ip, pod } = end;
@@ -126,7 +126,7 @@ function hasLostPod({ network }: Site, ip: string): boolean {
   return network.neighbours.some((each) => each.ip === ip && !each.mac);
 }
 
-function joined(first: Leg, ...others: Leg[]): Leg {
+function joined(first: RoutingLeg, ...others: RoutingLeg[]): RoutingLeg {
   const legs = [first, ...others];
   const { detail, unchecked } = legs.find((leg) => leg.unchecked) ?? first;
   return {
@@ -137,19 +137,19 @@ function joined(first: Leg, ...others: Leg[]): Leg {
   };
 }
 
-const only = (fault: Fault | undefined): Leg => ({ faults: fault ? [fault] : [], detail: '' });
+const only = (fault: Fault | undefined): RoutingLeg => ({ faults: fault ? [fault] : [], detail: '' });
 
 function there(
-  judging: Judging,
+  judging: PathRouting,
   { client, destination, frontend }: Connection,
   backend: PathBackend,
   crossed?: string,
-): Leg {
+): RoutingLeg {
   const site = judging.read.get(client.node)?.site;
   if (!site) return unread(judging, client.node);
   const family = familyOf(backend.ip);
   const podIp = client.kind === 'pod' ? client.ip : undefined;
-  const origin = (): Origin => (podIp ? originOfPod(site, podIp) : {});
+  const origin = (): PacketOrigin => (podIp ? originOfPod(site, podIp) : {});
   const ofService = frontend === 'cluster-ip' ? serviceRouteFault(site, destination.ip) : undefined;
   const breaksDialling =
     ofService?.severity === 'error' && (ofService.code === 'path-no-route') === (client.kind === 'node');
@@ -168,7 +168,7 @@ function there(
   return joined(across(judging, client.node, to, origin, crossed), start, toPod(judging, backend.node, backend, true));
 }
 
-function outsideLeg(site: Site, ip: string, origin: Origin): Leg {
+function outsideLeg(site: Site, ip: string, origin: PacketOrigin): RoutingLeg {
   const result = site.find({ destination: ip, ...origin });
   const unchecked = result.kind === 'unknown';
   const detail = unchecked
@@ -179,7 +179,7 @@ function outsideLeg(site: Site, ip: string, origin: Origin): Leg {
 
 /** Where the backend's node must send its reply: to the pod, or to the address that the client's node gave the packet. */
 function replyAddress(
-  judging: Judging,
+  judging: PathRouting,
   { client }: Connection,
   backend: PathBackend,
   crossed?: string,
@@ -193,7 +193,7 @@ function replyAddress(
   return ip === undefined ? undefined : { peer: client.node, kind: tunnelAddress ? 'pod' : 'node', ip };
 }
 
-function back(judging: Judging, connection: Connection, backend: PathBackend, crossed?: string): Leg {
+function back(judging: PathRouting, connection: Connection, backend: PathBackend, crossed?: string): RoutingLeg {
   const { client } = connection;
   const site = judging.read.get(client.node)?.site;
   const isRemote = backend.node !== client.node;
@@ -208,18 +208,22 @@ function back(judging: Judging, connection: Connection, backend: PathBackend, cr
       { faults: [], detail: `the way back from ${backend.ip} is outside the cluster's nodes`, unchecked: true },
       last,
     );
-  const origin = (far: Site): Origin =>
+  const origin = (far: Site): PacketOrigin =>
     isHostAddress(judging.cluster, backend) ? { source: backend.ip } : originOfPod(far, backend.ip);
   return joined(across(judging, backend.node, to, origin, crossed && backend.ip), last);
 }
 
-function bothWays(judging: Judging, connection: Connection, backend: PathBackend): { route: Leg; reply: Leg } {
+function bothWays(
+  judging: PathRouting,
+  connection: Connection,
+  backend: PathBackend,
+): { route: RoutingLeg; reply: RoutingLeg } {
   const site = judging.read.get(connection.client.node)?.site;
   const crossed = site && backend.node !== site.node ? crossedSource(site, connection, backend) : undefined;
   return { route: there(judging, connection, backend, crossed), reply: back(judging, connection, backend, crossed) };
 }
 
-function judgingOf(context: PathContext): Judging {
+function judgingOf(context: PathContext): PathRouting {
   const ends = context.connections.flatMap(({ client }): PeerAddress[] =>
     client.kind === 'pod' && client.ip ? [{ peer: client.node, kind: 'pod', ip: client.ip }] : [],
   );
@@ -239,13 +243,13 @@ function judgingOf(context: PathContext): Judging {
 export function checkConnections(context: PathContext): PathCheckResult {
   const judging = judgingOf(context);
   const legs = context.connections.flatMap((connection) => {
-    const judged = new Map<string | undefined, { route: Leg; reply: Leg }[]>();
+    const judged = new Map<string | undefined, { route: RoutingLeg; reply: RoutingLeg }[]>();
     return connection.backends.flatMap((backend) => {
       const onNode = judged.get(backend.node) ?? [];
       judged.set(backend.node, onNode);
       const isLeftOut = onNode.length >= BACKENDS_PER_NODE && backend.ip !== connection.client.ip;
       if (!isLeftOut) onNode.push(bothWays(judging, connection, backend));
-      const { route, reply } = onNode.at(-1) as { route: Leg; reply: Leg };
+      const { route, reply } = onNode.at(-1) as { route: RoutingLeg; reply: RoutingLeg };
       return [
         { connection, backend, hop: 'route' as const, leg: route, node: connection.client.node },
         { connection, backend, hop: 'reply' as const, leg: reply, node: backend.node },
@@ -263,7 +267,7 @@ export function checkConnections(context: PathContext): PathCheckResult {
       const observation = observations.get(fault);
       return {
         ...place,
-        state: faults.includes(fault) ? 'failed' : 'not-checked',
+        state: faults.includes(fault) && fault.severity !== 'info' ? 'failed' : 'not-checked',
         node: fault.node,
         detail: observation?.summary ?? '',
         observation,

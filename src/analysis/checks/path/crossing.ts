@@ -11,7 +11,7 @@ export interface Fleet {
   nodes: Map<string, RoutingSummary>;
 }
 
-export interface Crossing extends Fleet {
+export interface NodeCrossing extends Fleet {
   near: RoutingSummary;
   /** Undefined when the peer was not read. */
   far: RoutingSummary | undefined;
@@ -25,7 +25,7 @@ export interface Crossing extends Fleet {
 export const routeOf = (result: RouteResult | undefined): KernelRoute | undefined =>
   result && 'route' in result ? result.route : undefined;
 
-export function crossingOf({ cluster, nodes }: Fleet, near: RoutingSummary, way: Way): Crossing {
+export function crossingOf({ cluster, nodes }: Fleet, near: RoutingSummary, way: Way): NodeCrossing {
   const link = near.links.get(way.hop?.device ?? '');
   return {
     cluster,
@@ -48,7 +48,7 @@ export function waysTo(from: RoutingSummary | undefined, peer: string, kind: Way
 }
 
 /** The device by which the far node sends to the near node's pods. */
-export function linkBack({ near, far, family }: Crossing): LinkFacts | undefined {
+export function linkBack({ near, far, family }: NodeCrossing): LinkFacts | undefined {
   return far?.links.get(waysTo(far, near.node, 'pod', family)[0]?.hop?.device ?? '');
 }
 

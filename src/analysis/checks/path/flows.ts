@@ -47,14 +47,14 @@ export function recentlyUnanswered(flows: Flow[]): Flow[] {
   return waiting.filter((flow) => ageOf(flow) < lastAnswer);
 }
 
-interface Group {
+interface BackendFlows {
   port: ProxiedPort;
   backend: SocketAddress;
   flows: Flow[];
 }
 
 /** The translated TCP flows in scope, by Service port and backend. */
-function groupsOf({ cluster, scope, state }: NodeContext): Group[] {
+function groupsOf({ cluster, scope, state }: NodeContext): BackendFlows[] {
   const translated = state.flows.filter(
     ({ protocol, original, reply }) => protocol === 'TCP' && original.destination.ip !== reply.source.ip,
   );
@@ -77,7 +77,7 @@ function groupsOf({ cluster, scope, state }: NodeContext): Group[] {
   );
 }
 
-function about({ port }: Group, flows: Flow[]): Pick<Observation, 'services' | 'ports' | 'evidence' | 'cause'> {
+function about({ port }: BackendFlows, flows: Flow[]): Pick<Observation, 'services' | 'ports' | 'evidence' | 'cause'> {
   const { service, name, protocol, family, label } = port;
   return {
     services: [service],
@@ -87,7 +87,7 @@ function about({ port }: Group, flows: Flow[]): Pick<Observation, 'services' | '
   };
 }
 
-function unanswered({ cluster, scope }: NodeContext, group: Group, answers: Map<string, Flow[]>): Observation[] {
+function unanswered({ cluster, scope }: NodeContext, group: BackendFlows, answers: Map<string, Flow[]>): Observation[] {
   const { port, backend } = group;
   const recent = new Set(recentlyUnanswered(answers.get(formatSocket(backend)) ?? []));
   // Any connection waits for a moment.
@@ -116,7 +116,7 @@ function unanswered({ cluster, scope }: NodeContext, group: Group, answers: Map<
   ];
 }
 
-function held({ cluster }: NodeContext, group: Group): Observation[] {
+function held({ cluster }: NodeContext, group: BackendFlows): Observation[] {
   const { port, backend } = group;
   // A Pod that has left the Service but still runs goes on serving its connections, as may a host outside the cluster.
   const hasSelector = cluster.services.get(port.service)?.service?.spec.selector !== undefined;

@@ -1,6 +1,6 @@
 // Whether a pod's largest packet fits every device on its way.
 import { familyOf } from '../../../base/net/address.ts';
-import { type Crossing, podTunnelOf, routeOf, waysTo } from './crossing.ts';
+import { type NodeCrossing, podTunnelOf, routeOf, waysTo } from './crossing.ts';
 import type { Commands, Fault } from './faults.ts';
 import { sharesLink } from './repair.ts';
 import type { Site } from './site.ts';
@@ -48,7 +48,7 @@ function stackOf(
 }
 
 /** The node answers a packet that is too large with ICMP, so this works until something drops those messages. */
-function podsFault(crossing: Crossing, { tunnel, uplink, headers }: Stack): Fault | undefined {
+function podsFault(crossing: NodeCrossing, { tunnel, uplink, headers }: Stack): Fault | undefined {
   const { near, route, family } = crossing;
   const device = tunnel ?? uplink;
   const limit = Math.min(device.mtu ?? 0, route?.mtu ?? Number.POSITIVE_INFINITY);
@@ -77,7 +77,7 @@ function podsFault(crossing: Crossing, { tunnel, uplink, headers }: Stack): Faul
   );
 }
 
-export function mtuFaults(crossing: Crossing): Fault[] {
+export function mtuFaults(crossing: NodeCrossing): Fault[] {
   const { near, far, way, link, family } = crossing;
   const tunnel = link === podTunnelOf(near, family) ? link : undefined;
   const outer = tunnel && routeOf(way.outer);

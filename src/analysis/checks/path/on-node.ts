@@ -46,6 +46,15 @@ export function tunnelGap(site: Site, family: Family): Gap | undefined {
   return gaps.fdb ?? gaps.neighbours ?? (tunnel.vxlan?.id === undefined ? noDetails : undefined);
 }
 
+/** /proc can show that a node has no IPv4 policy rules, but says nothing of IPv6. */
+function policyRulesGap({ addresses, network, context }: Site): Gap | undefined {
+  const read = new Set(network.rules?.map(({ family }) => family));
+  const unread = addresses.map(({ ip }) => familyOf(ip)).find((family) => !read.has(family));
+  if (!unread && read.size > 0) return undefined;
+  const reason = `The evidence has no output of \`ip ${unread === 'IPv6' ? '-6 ' : ''}rule\`.`;
+  return context.state.gaps['routing-rules'] ?? { reasonCode: 'not-collected', reason };
+}
+
 function serviceFaults(site: Site): Fault[] {
   const faults = new Map<string, Fault>();
   for (const ip of clusterIpsOf(site.context)) {
@@ -78,5 +87,8 @@ export function checkOnNode(context: NodeContext): CheckResult {
     ...families.slice(0, 1).map((family) => hairpinFault(site, family)),
     ...serviceFaults(site),
   ].filter((fault) => fault !== undefined);
-  return { observations: observe(cluster, faults), gap: gap ?? tunnelGap(site, 'IPv4') ?? tunnelGap(site, 'IPv6') };
+  return {
+    observations: observe(cluster, faults),
+    gap: gap ?? tunnelGap(site, 'IPv4') ?? tunnelGap(site, 'IPv6') ?? policyRulesGap(site),
+  };
 }

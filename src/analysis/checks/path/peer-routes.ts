@@ -2,7 +2,7 @@
 import { cidrContains, formatCidr } from '../../../base/net/address.ts';
 import { printRange } from '../../../kernel/network/print.ts';
 import type { KernelRoute } from '../../../kernel/network/types.ts';
-import { type Crossing, doubtful, linkBack, podTunnelOf, routeLines, waysTo } from './crossing.ts';
+import { doubtful, linkBack, type NodeCrossing, podTunnelOf, routeLines, waysTo } from './crossing.ts';
 import type { Commands, Fault } from './faults.ts';
 import { holdsAddress, podRangeHolding } from './peers.ts';
 import { foreignRangeFault, overlapFault, takenAddressFault } from './ranges.ts';
@@ -17,40 +17,43 @@ const SHORTEST_BLOCK = { IPv4: 24, IPv6: 64 };
 const isVpn = (link: LinkFacts | undefined): boolean => link?.kind === 'tun' || link?.kind === 'wireguard';
 const whose = ({ kind }: Way, peers: string): string => (kind === 'pod' ? `the pods of ${peers}` : peers);
 
-function about({ near, way, family }: Crossing, cause: string): Pick<Fault, 'node' | 'subject' | 'cause' | 'evidence'> {
+function about(
+  { near, way, family }: NodeCrossing,
+  cause: string,
+): Pick<Fault, 'node' | 'subject' | 'cause' | 'evidence'> {
   return { node: near.node, subject: way.peer, cause: `${cause} ${way.kind} ${family}`, evidence: routeLines(way) };
 }
 
 /** The route is meant for this peer's pods alone. */
-function isForPeer({ cluster, way, route, family }: Crossing): boolean {
+function isForPeer({ cluster, way, route, family }: NodeCrossing): boolean {
   const range = podRangeHolding(cluster, way.peer, way.ip);
   return route !== undefined && route.destination.prefix >= Math.min(range?.prefix ?? 128, SHORTEST_BLOCK[family]);
 }
 
 /** The gateway is the peer itself, as with host-gw or BGP between nodes. */
-export function isDirect({ cluster, nodes }: Pick<Crossing, 'cluster' | 'nodes'>, { peer, hop }: Way): boolean {
+export function isDirect({ cluster, nodes }: Pick<NodeCrossing, 'cluster' | 'nodes'>, { peer, hop }: Way): boolean {
   return hop?.gateway !== undefined && holdsAddress(cluster, peer, nodes.get(peer), hop.gateway);
 }
 
-function reachesOthersDirectly({ near, way, family }: Crossing): boolean {
+function reachesOthersDirectly({ near, way, family }: NodeCrossing): boolean {
   return near.directPeers[family].some((peer) => peer !== way.peer);
 }
 
 /** The node's tunnel for pods: by its own signs, or as the twin of the one that the peer sends through. */
-function tunnelOf(crossing: Crossing): LinkFacts | undefined {
+function tunnelOf(crossing: NodeCrossing): LinkFacts | undefined {
   const back = linkBack(crossing);
   const isPods = back !== undefined && back === podTunnelOf(crossing.far, crossing.family);
   return podTunnelOf(crossing.near, crossing.family) ?? (isPods ? crossing.near.links.get(back.name) : undefined);
 }
 
-function rightRoute(crossing: Crossing): Commands | undefined {
+function rightRoute(crossing: NodeCrossing): Commands | undefined {
   const tunnel = tunnelOf(crossing);
   const isNeighbour = sharesLink(crossing) && (!tunnel || reachesOthersDirectly(crossing));
   return isNeighbour || tunnel ? routeCommands(crossing, isNeighbour ? undefined : tunnel) : undefined;
 }
 
 /** Removes what is in the way, and adds the route to the peer's pods unless it is there, or a default route will do. */
-function clearWay(crossing: Crossing): Commands | undefined {
+function clearWay(crossing: NodeCrossing): Commands | undefined {
   const { way, route } = crossing;
   const removal = removeObstacle(way.result, peerRangeOf(crossing));
   const isRules = removal[0]?.includes('rule') === true;
@@ -62,7 +65,7 @@ function clearWay(crossing: Crossing): Commands | undefined {
   return commands.length > 0 ? commands : undefined;
 }
 
-function refusedFault(crossing: Crossing): Fault {
+function refusedFault(crossing: NodeCrossing): Fault {
   const { way, route } = crossing;
   const rule = 'rule' in way.result ? way.result.rule : undefined;
   const by = route ? `A ${route.type} route` : rule && 'A policy rule';
@@ -80,7 +83,7 @@ function refusedFault(crossing: Crossing): Fault {
 }
 
 /** Why this bridge cannot be a way to another node. A bridge with a tunnel or a network card among its ports can. */
-function isDeadEnd({ cluster, near, way, link, family }: Crossing): boolean {
+function isDeadEnd({ cluster, near, way, link, family }: NodeCrossing): boolean {
   if (link?.kind !== 'bridge' || link.uplink || link.ports?.other || way.hop?.gateway) return false;
   if (link.name !== near.pods[family].bridge) return !way.neighbour?.mac;
   // Pods of all nodes may share one subnet, joined through a veth. They then have no range for each node.
@@ -91,7 +94,7 @@ function isDeadEnd({ cluster, near, way, link, family }: Crossing): boolean {
 }
 
 /** A VPN may carry the pod network. It does so at both ends, or not at all. */
-function isOthersVpn(crossing: Crossing): boolean {
+function isOthersVpn(crossing: NodeCrossing): boolean {
   const { near, way, link, family } = crossing;
   if (!isVpn(link) || link?.uplink || link === podTunnelOf(near, family)) return false;
   const [back] = waysTo(crossing.far, near.node, way.kind, family);
@@ -101,7 +104,7 @@ function isOthersVpn(crossing: Crossing): boolean {
   return way.kind === 'pod' && hasOtherWay && !mayBeAgents;
 }
 
-function isSwallowed(crossing: Crossing): boolean {
+function isSwallowed(crossing: NodeCrossing): boolean {
   const { near, way, link, family } = crossing;
   const tunnel = podTunnelOf(near, family);
   if (way.kind === 'node' && link !== undefined && link === tunnel && link.kind === 'vxlan')
@@ -112,7 +115,7 @@ function isSwallowed(crossing: Crossing): boolean {
   return isDeadEnd(crossing) || isOthersVpn(crossing) || (hidesTunnel && !isAgents);
 }
 
-function swallowedFault(crossing: Crossing): Fault {
+function swallowedFault(crossing: NodeCrossing): Fault {
   const { near, way, link, family } = crossing;
   const route = crossing.route as KernelRoute;
   const device = way.hop?.device;
@@ -144,7 +147,7 @@ function swallowedFault(crossing: Crossing): Fault {
   };
 }
 
-export function wrongGatewayFault(crossing: Crossing, severity: Fault['severity'], owner?: string): Fault {
+export function wrongGatewayFault(crossing: NodeCrossing, severity: Fault['severity'], owner?: string): Fault {
   const { way, route } = crossing;
   const gateway = way.hop?.gateway;
   const isNarrower =
@@ -170,7 +173,7 @@ export function wrongGatewayFault(crossing: Crossing, severity: Fault['severity'
   };
 }
 
-function missingRouteFault(crossing: Crossing, severity: Fault['severity'], because: string): Fault {
+function missingRouteFault(crossing: NodeCrossing, severity: Fault['severity'], because: string): Fault {
   const { cluster, way } = crossing;
   const base = about(crossing, 'missing');
   const ranges = cluster.index.nodes.podCidrsOf(way.peer).filter(({ family }) => family === crossing.family);
@@ -193,22 +196,25 @@ function missingRouteFault(crossing: Crossing, severity: Fault['severity'], beca
 }
 
 /** The packets leave by an uplink, although the pod network has a tunnel. */
-function besideTunnel(crossing: Crossing, tunnel: LinkFacts): Fault | undefined {
+function besideTunnel(crossing: NodeCrossing, tunnel: LinkFacts): Fault | undefined {
   const { near, far, way, family } = crossing;
   if (!tunnel.up) return downTunnelFault(crossing, near, family, tunnel);
   if (way.hop?.gateway && isForPeer(crossing))
     return wrongGatewayFault(crossing, near.defaultGateways.includes(way.hop.gateway) ? doubtful(way) : 'error');
   const because = `the pod network uses the tunnel ${tunnel.name}`;
   const back = linkBack(crossing);
+  const carriesReplies = near.ways.some(({ kind, answered }) => kind === 'pod' && answered);
   const isInUse =
-    !back || isTunnel(back) || [near, far].some((node) => node?.ways.some(({ hop }) => hop?.device === tunnel.name));
+    isTunnel(back) || [near, far].some((node) => node?.ways.some(({ hop }) => hop?.device === tunnel.name));
   if (isInUse) return missingRouteFault(crossing, 'error', because);
-  // Neither end sends anything through it: it may be left over from an earlier network plugin.
-  return way.answered && !way.unansweredFrom ? undefined : missingRouteFault(crossing, doubtful(way), because);
+  // Nothing is seen to go through it, so it may be left over from an earlier network plugin.
+  if (!carriesReplies || way.unansweredFrom)
+    return missingRouteFault(crossing, back ? doubtful(way) : 'error', because);
+  return back ? undefined : missingRouteFault(crossing, 'info', `${tunnel.name} is idle, and connections got replies`);
 }
 
 /** Without a tunnel, a router may know the way. A route is then judged against the others, and against the way back. */
-function withoutTunnel(crossing: Crossing): Fault | undefined {
+function withoutTunnel(crossing: NodeCrossing): Fault | undefined {
   const { cluster, near, far, way, family } = crossing;
   const gateway = way.hop?.gateway;
   if (!gateway || !sharesLink(crossing)) return undefined;
@@ -230,7 +236,7 @@ function withoutTunnel(crossing: Crossing): Fault | undefined {
 }
 
 /** Undefined when the route is right, or cannot be shown to be wrong. */
-export function routeFault(crossing: Crossing): Fault | undefined {
+export function routeFault(crossing: NodeCrossing): Fault | undefined {
   const { near, way, link, family } = crossing;
   if (way.result.kind === 'unknown') return undefined;
   const rangeFault = way.kind === 'pod' ? (overlapFault(crossing) ?? foreignRangeFault(crossing)) : undefined;

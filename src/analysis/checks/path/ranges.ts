@@ -4,7 +4,7 @@ import { printRange } from '../../../kernel/network/print.ts';
 import type { PodRange } from '../../../model/index/nodes.ts';
 import type { ClusterView } from '../../../model/view.ts';
 import type { ClusterContext, Remedy } from '../../types.ts';
-import { type Crossing, routeLines } from './crossing.ts';
+import { type NodeCrossing, routeLines } from './crossing.ts';
 import type { Fault } from './faults.ts';
 import { endpointAddresses, podRangeHolding } from './peers.ts';
 import { ipIn, removeObstacle } from './repair.ts';
@@ -62,7 +62,7 @@ export function overlappingRanges(context: ClusterContext): Fault[] {
     .map(overlapOf);
 }
 
-export function overlapFault({ cluster, way }: Crossing): Fault | undefined {
+export function overlapFault({ cluster, way }: NodeCrossing): Fault | undefined {
   const holders = cluster.index.nodes.withPodRangeHolding(way.ip);
   if (holders.length < 2 || !followsPodRanges(cluster)) return undefined;
   const pair = holders
@@ -72,7 +72,7 @@ export function overlapFault({ cluster, way }: Crossing): Fault | undefined {
 }
 
 /** The peer's pods have addresses from another node's range, and the routes follow the ranges. */
-export function foreignRangeFault(crossing: Crossing): Fault | undefined {
+export function foreignRangeFault(crossing: NodeCrossing): Fault | undefined {
   const { cluster, near, far, way, route, family } = crossing;
   const own = cluster.index.nodes.podCidrsOf(way.peer).find((range) => range.family === family);
   const owner = cluster.index.nodes.withPodRangeHolding(way.ip)[0]?.metadata.name;
@@ -102,7 +102,7 @@ export function foreignRangeFault(crossing: Crossing): Fault | undefined {
 }
 
 /** One of the node's devices has the address of another node's pod. */
-export function takenAddressFault({ near, way, family }: Crossing): Fault | undefined {
+export function takenAddressFault({ near, way, family }: NodeCrossing): Fault | undefined {
   const device = near.addresses.get(way.ip);
   if (way.kind !== 'pod' || way.unused || way.result.kind !== 'local' || way.ip === near.pods[family].tunnelAddress)
     return undefined;

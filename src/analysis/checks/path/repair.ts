@@ -2,7 +2,7 @@
 import { type Cidr, cidrContains, type Family, familyOf, numberToIp, parseCidr } from '../../../base/net/address.ts';
 import { printRange } from '../../../kernel/network/print.ts';
 import type { KernelRoute, RouteResult, Vxlan } from '../../../kernel/network/types.ts';
-import { type Crossing, crossingOf, type Fleet, podTunnelOf, routeOf, waysTo } from './crossing.ts';
+import { crossingOf, type Fleet, type NodeCrossing, podTunnelOf, routeOf, waysTo } from './crossing.ts';
 import type { Commands } from './faults.ts';
 import { nodeAddressOf, podRangeHolding, publishedTunnel } from './peers.ts';
 import type { LinkFacts, RoutingSummary } from './types.ts';
@@ -45,14 +45,14 @@ export function ruleForMain(result: RouteResult, range: Cidr): string[] | undefi
 }
 
 /** The range that one route to the peer's pods should cover. */
-export function peerRangeOf({ cluster, far, way, family }: Crossing): Cidr {
+export function peerRangeOf({ cluster, far, way, family }: NodeCrossing): Cidr {
   const subnet = far?.pods[family].subnet;
   const own = subnet && cidrContains(subnet, way.ip) ? subnet : undefined;
   return (way.kind === 'pod' && (podRangeHolding(cluster, way.peer, way.ip) ?? own)) || (parseCidr(way.ip) as Cidr);
 }
 
 /** The peer's end of the tunnel: as it was read, or else as the peer has published it. */
-export function farEnd({ cluster, near, far, way, family }: Crossing): {
+export function farEnd({ cluster, near, far, way, family }: NodeCrossing): {
   gateway?: string;
   mac?: string;
   remote?: string;
@@ -71,7 +71,11 @@ export function farEnd({ cluster, near, far, way, family }: Crossing): {
 }
 
 /** The neighbour and the forwarding entry that a VXLAN device needs for one peer. */
-export function entryCommands(crossing: Crossing, tunnel: string, gateway: string | undefined): Commands | undefined {
+export function entryCommands(
+  crossing: NodeCrossing,
+  tunnel: string,
+  gateway: string | undefined,
+): Commands | undefined {
   const { mac = crossing.way.neighbour?.mac, remote } = farEnd(crossing);
   if (!gateway || !mac || !remote) return undefined;
   return [
@@ -82,7 +86,7 @@ export function entryCommands(crossing: Crossing, tunnel: string, gateway: strin
 
 /** A route to the peer's pods, through the tunnel or straight to the peer. Undefined when too little is known. */
 export function routeCommands(
-  crossing: Crossing,
+  crossing: NodeCrossing,
   tunnel: Pick<LinkFacts, 'name' | 'kind'> | undefined,
 ): Commands | undefined {
   const { cluster, way, family } = crossing;
@@ -103,7 +107,7 @@ export function routeCommands(
 }
 
 /** Whether the node reaches the peer's own address without a router. */
-export function sharesLink({ near, way, family }: Crossing): boolean {
+export function sharesLink({ near, way, family }: NodeCrossing): boolean {
   const [direct] = waysTo(near, way.peer, 'node', family);
   return direct?.hop !== undefined && direct.hop.gateway === undefined;
 }

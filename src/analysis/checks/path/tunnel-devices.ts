@@ -2,7 +2,7 @@
 import { createHash } from 'node:crypto';
 import type { Family } from '../../../base/net/address.ts';
 import { listed } from '../../../base/util.ts';
-import { type Crossing, doubtful, type Fleet, linkBack, podTunnelOf, routeLines, waysTo } from './crossing.ts';
+import { doubtful, type Fleet, linkBack, type NodeCrossing, podTunnelOf, routeLines, waysTo } from './crossing.ts';
 import type { Fault } from './faults.ts';
 import { publishedTunnel } from './peers.ts';
 import { bringUpCommands, LINUX_VXLAN_PORT, recreateCommands } from './repair.ts';
@@ -27,7 +27,7 @@ export function downTunnelFault(fleet: Fleet, node: RoutingSummary, family: Fami
 }
 
 /** The near node has no tunnel for pods, although its peer sends through one, or it has published one itself. */
-export function absentTunnelFault(crossing: Crossing): Fault | undefined {
+export function absentTunnelFault(crossing: NodeCrossing): Fault | undefined {
   const { cluster, near, far, way, family } = crossing;
   const published = publishedTunnel(cluster.nodes.get(near.node), family);
   const twin = podTunnelOf(far, family);
@@ -59,7 +59,7 @@ export function absentTunnelFault(crossing: Crossing): Fault | undefined {
 }
 
 /** The kernel sends nothing from an outer address that the node does not have. */
-export function sourceFault(crossing: Crossing, tunnel: LinkFacts): Fault | undefined {
+export function sourceFault(crossing: NodeCrossing, tunnel: LinkFacts): Fault | undefined {
   const { near, family } = crossing;
   const local = tunnel.vxlan?.local;
   if (local === undefined || near.addresses.size === 0 || near.addresses.has(local)) return undefined;
@@ -76,7 +76,7 @@ export function sourceFault(crossing: Crossing, tunnel: LinkFacts): Fault | unde
 }
 
 /** A VXLAN device drops a frame that seems to come from itself. */
-export function sharedMacFault({ near, far, family }: Crossing, tunnel: LinkFacts): Fault | undefined {
+export function sharedMacFault({ near, far, family }: NodeCrossing, tunnel: LinkFacts): Fault | undefined {
   if (!far || !tunnel.mac || podTunnelOf(far, family)?.mac !== tunnel.mac) return undefined;
   const [other, node] = [near.node, far.node].sort() as [string, string];
   return {
@@ -114,7 +114,11 @@ function settingOf(tunnel: LinkFacts | undefined, setting: keyof typeof SETTINGS
 }
 
 /** Of two ends that disagree, the one that departs from most nodes is wrong. In a tie, from what was published. */
-export function settingFault(crossing: Crossing, tunnel: LinkFacts, setting: keyof typeof SETTINGS): Fault | undefined {
+export function settingFault(
+  crossing: NodeCrossing,
+  tunnel: LinkFacts,
+  setting: keyof typeof SETTINGS,
+): Fault | undefined {
   const { cluster, nodes, near, far, way, family } = crossing;
   const published = publishedTunnel(cluster.nodes.get(way.peer), family).id;
   const ours = settingOf(tunnel, setting);

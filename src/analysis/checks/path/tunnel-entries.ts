@@ -1,7 +1,7 @@
 // Follows a packet into a tunnel: the gateway, its neighbour entry, the forwarding entry, and the peer's end.
 import { cidrContains } from '../../../base/net/address.ts';
 import { printForwardingEntry, printNeighbour } from '../../../kernel/network/print.ts';
-import { type Crossing, podTunnelOf, routeLines } from './crossing.ts';
+import { type NodeCrossing, podTunnelOf, routeLines } from './crossing.ts';
 import type { Fault } from './faults.ts';
 import { wrongGatewayFault } from './peer-routes.ts';
 import { holdsAddress, podRangeHolding } from './peers.ts';
@@ -17,7 +17,7 @@ export function needsEntries({ kind, vxlan, addresses = [] }: LinkFacts): boolea
 }
 
 function entryFault(
-  crossing: Crossing,
+  crossing: NodeCrossing,
   tunnel: LinkFacts,
   cause: string,
   says: Fault['says'],
@@ -38,7 +38,7 @@ function entryFault(
   };
 }
 
-function gatewayFault(crossing: Crossing, tunnel: LinkFacts): Fault | undefined {
+function gatewayFault(crossing: NodeCrossing, tunnel: LinkFacts): Fault | undefined {
   const { cluster, near, far, way } = crossing;
   const gateway = way.hop?.gateway;
   if (!gateway) {
@@ -69,7 +69,7 @@ function gatewayFault(crossing: Crossing, tunnel: LinkFacts): Fault | undefined 
     : undefined;
 }
 
-function neighbourFault(crossing: Crossing, tunnel: LinkFacts): Fault | undefined {
+function neighbourFault(crossing: NodeCrossing, tunnel: LinkFacts): Fault | undefined {
   const { far, way } = crossing;
   const { neighbour, hop } = way;
   if (neighbour === undefined || !hop?.gateway) return undefined;
@@ -91,7 +91,7 @@ function neighbourFault(crossing: Crossing, tunnel: LinkFacts): Fault | undefine
 }
 
 /** A connection went into the tunnel, and no packet of the tunnel's went to the peer. */
-function unsentFault(crossing: Crossing, tunnel: LinkFacts): Fault | undefined {
+function unsentFault(crossing: NodeCrossing, tunnel: LinkFacts): Fault | undefined {
   const { cluster, far, way } = crossing;
   const { sentTo, peer } = way;
   if (!sentTo || sentTo.some((ip) => holdsAddress(cluster, peer, far, ip))) return undefined;
@@ -105,7 +105,7 @@ function unsentFault(crossing: Crossing, tunnel: LinkFacts): Fault | undefined {
   ]);
 }
 
-function forwardingFault(crossing: Crossing, tunnel: LinkFacts): Fault | undefined {
+function forwardingFault(crossing: NodeCrossing, tunnel: LinkFacts): Fault | undefined {
   const { cluster, far, way } = crossing;
   const { entry, neighbour, peer } = way;
   const fault = (cause: string, what: (peers: string) => string, evidence: string[]): Fault =>
@@ -144,7 +144,7 @@ function forwardingFault(crossing: Crossing, tunnel: LinkFacts): Fault | undefin
 }
 
 /** For a way that enters the pods' tunnel. */
-export function tunnelFault(crossing: Crossing, tunnel: LinkFacts): Fault | undefined {
+export function tunnelFault(crossing: NodeCrossing, tunnel: LinkFacts): Fault | undefined {
   const { far, way, family } = crossing;
   const twin = podTunnelOf(far, family);
   if (far && twin && !twin.up) return downTunnelFault(crossing, far, family, twin);

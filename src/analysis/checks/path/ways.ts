@@ -8,15 +8,15 @@ import { holdsAddress, nodeAddressOf, podRangeHolding } from './peers.ts';
 import { isTunnel, type Site } from './site.ts';
 import type { PeerAddress, RoutingSummary, Way } from './types.ts';
 
-export type Origin = Pick<RouteQuery, 'source' | 'inDevice'>;
-export type WayFinder = (to: PeerAddress, from: Origin) => Way;
+export type PacketOrigin = Pick<RouteQuery, 'source' | 'inDevice'>;
+export type WayFinder = (to: PeerAddress, from: PacketOrigin) => Way;
 
-export function originOfPod(site: Site, ip: string): Origin {
+export function originOfPod(site: Site, ip: string): PacketOrigin {
   return { source: ip, inDevice: site.hostRouteDevice(ip) ?? site.pods[familyOf(ip)].bridge ?? 'unknown' };
 }
 
 /** One pod for each table that policy rules give to the node's pods. With no pod, the node itself. */
-export function originsOf(site: Site, family: Family): Origin[] {
+export function originsOf(site: Site, family: Family): PacketOrigin[] {
   const pods = site.localPods.filter((pod) => familyOf(pod.ip) === family);
   const rules = (site.network.rules ?? []).filter(({ from }) => from && from.prefix > 0);
   const tableOf = (pod: string): string | undefined =>
