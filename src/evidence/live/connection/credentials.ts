@@ -1,7 +1,7 @@
 import { delimiter } from 'node:path';
 import { execa } from 'execa';
 import { DoctorError } from '../../../base/errors.ts';
-import { type Connection, type ExecPlugin, loadConnection, readConfigFile, readPem } from './kubeconfig.ts';
+import { type ApiConnection, type ExecPlugin, loadConnection, readConfigFile, readPem } from './kubeconfig.ts';
 
 /** In the shape of an ExecCredential's status. */
 export interface Credential {
@@ -14,7 +14,7 @@ export interface Credential {
 const REREAD_MS = 60_000;
 const LAST_LOGIN_MS = 10_000;
 
-function clusterInfo({ cluster }: Connection): object {
+function clusterInfo({ cluster }: ApiConnection): object {
   const authority = readPem(cluster['certificate-authority-data'], cluster['certificate-authority'], 'CA certificate');
   return {
     server: cluster.server,
@@ -28,13 +28,13 @@ function clusterInfo({ cluster }: Connection): object {
 
 /** Obtains the user's credential once for both clients, so that a login plugin does not run again for every node. */
 export class Credentials {
-  private readonly connection: Connection;
+  private readonly connection: ApiConnection;
   private readonly env: NodeJS.ProcessEnv;
   private readonly signal: AbortSignal;
   private cached: Promise<Credential> | undefined;
   private expires = Number.POSITIVE_INFINITY;
 
-  constructor(connection: Connection, env: NodeJS.ProcessEnv, signal: AbortSignal) {
+  constructor(connection: ApiConnection, env: NodeJS.ProcessEnv, signal: AbortSignal) {
     this.connection = connection;
     this.env = env;
     this.signal = signal;

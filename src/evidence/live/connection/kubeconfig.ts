@@ -56,15 +56,15 @@ interface Kubeconfig {
 }
 
 /** One cluster and one user, with the flags applied and every path absolute. */
-export interface Connection {
+export interface ApiConnection {
   cluster: ClusterEntry & { server: string };
   user: UserEntry;
   userName: string | undefined;
   context: string | undefined;
   namespace: string;
   files: string[];
-  /** `--username` and `--password`, which no file or credential plugin can hand to kubectl. */
-  basicFlags: string[];
+  /** `--username` or `--password` was given, so the user's own files do not hold the pair. */
+  basicFromFlags: boolean;
 }
 
 const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
@@ -222,7 +222,7 @@ function serverUrl(cluster: ClusterEntry, user: UserEntry): string {
   return `${url.origin}${url.pathname.replace(/\/+$/, '')}`;
 }
 
-export async function loadConnection(flags: ConnectionFlags, env: NodeJS.ProcessEnv): Promise<Connection> {
+export async function loadConnection(flags: ConnectionFlags, env: NodeJS.ProcessEnv): Promise<ApiConnection> {
   const config = await mergedKubeconfig(flags, env);
   const files = kubeconfigFiles(flags, { ...env, KUBECONFIG: env.KUBECONFIG || undefined });
   const contextName = flags.context || config['current-context'] || undefined;
@@ -258,9 +258,6 @@ export async function loadConnection(flags: ConnectionFlags, env: NodeJS.Process
     context: contextName,
     namespace: flags.namespace || context.namespace || pod?.namespace || 'default',
     files,
-    basicFlags:
-      flags.username || flags.password
-        ? [`--username=${user.username ?? ''}`, `--password=${user.password ?? ''}`]
-        : [],
+    basicFromFlags: Boolean(flags.username || flags.password),
   };
 }

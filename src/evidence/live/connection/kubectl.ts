@@ -1,5 +1,6 @@
 // Runs kubectl against the resolved connection. Its kubeconfig holds no secret: the credential travels in the
 // environment and is handed over by a one-line credential plugin, so it is neither on disk nor in a command line.
+// The exception is a login by --username or --password: no plugin can hand that over, so it goes in the private file.
 import { existsSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
@@ -7,7 +8,7 @@ import type { Readable, Writable } from 'node:stream';
 import { execa } from 'execa';
 import { DoctorError } from '../../../base/errors.ts';
 import type { Credentials } from './credentials.ts';
-import type { Connection, ExecPlugin } from './kubeconfig.ts';
+import type { ApiConnection, ExecPlugin } from './kubeconfig.ts';
 
 const CREDENTIAL_VARIABLE = 'PROXY_DOCTOR_CREDENTIAL';
 const CREDENTIAL_VERSION = 'client.authentication.k8s.io/v1beta1';
@@ -35,7 +36,7 @@ function relayPlugin(): ExecPlugin {
 }
 
 export class Kubectl {
-  private readonly connection: Connection;
+  private readonly connection: ApiConnection;
   private readonly credentials: Credentials;
   private readonly proxy: URL | undefined;
   private readonly env: NodeJS.ProcessEnv;
@@ -43,7 +44,7 @@ export class Kubectl {
   private folder: string | undefined;
   private closed = false;
 
-  constructor(connection: Connection, credentials: Credentials, proxy: URL | undefined, env: NodeJS.ProcessEnv) {
+  constructor(connection: ApiConnection, credentials: Credentials, proxy: URL | undefined, env: NodeJS.ProcessEnv) {
     this.connection = connection;
     this.credentials = credentials;
     this.proxy = proxy;
@@ -54,7 +55,7 @@ export class Kubectl {
     const { token, clientCertificateData, clientKeyData } = await this.credentials.current();
     if (this.closed) throw new Error('The connection is closed');
     const status = { token, clientCertificateData, clientKeyData };
-    const child = execa('kubectl', [...this.connection.basicFlags, ...args], {
+    const child = execa('kubectl', args, {
       env: {
         ...this.env,
         ...(this.proxy?.username && { HTTPS_PROXY: this.proxy.href, HTTP_PROXY: this.proxy.href, NO_PROXY: ',' }),
@@ -90,8 +91,8 @@ export class Kubectl {
 
   private kubeconfig(): string {
     if (this.folder) return join(this.folder, 'kubeconfig');
-    const { cluster, user, userName, basicFlags } = this.connection;
-    const exec = basicFlags.length > 0 ? undefined : relayPlugin();
+    const { cluster, user, userName, basicFromFlags } = this.connection;
+    const login = basicFromFlags ? { username: user.username, password: user.password } : { exec: relayPlugin() };
     const { as, 'as-uid': uid, 'as-groups': groups, 'as-user-extra': extra } = user;
     const proxyUrl = this.proxy?.username ? undefined : cluster['proxy-url'];
     const config = {
@@ -99,9 +100,11 @@ export class Kubectl {
       kind: 'Config',
       'current-context': ENTRY,
       clusters: [{ name: ENTRY, cluster: { ...cluster, 'proxy-url': proxyUrl, extensions: undefined } }],
-      users: [{ name: ENTRY, user: { exec, as, 'as-uid': uid, 'as-groups': groups, 'as-user-extra': extra } }],
+      users: [{ name: ENTRY, user: { ...login, as, 'as-uid': uid, 'as-groups': groups, 'as-user-extra': extra } }],
       // A plugin cannot hand over a password, so kubectl reads that from the user's own files.
-      contexts: [{ name: ENTRY, context: { cluster: ENTRY, user: user.username && exec ? userName : ENTRY } }],
+      contexts: [
+        { name: ENTRY, context: { cluster: ENTRY, user: user.username && !basicFromFlags ? userName : ENTRY } },
+      ],
     };
     try {
       this.folder = mkdtempSync(join(tmpdir(), 'proxy-doctor-kubectl-'));

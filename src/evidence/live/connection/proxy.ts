@@ -1,7 +1,7 @@
 import { isIP } from 'node:net';
 import { DoctorError } from '../../../base/errors.ts';
 import { canonicalIp, cidrContains, isLoopback } from '../../../base/net/address.ts';
-import type { Connection } from './kubeconfig.ts';
+import type { ApiConnection } from './kubeconfig.ts';
 
 function isExempt(entry: string, host: string, port: string): boolean {
   if (entry === '*') return true;
@@ -27,7 +27,7 @@ function fromEnvironment(server: URL, env: NodeJS.ProcessEnv): string | undefine
 }
 
 /** The proxy that kubectl would use: the kubeconfig's, else the environment's. client-node reads only the first. */
-export function proxyFor(cluster: Connection['cluster'], env: NodeJS.ProcessEnv): URL | undefined {
+export function proxyFor(cluster: ApiConnection['cluster'], env: NodeJS.ProcessEnv): URL | undefined {
   const text = cluster['proxy-url'] || fromEnvironment(new URL(cluster.server), env);
   if (text === undefined) return undefined;
   if (!/^(https?|socks5h?):\/\//.test(text) || !URL.canParse(text)) {

@@ -5,7 +5,7 @@ import { checkServerIdentity, type PeerCertificate } from 'node:tls';
 import { HttpMethod, KubeConfig, RequestContext } from '@kubernetes/client-node';
 import { DoctorError } from '../../../base/errors.ts';
 import type { Credential, Credentials } from './credentials.ts';
-import { type Connection, readPem } from './kubeconfig.ts';
+import { type ApiConnection, readPem } from './kubeconfig.ts';
 import { systemRoots } from './roots.ts';
 
 type Dispatcher = NonNullable<ReturnType<RequestContext['getDispatcher']>>;
@@ -52,14 +52,14 @@ class ConfigLikeKubectl extends KubeConfig {
 export class Transport {
   /** For messages. It holds no credential. */
   readonly description: string;
-  private readonly connection: Connection;
+  private readonly connection: ApiConnection;
   private readonly credentials: Credentials;
   private readonly proxy: URL | undefined;
   private readonly env: NodeJS.ProcessEnv;
   /** By client certificate, which a plugin may renew. */
   private readonly dispatchers = new Map<string | undefined, Promise<Dispatcher>>();
 
-  constructor(connection: Connection, credentials: Credentials, proxy: URL | undefined, env: NodeJS.ProcessEnv) {
+  constructor(connection: ApiConnection, credentials: Credentials, proxy: URL | undefined, env: NodeJS.ProcessEnv) {
     this.connection = connection;
     this.credentials = credentials;
     this.proxy = proxy;
