@@ -132,7 +132,11 @@ describeCluster('faults of kube-proxy', () => {
     await lab.delete([dns()]);
     await lab.create([late]);
     const deaf = await diagnose();
-    expectToHeadRules(deaf, soleFinding(deaf, 'proxy-stuck', { severity: 'error', services: ['default/dns'] }));
+    const stuck = soleFinding(deaf, 'proxy-stuck', { severity: 'error', services: ['default/dns'] });
+    // The rule that silences the watch also drops the replies of the API server's own Service.
+    const isTheDrop = ({ code }) => code === 'rules-dropped';
+    expect(deaf.findings.filter(isTheDrop)).toMatchObject([{ services: ['default/kubernetes'] }]);
+    expectToHeadRules({ findings: deaf.findings.filter((finding) => !isTheDrop(finding)) }, stuck);
 
     await filter('tcp dport 6443 reject with tcp reset;');
     await lab.sh(1, 'nft delete table inet deaf');
