@@ -196,7 +196,7 @@ describeCluster('reading nodes', () => {
       for (const name of Object.keys(PATCHES)) {
         const input = JSON.stringify(pod(`${name}/trial`, { labels: { app: 'trial' } }));
         await eventually(async () => {
-          const { stdout } = await lab.kubectl(['create', '--dry-run=server', '-o', 'json', '-f', '-'], { input });
+          const stdout = await lab.kubectl(['create', '--dry-run=server', '-o', 'json', '-f', '-'], { input });
           expect(JSON.parse(stdout).spec.subdomain).toBe('rewritten');
         });
       }
