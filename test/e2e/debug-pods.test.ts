@@ -150,13 +150,23 @@ describeCluster('reading nodes', () => {
   });
 
   describe('when admission rewrites the debug pod', () => {
-    const AGENT = '{name: "agent", image: "lab.invalid/absent:1"}';
+    const setting = (path, value) => ({
+      patchType: 'JSONPatch',
+      jsonPatch: { expression: `[JSONPatch{op: "add", path: "${path}", value: ${JSON.stringify(value)}}]` },
+    });
+    const injecting = (list) => {
+      const agent = `Object.spec.${list}{name: "agent", image: "lab.invalid/absent:1"}`;
+      return {
+        patchType: 'ApplyConfiguration',
+        applyConfiguration: { expression: `Object{spec: Object.spec{${list}: [${agent}]}}` },
+      };
+    };
     const PATCHES = {
-      'no-host': 'op: "add", path: "/spec/hostNetwork", value: false',
-      moved: 'op: "add", path: "/spec/nodeName", value: "node-2"',
-      relabelled: 'op: "add", path: "/metadata/labels/app.kubernetes.io~1managed-by", value: "platform"',
-      'no-init-image': `op: "add", path: "/spec/initContainers", value: [Object.spec.initContainers${AGENT}]`,
-      sidecar: `op: "add", path: "/spec/containers/0", value: Object.spec.containers${AGENT}`,
+      'no-host': setting('/spec/hostNetwork', false),
+      moved: setting('/spec/nodeName', 'node-2'),
+      relabelled: setting('/metadata/labels/app.kubernetes.io~1managed-by', 'platform'),
+      'no-init-image': injecting('initContainers'),
+      sidecar: injecting('containers'),
     };
     const inNamespace = (name, ...args) => diagnose('--debug-namespace', name, ...args);
 
@@ -173,14 +183,7 @@ describeCluster('reading nodes', () => {
               namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': name } },
               resourceRules: [{ apiGroups: [''], apiVersions: ['v1'], operations: ['CREATE'], resources: ['pods'] }],
             },
-            mutations: [
-              {
-                patchType: 'JSONPatch',
-                jsonPatch: {
-                  expression: `[JSONPatch{${patch}}, JSONPatch{op: "add", path: "/spec/subdomain", value: "rewritten"}]`,
-                },
-              },
-            ],
+            mutations: [patch, setting('/spec/subdomain', 'rewritten')],
           },
         },
         {
