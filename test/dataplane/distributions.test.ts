@@ -145,8 +145,9 @@ it('restarts the kube-proxy of several nodes with one command', async () => {
   };
   const files = { ...sampleFiles({ objects }), ...sampleFiles({ objects, node: 'node-2' }) };
   const { findings } = await diagnose(sourceFromFiles(files));
-  const fixes = findings.flatMap(({ next }) => next.filter(({ changes }) => changes).map(({ command }) => command));
-  expect([...new Set(fixes)]).toEqual(['kubectl -n kube-system rollout restart daemonset/kube-proxy']);
+  const onBoth = findings.filter(({ nodes }) => nodes.length === 2);
+  const fixes = onBoth.flatMap(({ next }) => next.filter(({ changes }) => changes).map(({ command }) => command));
+  expect(fixes).toEqual(['kubectl -n kube-system rollout restart daemonset/kube-proxy']);
 });
 
 describe('refused requests in the metrics', () => {
