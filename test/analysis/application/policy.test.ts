@@ -251,6 +251,31 @@ describe('what else decides', () => {
     ]);
   });
 
+  it.each([
+    [
+      'other kinds may not be listed',
+      ({ record }) => (record.otherPolicies = [{ kind: 'AdminNetworkPolicy', resource: 'adminnetworkpolicies' }]),
+    ],
+    [
+      "only AWS's agent could enforce it, which is off by default",
+      (cluster) => {
+        chains('')(cluster);
+        const containers = [{ name: 'aws-eks-nodeagent' }];
+        cluster.more.push(runningPod('kube-system/aws-node-abcde', '192.168.0.1', {}, { containers }));
+      },
+    ],
+  ])('gives a denial as a warning when %s', async (_, edit) => {
+    const { all } = await denials([{}], WITH_CLIENT, edit);
+    expect(all.filter((each) => !each.startsWith('info'))).toEqual(['warning policy-ingress-denied']);
+  });
+
+  it('passes nothing when the API did not say which other kinds exist', async () => {
+    const { hop } = await denials([], WITH_CLIENT, ({ record }) =>
+      Object.assign(record, { origin: 'live', otherPolicies: undefined }),
+    );
+    expect(hop('ingress-policy').state).toBe('not-checked');
+  });
+
   it.each(['NetworkPolicy', 'Namespace'])('is not checked by a role that may not list %s', async (kind) => {
     const edit = withPolicies([from({ namespaceSelector: { matchLabels: { team: 'edge' } } })]);
     const { all, hop, coverage } = await check('policy', (cluster) => {

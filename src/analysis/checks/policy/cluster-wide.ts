@@ -10,7 +10,7 @@ import { policyNames, readPoliciesStep } from './denial.ts';
 import { missLines } from './describe.ts';
 import { type Enforcement, enforcementLine, findEnforcement } from './enforcer.ts';
 import { allowsPort, isolatingPolicies, rulesOf } from './evaluate.ts';
-import { notEnforcedNote, otherKindsNote, otherKindsOf, policyFinder } from './listed.ts';
+import { decidesTraffic, notEnforcedNote, otherKindsNote, policyFinder } from './listed.ts';
 
 /** The policies that isolate the backend, when none of their rules has its port. */
 function closingPolicies(policies: NetworkPolicy[], backend: PathBackend, { protocol }: DialledPort): NetworkPolicy[] {
@@ -28,7 +28,7 @@ function closedPorts(context: FleetContext, enforcement: Enforcement): Observati
   };
   const all = portsInScope(context).filter(({ backends }) => backends.length > 0);
   const open = new Set(all.filter((port) => port.backends.some((backend) => closing(port, backend).length === 0)));
-  const isSure = enforcement !== 'none' && !otherKindsOf(cluster).some(({ inUse }) => inUse);
+  const isSure = decidesTraffic(cluster, enforcement);
   return all.flatMap((dialled): Observation[] => {
     if (open.has(dialled)) return [];
     const { name, port, protocol } = dialled;

@@ -10,7 +10,7 @@ import type { Observation } from '../../types.ts';
 import { type Denial, describeDenial, policyNames } from './denial.ts';
 import { type Enforcement, enforcementLine, enforcerOnNode, findEnforcement } from './enforcer.ts';
 import { allowingPolicy, type Direction, isolatingPolicies, type Party } from './evaluate.ts';
-import { otherKindsOf, policyFinder } from './listed.ts';
+import { decidesTraffic, otherKindsOf, policyFinder } from './listed.ts';
 import { destinationOf, sourceOf } from './parties.ts';
 
 const AMBIENT_TUNNEL_PORT = 15008;
@@ -107,7 +107,9 @@ export const connectionPolicyCheck: PathCheck = {
     const enforcement = findEnforcement(cluster, readings);
     const judge = judgeOf(context, enforcement);
     const others = otherKindsOf(cluster);
-    const othersText = `policies of other kinds were not evaluated: ${listed(others.map(({ kind }) => kind))}`;
+    const mayHaveOthers = others.length > 0 || (cluster.otherPolicies === undefined && cluster.origin !== 'by-hand');
+    const kinds = listed(others.map(({ kind }) => kind)) || 'the API did not say which exist';
+    const othersText = `policies of other kinds were not evaluated: ${kinds}`;
     const ports = portsOfConnections(context.connections).map((dialled) => ({
       dialled,
       rulings: dialled.connections.flatMap((connection) =>
@@ -134,8 +136,7 @@ export const connectionPolicyCheck: PathCheck = {
       direction: Direction,
       denials: Denial[],
     ): { observation: Observation; isSure: boolean } => {
-      const isSure =
-        enforcement !== 'none' && denials.some(({ isCertain }) => isCertain) && !others.some(({ inUse }) => inUse);
+      const isSure = decidesTraffic(cluster, enforcement) && denials.some(({ isCertain }) => isCertain);
       const described = describeDenial(cluster, dialled, direction, denials, isSure);
       const evidence = [
         ...described.evidence,
@@ -159,7 +160,7 @@ export const connectionPolicyCheck: PathCheck = {
           } as const;
           if ('gap' in outcome) return { ...hop, state: 'not-checked', detail: outcome.gap.reason };
           if ('allowed' in outcome) {
-            return others.length > 0
+            return mayHaveOthers
               ? { ...hop, state: 'not-checked', detail: `${outcome.allowed}, but ${othersText}` }
               : { ...hop, state: 'passed', detail: outcome.allowed };
           }

@@ -6,7 +6,8 @@ import type { ClusterView } from '../../../model/view.ts';
 import type { Enforcer } from '../../types.ts';
 
 /** `none`: Pods and nodes were read, and show no sign. */
-export type Enforcement = Enforcer | 'none' | 'unknown';
+/** `switchable`: an agent runs that enforces policy only when told to, and nothing shows whether it was. */
+export type Enforcement = Enforcer | 'none' | 'switchable' | 'unknown';
 
 /** By the start of an iptables chain's name, or by an nftables table's. */
 const RULE_SIGNS: [RegExp, string][] = [
@@ -59,10 +60,12 @@ export function findEnforcement(
   const found = nodes.find(({ enforcer }) => enforcer)?.enforcer ?? pods.flatMap(enforcerOfPod)[0];
   if (found) return found;
   const rulesWereRead = nodes.some(({ gaps }) => !gaps['iptables-nft'] || !gaps['iptables-legacy'] || !gaps.nftables);
-  return rulesWereRead && !cluster.gaps.Pod && !pods.some(mayEnforceUnseen) ? 'none' : 'unknown';
+  if (pods.some(mayEnforceUnseen)) return 'switchable';
+  return rulesWereRead && !cluster.gaps.Pod ? 'none' : 'unknown';
 }
 
 export function enforcementLine(enforcement: Enforcement): string {
+  if (enforcement === 'switchable') return "AWS's node agent enforces NetworkPolicy only if that was turned on";
   if (enforcement === 'unknown') return 'whether anything enforces NetworkPolicy here could not be read';
   if (enforcement === 'none')
     return 'nothing seems to enforce NetworkPolicy here, so the connection may work all the same';

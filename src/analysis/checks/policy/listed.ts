@@ -5,6 +5,7 @@ import { type NetworkPolicy, objectKey } from '../../../model/objects.ts';
 import { type ClusterView, coversNamespace } from '../../../model/view.ts';
 import type { Observation } from '../../types.ts';
 import { kubectlStep } from '../endpoints/health.ts';
+import type { Enforcement } from './enforcer.ts';
 
 /** A namespace's policies, or why they are not known. */
 export function policyFinder(cluster: ClusterView): (namespace: string | undefined) => NetworkPolicy[] | Gap {
@@ -19,6 +20,11 @@ export function policyFinder(cluster: ClusterView): (namespace: string | undefin
 /** Those that exist, or that are installed and could not be listed. */
 export function otherKindsOf({ otherPolicies = [] }: ClusterView): NonNullable<ClusterView['otherPolicies']> {
   return otherPolicies.filter(({ inUse }) => inUse !== false);
+}
+
+/** Whether what NetworkPolicy denies is really dropped: something enforces it, and no other kind can overrule it. */
+export function decidesTraffic(cluster: ClusterView, enforcement: Enforcement): boolean {
+  return enforcement !== 'none' && enforcement !== 'switchable' && otherKindsOf(cluster).length === 0;
 }
 
 export function otherKindsNote(cluster: ClusterView): Observation[] {
