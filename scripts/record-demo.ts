@@ -15,7 +15,7 @@ import {
 } from '../test/support/lab/index.ts';
 
 const RECORDING = new URL('../src/evidence/demo/recording.json', import.meta.url);
-const MAX_BYTES = 250_000;
+const MAX_BYTES = 400_000;
 const NODES = [1, 2, 3];
 const STUCK_NODE = 2;
 const DNS_ADDRESS = '10.96.0.10';
@@ -27,7 +27,7 @@ async function startShop(lab: Lab): Promise<void> {
   const cachePort = { name: 'redis', protocol: 'TCP', port: 6379, targetPort: 6379 };
   await lab.apply([
     namespace('shop'),
-    deployment('kube-system/kube-dns', 2),
+    deployment('kube-system/kube-dns', 2, { node: 1 }),
     service('kube-system/kube-dns', { selector: { app: 'kube-dns' }, clusterIP: DNS_ADDRESS, ports: [DNS_PORT] }),
     deployment('shop/web', 3),
     service('shop/web', {
@@ -36,7 +36,8 @@ async function startShop(lab: Lab): Promise<void> {
       type: 'NodePort',
       ports: [{ ...HTTP_PORT, nodePort: 30080 }],
     }),
-    deployment('shop/catalog', 2),
+    deployment('shop/catalog', 2, { node: 3 }),
+    pod('shop/storefront', { node: 1 }),
     service('shop/catalog', { selector: { app: 'catalog' }, clusterIP: '10.96.0.81' }),
     deployment('shop/cache', 1, { listen: ['tcp:6379'] }),
     service('shop/cache', { selector: { app: 'cache' }, clusterIP: '10.96.0.82', ports: [cachePort] }),
@@ -62,6 +63,12 @@ async function rollOutDnsPastStuckNode(lab: Lab): Promise<void> {
   await lab.waitForSync(NODES.filter((n) => n !== STUCK_NODE));
 }
 
+/** As when flannel on node-1 missed node-3 joining. Only traffic between those two nodes fails. */
+async function loseRoute(lab: Lab): Promise<void> {
+  await lab.waitForPod('shop/storefront');
+  await lab.sh(1, 'ip route del 10.244.3.0/24');
+}
+
 async function readTree(folder: string): Promise<Record<string, string>> {
   const files: Record<string, string> = {};
   for (const path of (await readdir(folder, { recursive: true })).sort()) {
@@ -80,14 +87,16 @@ function trimMetrics(files: Record<string, string>): void {
     files[output.file] = kept.join('');
     output.lines = kept.length;
   }
-  files['manifest.json'] = JSON.stringify(manifest);
+  // With a context, the demo's commands would name one that the reader does not have.
+  files['manifest.json'] = JSON.stringify({ ...manifest, context: undefined });
 }
 
-const lab = await startLab();
+const lab = await startLab({ podNetwork: 'vxlan', clusterDns: true });
 try {
   await Promise.all(NODES.map((n) => lab.addNode(n)));
   await startShop(lab);
   await rollOutDnsPastStuckNode(lab);
+  await loseRoute(lab);
   const folder = `${await lab.scratch()}/demo`;
   const { exitCode, stderr } = await lab.plugin(['capture', folder]);
   if (exitCode !== 0) throw new Error(`capture exited ${exitCode}: ${stderr}`);

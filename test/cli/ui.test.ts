@@ -33,12 +33,12 @@ describe.skipIf(lacks('tmux'))('the installed executable, in tmux', () => {
     expect(coloured).toContain('\x1b[31m');
     expect(plain).not.toContain('\x1b');
     expect(plain).toMatch(/^PROBLEMS/);
-    expect(plain.split('\n').indexOf('exit 1')).toBeLessThan(30);
+    expect(plain.split('\n').indexOf('exit 1')).toBeLessThan(40);
   });
 
   test('a cell opens to its findings, rules, flows and trace', async () => {
     const terminal = await start('ui --demo');
-    await terminal.shows(/^> kube-system\/kube-dns +· +\[X\] +[·i] +[·i]$/m);
+    await terminal.shows(/^> kube-system\/kube-dns +· +x +\[X\] +[·i]$/m);
     await terminal.keys('Enter');
     await terminal.shows('[1 findings]');
     await terminal.keys('G');
