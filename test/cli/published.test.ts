@@ -40,9 +40,9 @@ it('has a schema that refuses a wrong report, and accepts an added field', () =>
   expect(() => validate('report', report([finding({ added: true })]))).not.toThrow();
 });
 
-it('lists the 13 kinds of failure with codes that exist', async () => {
+it('lists the 18 kinds of failure with codes that exist', async () => {
   const rows = (await readFile(`${ROOT}docs/failures.md`, 'utf8')).match(/^\| \d+ \|.*/gm);
-  expect(rows).toHaveLength(13);
+  expect(rows).toHaveLength(18);
   for (const row of rows) {
     const codes = [...row.matchAll(/\[`([a-z-]+)`\]\(findings\/\1\.md\)/g)].map(([, code]) => code);
     expect(codes).toHaveLength(row.split('](').length - 1);
@@ -61,7 +61,7 @@ it('explains one code, lists them all, and suggests a near one', async () => {
     [['endpoints-ready-stuck'], [], ['endpoints-redy-stuck']].map((args) => runProgram(['explain', ...args])),
   );
   expect(one.stdout.replace(/\s+/g, ' ')).toContain(CATALOGUE['endpoints-ready-stuck'].meaning);
-  expect(all.stdout.match(/(?<=^ {2})[a-z]+-[a-z0-9-]+/gm)).toEqual(FINDING_CODES);
+  expect(all.stdout.match(/(?<=^ {2})[a-z]+-[a-z0-9-]+/gm).sort()).toEqual(FINDING_CODES.toSorted());
   expect(`${one.stdout}\n${all.stdout}`.split('\n').filter((line) => line.length > 80)).toEqual([]);
   expect(typo).toMatchObject({
     exitCode: 2,

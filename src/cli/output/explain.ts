@@ -89,5 +89,6 @@ export function renderCodeList(explanations: Explanation[], terminal: Terminal):
     );
     return [paint(terminal, 'bold', `${AREA_TOPICS[area]}:`), ...rows].join('\n');
   });
-  return `${groups.join('\n\n')}\n\nFor one of them: kubectl proxy-doctor explain CODE\nOr start from a symptom: ${SYMPTOM_NAMES.join(', ')}\n`;
+  const symptoms = wrapText(`Or start from a symptom: ${SYMPTOM_NAMES.join(', ')}`, terminal.width, '', '  ');
+  return `${groups.join('\n\n')}\n\nFor one of them: kubectl proxy-doctor explain CODE\n${symptoms.join('\n')}\n`;
 }

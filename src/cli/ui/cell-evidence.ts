@@ -36,7 +36,7 @@ function flowsOf(context: NodeContext, service: string): ReturnType<CellEvidence
     };
   }
   const rows = flowsOfService(context, service);
-  return { remark: unread ?? `${counted(rows.length, 'flow')} to the addresses that it has now.`, rows };
+  return { remark: unread ?? `Conntrack has ${counted(rows.length, 'flow')} to this Service.`, rows };
 }
 
 function traceOf(context: NodeContext, service: string, terminal: Terminal): string[] {

@@ -73,7 +73,7 @@ function someUnready(cluster: ClusterView, health: ServiceHealth, ports: PortHea
     code: 'endpoints-some-unready',
     severity: 'info',
     cause: workloadOf(health),
-    summary: `${health.key} has ${counted(members.length, 'unready endpoint')} beside ${ready} ready (${listed(tallyReasons(members))})`,
+    summary: `${health.key} has ${counted(ready, 'ready endpoint')}, and ${members.length} that ${members.length === 1 ? 'is' : 'are'} not ready (${listed(tallyReasons(members))})`,
     evidence: memberLines(cluster, members),
     next: stepsFor(health, members),
   };
