@@ -107,8 +107,8 @@ describeCluster('faults in the rules of a real node', () => {
 
   it('rules left in the other backend are found, and the fix clears them', async () => {
     const { stdout } = await lab.on(2, 'iptables-nft-save', ['-t', 'nat']);
-    await lab.on(2, 'iptables-legacy-restore', [], { input: `${stdout.replaceAll('10.244.2.2', '10.244.2.66')}\n` });
-    // Only a connection shows which of the two sets comes first.
+    await lab.on(2, 'iptables-legacy-restore', [], { input: `${stdout.replaceAll('10.244.2.2', '10.244.3.66')}\n` });
+    // Only a connection shows which set comes first. One to a dead address on the client's own bridge leaves no entry.
     expect((await check(2)).alarms).toEqual(['warning rules-two-sets default/edge,default/kubernetes,default/web']);
     expect(await reaches(client)).toBeUndefined();
     const result = await check(2);
