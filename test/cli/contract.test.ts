@@ -118,6 +118,6 @@ it("takes flags as kubectl does, and puts the run's context but no token in next
   ]);
   expect(JSON.stringify(report)).not.toContain('secret-value');
   expect(report.findings.flatMap(({ next }) => next).map(({ command }) => command)).toContain(
-    'kubectl proxy-doctor conntrack shop/dns --context prod --node node-1 --node node-2 --node node-3 --delete',
+    'kubectl proxy-doctor conntrack shop/dns --context prod --node node-1 --node node-2 --delete',
   );
 });
