@@ -20,7 +20,7 @@ file=\${KUBECONFIG%%:*}
 echo "$*"; echo "$file"; ls -l "$file" | cut -c1-10; cat "$file"
 `;
 
-it("keeps the kubeconfig's password off kubectl's command line when --username is given", async () => {
+it("keeps the kubeconfig's password off the disk and off kubectl's command line when --username is given", async () => {
   const folder = await mkdtemp(`${tmpdir()}/password-`);
   onTestFinished(() => rm(folder, { recursive: true }));
   await writeFile(`${folder}/kubectl`, FAKE_KUBECTL, { mode: 0o755 });
@@ -33,7 +33,7 @@ it("keeps the kubeconfig's password off kubectl's command line when --username i
   );
   const [args, path, mode, config] = (await text((await kubectl.start(['version'])).stdout)).split('\n');
   await kubectl.close();
-  expect([args, mode, existsSync(path)]).toEqual(['version', '-rw-------', false]);
-  const { users, contexts } = JSON.parse(config);
-  expect(users).toEqual([{ name: contexts[0].context.user, user: { username: 'ann', password: 'hunter2' } }]);
+  expect([args, mode, existsSync(path)]).toEqual(['--username=ann version', '-rw-------', false]);
+  expect(config).not.toContain('hunter2');
+  expect(JSON.parse(config).contexts[0].context.user).toBe('c');
 });

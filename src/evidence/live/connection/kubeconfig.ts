@@ -63,8 +63,8 @@ export interface ApiConnection {
   context: string | undefined;
   namespace: string;
   files: string[];
-  /** `--username` or `--password` was given, so the user's own files do not hold the pair. */
-  basicFromFlags: boolean;
+  /** `--username` and `--password`, as far as they were typed. */
+  basicFlags: string[];
 }
 
 const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
@@ -258,6 +258,6 @@ export async function loadConnection(flags: ConnectionFlags, env: NodeJS.Process
     context: contextName,
     namespace: flags.namespace || context.namespace || pod?.namespace || 'default',
     files,
-    basicFromFlags: Boolean(flags.username || flags.password),
+    basicFlags: (['username', 'password'] as const).flatMap((name) => (flags[name] ? `--${name}=${flags[name]}` : [])),
   };
 }

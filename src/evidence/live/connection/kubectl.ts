@@ -1,6 +1,6 @@
 // Runs kubectl against the resolved connection. Its kubeconfig holds no secret: the credential travels in the
 // environment and is handed over by a one-line credential plugin, so it is neither on disk nor in a command line.
-// The exception is a login by --username or --password: no plugin can hand that over, so it goes in the private file.
+// No plugin can hand over a password. One that was typed as --password is passed on as typed, and is never written down.
 import { existsSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
@@ -55,7 +55,7 @@ export class Kubectl {
     const { token, clientCertificateData, clientKeyData } = await this.credentials.current();
     if (this.closed) throw new Error('The connection is closed');
     const status = { token, clientCertificateData, clientKeyData };
-    const child = execa('kubectl', args, {
+    const child = execa('kubectl', [...this.connection.basicFlags, ...args], {
       env: {
         ...this.env,
         ...(this.proxy?.username && { HTTPS_PROXY: this.proxy.href, HTTP_PROXY: this.proxy.href, NO_PROXY: ',' }),
@@ -91,8 +91,8 @@ export class Kubectl {
 
   private kubeconfig(): string {
     if (this.folder) return join(this.folder, 'kubeconfig');
-    const { cluster, user, userName, basicFromFlags } = this.connection;
-    const login = basicFromFlags ? { username: user.username, password: user.password } : { exec: relayPlugin() };
+    const { cluster, user, userName } = this.connection;
+    const login = user.username ? {} : { exec: relayPlugin() };
     const { as, 'as-uid': uid, 'as-groups': groups, 'as-user-extra': extra } = user;
     const proxyUrl = this.proxy?.username ? undefined : cluster['proxy-url'];
     const config = {
@@ -102,9 +102,7 @@ export class Kubectl {
       clusters: [{ name: ENTRY, cluster: { ...cluster, 'proxy-url': proxyUrl, extensions: undefined } }],
       users: [{ name: ENTRY, user: { ...login, as, 'as-uid': uid, 'as-groups': groups, 'as-user-extra': extra } }],
       // A plugin cannot hand over a password, so kubectl reads that from the user's own files.
-      contexts: [
-        { name: ENTRY, context: { cluster: ENTRY, user: user.username && !basicFromFlags ? userName : ENTRY } },
-      ],
+      contexts: [{ name: ENTRY, context: { cluster: ENTRY, user: (user.username && userName) || ENTRY } }],
     };
     try {
       this.folder = mkdtempSync(join(tmpdir(), 'proxy-doctor-kubectl-'));
