@@ -28,6 +28,8 @@ function redactImage(image: string, names: Names): string {
 function redactAnnotation(key: string, value: string, names: Names): string {
   if (key === LAST_APPLIED) return JSON.stringify(redactValue(JSON.parse(value), '', names));
   if (key.endsWith('/node-args')) return JSON.stringify(redactArguments(JSON.parse(value), names));
+  const tunnel = /^\{"VNI":(\d{1,8}),"VtepMAC":"((?:[0-9a-f]{2}:){5}[0-9a-f]{2})"\}$/.exec(value);
+  if (tunnel) return JSON.stringify({ VNI: Number(tunnel[1]), VtepMAC: names.addresses.mac(tunnel[2] as string) });
   return TIME.test(value) ? value : names.name(value);
 }
 
