@@ -69,7 +69,7 @@ function slimAnnotations(kind: ObjectKind, metadata: Metadata): void {
   else delete metadata.annotations;
 }
 
-interface RawPod {
+interface UntrimmedPod {
   spec: { containers: { command?: unknown }[] };
   status?: { hostIP?: unknown };
 }
@@ -94,7 +94,7 @@ function expandFields(args: string[], env: ProxyContainer['env'], fields: Map<st
   return argumentsWithoutCredentials(expanded);
 }
 
-function addProxyDetails(pod: Pod, raw: RawPod): void {
+function addProxyDetails(pod: Pod, raw: UntrimmedPod): void {
   const index = pod.spec.containers.findIndex((each, at) => runsKubeProxy(each, raw.spec.containers[at]?.command));
   const container = pod.spec.containers[index];
   if (!container) return;
@@ -138,7 +138,7 @@ function slimSettings(configMap: ConfigMap): void {
 export function slimObject<Kind extends ObjectKind>(kind: Kind, raw: unknown): ObjectTypes[Kind] {
   const object = PICKERS.get(kind)?.(raw) as ObjectTypes[Kind];
   slimAnnotations(kind, object.metadata);
-  if (kind === 'Pod') addProxyDetails(object as Pod, raw as RawPod);
+  if (kind === 'Pod') addProxyDetails(object as Pod, raw as UntrimmedPod);
   if (kind === 'ConfigMap') slimSettings(object as ConfigMap);
   return object;
 }

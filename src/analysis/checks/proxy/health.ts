@@ -21,15 +21,15 @@ import type { SyncHealth } from './sync-health.ts';
 import { syncHealthOf } from './sync-health.ts';
 import { apiReadsFail, cutOffFromApi, deadWatch, unheardChange } from './watch.ts';
 
-type Diagnosis = (health: SyncHealth) => Observation | undefined;
+type HealthRule = (health: SyncHealth) => Observation | undefined;
 
 const when =
-  (holds: (health: SyncHealth) => unknown, report: (health: SyncHealth) => Observation): Diagnosis =>
+  (holds: (health: SyncHealth) => unknown, report: (health: SyncHealth) => Observation): HealthRule =>
   (health) =>
     holds(health) ? report(health) : undefined;
 
 /** Each fault also shows the symptoms of those below it, so only the first that fits is reported. */
-const DIAGNOSES: Diagnosis[] = [
+const DIAGNOSES: HealthRule[] = [
   crashLooping,
   when(isFrozen, frozen),
   absent,

@@ -9,7 +9,7 @@ import type { Remedy } from '../../types.ts';
 import { iptablesCommand, removalSteps } from './advice.ts';
 
 /** Traffic to let through, as each tool spells it. */
-interface Allowance {
+interface FirewallOpening {
   why: string;
   iptables: string[];
   nft: string[];
@@ -17,12 +17,12 @@ interface Allowance {
   ufw?: string;
 }
 
-const SERVICE_TRAFFIC: Allowance = {
+const SERVICE_TRAFFIC: FirewallOpening = {
   why: 'Allow the traffic that this node translates for a Service',
   iptables: ['-m', 'conntrack', '--ctstate', 'DNAT'],
   nft: ['ct', 'status', 'dnat'],
 };
-const ESTABLISHED: Allowance = {
+const ESTABLISHED: FirewallOpening = {
   why: 'Allow the packets of established connections',
   iptables: ['-m', 'conntrack', '--ctstate', 'RELATED,ESTABLISHED'],
   nft: ['ct', 'state', 'established,related'],
@@ -41,7 +41,7 @@ function podRangeOf({ context: { profile, cluster } }: NodeDataplane, family: Fa
   return formatCidr(range);
 }
 
-function rangeAllowances(range: string, family: Family, whose: string): Allowance[] {
+function rangeAllowances(range: string, family: Family, whose: string): FirewallOpening[] {
   const header = family === 'IPv4' ? 'ip' : 'ip6';
   return [
     {
@@ -60,7 +60,7 @@ function rangeAllowances(range: string, family: Family, whose: string): Allowanc
   ];
 }
 
-function portAllowance({ packet, opening, hook }: Outcome): Allowance {
+function portAllowance({ packet, opening, hook }: Outcome): FirewallOpening {
   const [protocol, port] = [opening.protocol.toLowerCase(), `${packet.destination.port}`];
   return {
     why: `Open port ${port}/${protocol}`,
@@ -72,7 +72,7 @@ function portAllowance({ packet, opening, hook }: Outcome): Allowance {
 }
 
 /** The backend's node sees packets that another node has translated, so accepting DNAT alone mends only half of the way. */
-function allowancesFor(dataplane: NodeDataplane, outcome: Outcome, family: Family): Allowance[] {
+function allowancesFor(dataplane: NodeDataplane, outcome: Outcome, family: Family): FirewallOpening[] {
   const { hook, phase, packet, opening } = outcome;
   const isDnat = packet.translated === 'dnat';
   if (phase !== 'first' && packet.tracking === 'established') return [ESTABLISHED];
@@ -96,7 +96,7 @@ function isLastWord({ location, number }: RuleStep): boolean {
 }
 
 /** As late in the chain as will do, so that network policies and kube-proxy's own refusals still come first. */
-function acceptCommand({ location, number }: RuleStep, { iptables, nft }: Allowance): string[] {
+function acceptCommand({ location, number }: RuleStep, { iptables, nft }: FirewallOpening): string[] {
   const { store, table, name } = location;
   if (store === 'nftables')
     return ['nft', number === undefined ? 'add' : 'insert', 'rule', ...table.split(' '), name, ...nft, 'accept'];
@@ -104,7 +104,7 @@ function acceptCommand({ location, number }: RuleStep, { iptables, nft }: Allowa
   return [...iptablesCommand(location), ...place, ...iptables, '-j', 'ACCEPT'];
 }
 
-function acceptStep(dataplane: NodeDataplane, { culprit, outcome }: Obstacle, allowance: Allowance): Remedy[] {
+function acceptStep(dataplane: NodeDataplane, { culprit, outcome }: Obstacle, allowance: FirewallOpening): Remedy[] {
   const step = (why: string, args: string[]): Remedy[] => [{ why, changes: true, run: 'node', args }];
   const { why, firewalld, ufw } = allowance;
   const { table } = culprit.location;

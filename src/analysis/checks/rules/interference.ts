@@ -36,7 +36,7 @@ export interface Trial {
 }
 
 /** A trial, with what kube-proxy's rules do alone. */
-interface Comparison extends Trial {
+interface ComparedTrial extends Trial {
   alone: Outcome[];
   intended: Map<string, Outcome>;
 }
@@ -84,7 +84,7 @@ function takingInWords(
 }
 
 function judgeTaking(
-  comparison: Comparison,
+  comparison: ComparedTrial,
   culprit: RuleStep,
   outcome: Outcome,
   isSure: boolean,
@@ -122,7 +122,7 @@ function judgeTaking(
   return [{ finding, tie: { culprit, outcome, otherwise } }];
 }
 
-function judgeTakers(comparison: Comparison, found: Outcome[], takers: Map<Outcome, RuleStep>): Interference[] {
+function judgeTakers(comparison: ComparedTrial, found: Outcome[], takers: Map<Outcome, RuleStep>): Interference[] {
   const { dataplane, client, frontendAddress, skip } = comparison;
   const allTaken = found.every(
     (outcome) => outcome.verdict !== 'unknown' && (takers.has(outcome) || isRefusal(outcome)),
@@ -142,7 +142,7 @@ function judgeTakers(comparison: Comparison, found: Outcome[], takers: Map<Outco
 }
 
 /** The packet still arrives, but others' rules undo a part of what kube-proxy's do. */
-function judgeArrival(comparison: Comparison, outcome: Outcome, ways: Outcome[]): Interference[] {
+function judgeArrival(comparison: ComparedTrial, outcome: Outcome, ways: Outcome[]): Interference[] {
   const { dataplane, alone, intended } = comparison;
   const foreignSteps = (): RuleStep[] =>
     stepsOf(outcome.trail).filter(
@@ -176,7 +176,7 @@ export function interferenceWith(trial: Trial): Interference[] {
   const { dataplane, client, frontendAddress, skip } = trial;
   const found = walk(dataplane.allRules, client.sender, frontendAddress, { skip });
   const alone = walk(dataplane.proxyOnly, client.sender, frontendAddress, { skip });
-  const comparison: Comparison = { ...trial, alone, intended: forwarded(alone) };
+  const comparison: ComparedTrial = { ...trial, alone, intended: forwarded(alone) };
   const takers = new Map<Outcome, RuleStep>();
   for (const outcome of found) {
     const taker = takerOf(dataplane, outcome);

@@ -27,7 +27,7 @@ interface FamilyRules {
   actual: Ruleset;
 }
 
-interface Comparison {
+interface FamilyComparison {
   differences: Difference[];
   gap: Gap | undefined;
 }
@@ -38,7 +38,7 @@ function nodeGap({ cluster, state }: FamilyInputs): Gap {
 }
 
 /** Without the Node object its zone is unknown, and so are the backends of Services with hints. */
-function withoutHinted({ differences, gap }: Comparison, inputs: FamilyInputs): Comparison {
+function withoutHinted({ differences, gap }: FamilyComparison, inputs: FamilyInputs): FamilyComparison {
   const hinted = inputs.ports.filter(({ endpoints }) => endpoints.some(({ zoneHints }) => zoneHints));
   const services = new Set(hinted.map(({ service }) => service));
   const judged = differences.filter(({ owners }) => !owners.some(({ service }) => services.has(service)));
@@ -51,7 +51,7 @@ function compare(
   settings: NodeSettings,
   fits: Map<string, LagMatch>,
   rules: FamilyRules,
-): Comparison {
+): FamilyComparison {
   const { cluster, state, profile, mode, family, found, node } = inputs;
   const tooOld = tooOldGap(profile);
   if (tooOld) return { differences: [], gap: tooOld };
@@ -73,7 +73,7 @@ function compare(
   return node ? comparison : withoutHinted(comparison, inputs);
 }
 
-export function expectFamily(inputs: FamilyInputs): FamilyRules & Comparison & { facts: FamilyFacts } {
+export function expectFamily(inputs: FamilyInputs): FamilyRules & FamilyComparison & { facts: FamilyFacts } {
   const { state, mode, family, found, ports } = inputs;
   const settings = settingsOf(inputs);
   const fits = fitChanges(inputs, settings);

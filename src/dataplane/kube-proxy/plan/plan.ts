@@ -15,7 +15,7 @@ export interface NodeIdentity {
   nodeIp: string | undefined;
 }
 
-type Choice = Pick<ServicePortPlan, 'clusterBackends' | 'localBackends' | 'hasEndpoints'>;
+type BackendChoice = Pick<ServicePortPlan, 'clusterBackends' | 'localBackends' | 'hasEndpoints'>;
 type Policies = Pick<ServicePortPlan, 'internalLocal' | 'externalLocal' | 'external'>;
 
 const isReady = (backend: Backend): boolean => backend.ready;
@@ -50,11 +50,15 @@ function usable(backends: Backend[], behaviour: Behaviour): Backend[] {
   return ready.length === 0 && behaviour.terminatingFallback ? backends.filter(isDraining) : ready;
 }
 
-function choose(port: ProxiedPort, endpoints: Backend[], policies: Policies, identity: NodeIdentity): Choice {
+function choose(port: ProxiedPort, endpoints: Backend[], policies: Policies, identity: NodeIdentity): BackendChoice {
   const { behaviour, nodeName } = identity;
   const { internalLocal, externalLocal, external } = policies;
   const anywhere = usable(endpoints, behaviour);
-  const choice: Choice = { clusterBackends: undefined, localBackends: undefined, hasEndpoints: anywhere.length > 0 };
+  const choice: BackendChoice = {
+    clusterBackends: undefined,
+    localBackends: undefined,
+    hasEndpoints: anywhere.length > 0,
+  };
   if (!internalLocal || external) {
     choice.clusterBackends = anywhere[0]?.ready ? narrow(anywhere, port, identity) : anywhere;
   }
@@ -77,7 +81,7 @@ function chooseFromOneList(
   endpoints: Backend[],
   policies: Policies,
   identity: NodeIdentity,
-): Choice {
+): BackendChoice {
   const { behaviour, nodeName } = identity;
   const local = endpoints.filter((backend) => backend.nodeName === nodeName);
   if (policies.externalLocal) {
