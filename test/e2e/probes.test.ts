@@ -10,7 +10,9 @@ const WEB_IP = '10.96.7.7';
 /** `PROBE_RUNS=20` is the full trial. */
 const HEALTHY_RUNS = Number(process.env.PROBE_RUNS ?? 2);
 
-const alarms = ({ findings }) => findings.filter(({ severity }) => severity !== 'info');
+/** Without the unanswered connections of an earlier run, where they are shown as an effect. */
+const alarms = ({ findings }) =>
+  findings.filter(({ severity, code, causedBy }) => severity !== 'info' && !(code === 'path-no-reply' && causedBy));
 const brief = (report) =>
   alarms(report).map(({ id, code, nodes, summary, evidence }) => ({ id, code, nodes, summary, evidence }));
 const probeCoverage = ({ coverage }) => coverage.filter(({ check }) => check === 'probe');

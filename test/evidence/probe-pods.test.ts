@@ -87,6 +87,9 @@ describe('a probe pod', () => {
     const codeFor = async (...items) =>
       (await sandboxFailure({ json: async () => ({ items }) }, 'kube-system', 'probe'))?.gap.reasonCode;
     expect(await codeFor(failed)).toBeUndefined();
+    expect(
+      await sandboxFailure({ json: async () => ({ items: [failed] }) }, 'kube-system', 'probe', undefined, 20_000),
+    ).toBeDefined();
     expect(await codeFor(failed, failed, { reason: 'Pulled' })).toBeUndefined();
     expect([await codeFor(failed, failed), await codeFor({ ...failed, count: 2 })]).toEqual([
       'no-pod-network',

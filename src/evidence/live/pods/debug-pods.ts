@@ -244,7 +244,8 @@ export class DebugPods {
     signal: AbortSignal,
   ): Promise<void> {
     let seen = false;
-    let askAboutNetworkAt = Date.now() + SANDBOX_PATIENCE_MS;
+    const started = Date.now();
+    let askAboutNetworkAt = started + SANDBOX_PATIENCE_MS;
     for (let waited = 0; ; waited += CHECK_EVERY_MS) {
       await feed.catchUp(POLL_EVERY_MS, signal);
       const pod = feed.objects.get(key);
@@ -253,7 +254,13 @@ export class DebugPods {
       const hasAddress = request.probe !== 'pod' || Boolean(pod?.status?.podIP);
       if (pod && ownContainerState(pod).running && hasAddress) return;
       if (pod && !hasAddress && Date.now() >= askAboutNetworkAt) {
-        const unnetworked = await sandboxFailure(this.api, request.namespace, pod.metadata.name, signal);
+        const unnetworked = await sandboxFailure(
+          this.api,
+          request.namespace,
+          pod.metadata.name,
+          signal,
+          Date.now() - started,
+        );
         if (unnetworked) throw unnetworked;
         askAboutNetworkAt = Date.now() + SANDBOX_PATIENCE_MS / 4;
       }

@@ -6,6 +6,9 @@ import { lastLine, NodeFailure } from '../failure.ts';
 /** A network plugin that is only starting, or waits for an address, gets this long. */
 export const SANDBOX_PATIENCE_MS = 8000;
 
+/** By now the kubelet has tried again. That leaves no second Event when it cannot even remove the first sandbox. */
+const RETRIED_MS = 20_000;
+
 const isAboutNetwork = ({ reason, message = '' }: Event): boolean =>
   reason === 'NetworkNotReady' ||
   (reason === 'FailedCreatePodSandBox' && /network|\bcni\b/i.test(message) && !/sandbox image/.test(message));
@@ -19,6 +22,7 @@ export async function sandboxFailure(
   namespace: string,
   pod: string,
   signal: AbortSignal,
+  waitedMs = 0,
 ): Promise<NodeFailure | undefined> {
   const query = { fieldSelector: `involvedObject.name=${pod}` };
   const { items } = await api
@@ -26,7 +30,11 @@ export async function sandboxFailure(
     .catch(() => ({ items: [] }));
   const failures = items.filter(isAboutNetwork);
   const times = failures.reduce((sum, { count = 1 }) => sum + count, 0);
-  if (times < 2 || items.some(({ reason }) => reason === 'Pulling' || reason === 'Pulled')) return undefined;
+  if (
+    times < (waitedMs < RETRIED_MS ? 2 : 1) ||
+    items.some(({ reason }) => reason === 'Pulling' || reason === 'Pulled')
+  )
+    return undefined;
   const said = lastLine((failures.at(-1)?.message ?? '').replace(/^.*for sandbox "\w+": /s, ''));
   return new NodeFailure('no-pod-network', `The kubelet could not give the probe pod a network: ${said}.`);
 }
