@@ -61,7 +61,11 @@ describeCluster('diagnose --probe on a VXLAN cluster', () => {
       service('shop/web', { selector: { app: 'web' }, clusterIP: WEB_IP }),
       ...[2, 3].map((node) => pod(`shop/web-${node}`, { node, labels: { app: 'web' }, container })),
       pod('shop/client', { node: 1 }),
-      pod('shop/agent', { node: 1, listen: [], spec: { hostNetwork: true, dnsPolicy: 'ClusterFirstWithHostNet' } }),
+      pod('shop/agent', {
+        node: 1,
+        container: { command: ['sleep', '3600'] },
+        spec: { hostNetwork: true, dnsPolicy: 'ClusterFirstWithHostNet' },
+      }),
       service('shop/cart', { selector: { app: 'cart' } }),
       deployment('shop/cart', 2),
     ]);

@@ -94,11 +94,8 @@ describeCluster('the runbooks', () => {
     await applyForThisTest(KNOWN_FAULT);
     await lab.waitForSync();
 
-    await lab.sh(2, 'sysctl -qw net.ipv4.ip_forward=0');
-    expect(await runbook.run('After', 1)).toContain('ip_forward');
-    expect(await isCordoned()).toBe(true);
-
-    await lab.sh(2, 'sysctl -qw net.ipv4.ip_forward=1; ip route del 10.244.1.0/24');
+    // Not forwarding that is off: the bridge plugin turns that on again for any new pod.
+    await lab.sh(2, 'ip route del 10.244.1.0/24');
     expect(await runbook.run('After', 1)).toContain('path-');
     expect(await isCordoned()).toBe(true);
 
@@ -137,7 +134,12 @@ describeCluster('the runbooks', () => {
     });
     const labels = { component: 'kube-apiserver' };
     await applyForThisTest(
-      pod('kube-system/kube-apiserver', { node: 2, labels, listen: [], spec: { hostNetwork: true } }),
+      pod('kube-system/kube-apiserver', {
+        node: 2,
+        labels,
+        container: { command: ['sleep', '3600'] },
+        spec: { hostNetwork: true },
+      }),
     );
     await lab.waitForPod('kube-system/kube-apiserver');
     expect(await runbook.run('Check its pods')).toContain('shop/web');
