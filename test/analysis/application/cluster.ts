@@ -131,7 +131,7 @@ export async function sourceOf(edit) {
   ];
   const files = sourceFromFiles({ 'objects.json': JSON.stringify({ apiVersion: 'v1', kind: 'List', items }) });
   const saved = await files.cluster();
-  const record = { ...saved, origin: 'live', only: undefined, gaps: {}, ...cluster.record };
+  const record = { ...saved, origin: 'live', only: undefined, gaps: {}, otherPolicies: [], ...cluster.record };
   if (cluster.unlisted) {
     record.listed[cluster.unlisted] = [];
     record.gaps[cluster.unlisted] = { reasonCode: 'forbidden', reason: 'You may not list them.' };
