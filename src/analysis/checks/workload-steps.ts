@@ -14,21 +14,16 @@ export function workloadOfPod({ metadata: { ownerReferences = [], labels } }: Po
     : undefined;
 }
 
+/** For a Pod that no controller would create again. */
+export function podManifestStep(why: string, { metadata: { name, namespace } }: Pod): Remedy {
+  return kubectlStep(why, false, namespace, 'get', 'pod', name, '-o', 'yaml');
+}
+
 export function editWorkloadStep(why: string, pod: Pod): Remedy {
-  const { name, namespace } = pod.metadata;
   const workload = workloadOfPod(pod);
   return workload
-    ? kubectlStep(why, true, namespace, 'edit', workload)
-    : kubectlStep(
-        `${why}: create the Pod again from a changed manifest`,
-        false,
-        namespace,
-        'get',
-        'pod',
-        name,
-        '-o',
-        'yaml',
-      );
+    ? kubectlStep(why, true, pod.metadata.namespace, 'edit', workload)
+    : podManifestStep(`${why}: create the Pod again from a changed manifest`, pod);
 }
 
 export function patchWorkloadStep(why: string, pod: Pod, spec: object): Remedy {

@@ -28,7 +28,7 @@ export const AREA_TOPICS: Record<Area, string> = {
 };
 
 /** Longer lines are hard to read, however wide the terminal. */
-const WIDEST_PROSE = 100;
+export const WIDEST_PROSE = 100;
 
 export function explanationOf(code: FindingCode): Explanation {
   const { title, meaning, severity, causes, fixes, notRaisedFor: quiet } = CATALOGUE[code];

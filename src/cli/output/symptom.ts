@@ -1,8 +1,7 @@
 // A symptom's likely causes, and the commands that tell them apart.
 import type { Symptom } from '../../analysis/catalogue/symptoms.ts';
+import { WIDEST_PROSE } from './explain.ts';
 import { paint, type Terminal, wrapText } from './terminal.ts';
-
-const WIDEST_PROSE = 100;
 
 export function renderSymptom({ title, meaning, causes, commands }: Symptom, terminal: Terminal): string {
   const width = Math.min(terminal.width, WIDEST_PROSE);

@@ -16,6 +16,7 @@ import { sampleClientsOf } from '../../traffic/clients.ts';
 import type { NodeDataplane } from '../../traffic/dataplane.ts';
 import type { Observation } from '../../types.ts';
 import { kubectlStep } from '../endpoints/health.ts';
+import { podManifestStep } from '../workload-steps.ts';
 import { quoteStep, removalSteps } from './advice.ts';
 import { unreadStores } from './coverage.ts';
 
@@ -135,16 +136,7 @@ function missingRule(
     next: [
       ownerReferences?.some(({ kind }) => kind !== 'Node')
         ? kubectlStep(why, true, namespace, 'delete', 'pod', name)
-        : kubectlStep(
-            `${why}; no controller will, so save it first`,
-            false,
-            namespace,
-            'get',
-            'pod',
-            name,
-            '-o',
-            'yaml',
-          ),
+        : podManifestStep(`${why}; no controller will, so save it first`, pod),
     ],
   };
 }
