@@ -1,5 +1,5 @@
-// Bundles the program into dist/cli.mjs, and the library into dist/index.mjs.
-import { writeFile } from 'node:fs/promises';
+// Bundles the program into dist/cli.mjs and dist/chunks/, and the library into dist/index.mjs.
+import { rm, writeFile } from 'node:fs/promises';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
 import { licencesOf } from './licences.mjs';
@@ -13,10 +13,10 @@ const withoutDevtools = {
   },
 };
 
-const { metafile } = await build({
-  absWorkingDir: fileURLToPath(new URL('..', import.meta.url)),
+const root = fileURLToPath(new URL('..', import.meta.url));
+const options = {
+  absWorkingDir: root,
   metafile: true,
-  entryPoints: { cli: 'src/main.ts', index: 'src/index.ts' },
   outdir: 'dist',
   outExtension: { '.js': '.mjs' },
   bundle: true,
@@ -32,7 +32,15 @@ const { metafile } = await build({
   },
   plugins: [withoutDevtools],
   logLevel: 'warning',
-});
+};
 
-const licences = await licencesOf(metafile, fileURLToPath(new URL('..', import.meta.url)));
+await rm(new URL('../dist/chunks', import.meta.url), { recursive: true, force: true });
+const builds = await Promise.all([
+  // In chunks, so that a command parses only what it uses.
+  build({ ...options, entryPoints: { cli: 'src/main.ts' }, splitting: true, chunkNames: 'chunks/[hash]' }),
+  build({ ...options, entryPoints: { index: 'src/index.ts' } }),
+]);
+
+const outputs = builds.flatMap(({ metafile }) => Object.values(metafile.outputs));
+const licences = await licencesOf(outputs, root);
 await writeFile(new URL('../dist/THIRD_PARTY_LICENSES', import.meta.url), licences);

@@ -11,9 +11,9 @@ async function noticeOf(folder) {
   return `${'-'.repeat(80)}\n${name} ${version} (${license ?? 'see below'})\n\n${body}\n`;
 }
 
-/** From esbuild's metafile, whose paths are relative to `root`. */
-export async function licencesOf(metafile, root) {
-  const inputs = Object.values(metafile.outputs).flatMap((output) => Object.keys(output.inputs));
+/** From the outputs in esbuild's metafile, whose paths are relative to `root`. */
+export async function licencesOf(outputs, root) {
+  const inputs = outputs.flatMap((output) => Object.keys(output.inputs));
   const folders = new Set(inputs.flatMap((path) => /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(path)?.[0] ?? []));
   const notices = await Promise.all([...folders].map((folder) => noticeOf(join(root, folder))));
   return [...new Set(notices)].sort().join('\n');
