@@ -3,8 +3,10 @@ import { reachableBackends } from '../../plan/plan.ts';
 import type { Backend, ServicePortPlan } from '../../plan/types.ts';
 import { iptablesNames } from '../names.ts';
 import type { NodeSettings } from '../types.ts';
-import { comment, host, MARK, oneIn, recent, source, toAddress, toPort } from './spelling.ts';
+import { comment, host, MARK, oneIn, REJECT, recent, source, toAddress, toPort } from './spelling.ts';
 import type { Table, Tables } from './tables.ts';
+
+export const NO_LOCAL_ENDPOINTS = 'has no local endpoints';
 
 export function addEndpointChains(nat: Table, plan: ServicePortPlan, { family, largeCluster }: NodeSettings): void {
   const { port } = plan;
@@ -44,6 +46,19 @@ export function randomJumps(
   });
 }
 
+/** A returning client goes to the backend that it had. Any other client goes to a random one. */
+export function backendJumps(
+  plan: ServicePortPlan,
+  backends: Backend[],
+  noteOf: (backend: Backend) => string,
+): string[] {
+  return [...affinityJumps(plan, backends, noteOf), ...randomJumps(plan, backends, noteOf)];
+}
+
+export function noLocalEndpointsDrop({ port }: ServicePortPlan): string {
+  return `${comment(`${port.label} ${NO_LOCAL_ENDPOINTS}`)}-j KUBE-MARK-DROP`;
+}
+
 export function clusterIpMark({ port }: ServicePortPlan, { masqueradeAll, podTraffic }: NodeSettings): string[] {
   if (!masqueradeAll && !podTraffic) return [];
   return [toAddress(port, port.clusterIp, `${port.label} cluster IP`, masqueradeAll ? undefined : podTraffic) + MARK];
@@ -78,6 +93,11 @@ export function refuseExternal(
     const matches = ip ? toAddress(port, ip, note) : toPort(port, number, note, '-m addrtype --dst-type LOCAL ');
     filter.rulesOf('KUBE-EXTERNAL-SERVICES').push(matches + verdict);
   }
+}
+
+export function rejectWithoutEndpoints(tables: Tables, plan: ServicePortPlan, { family }: NodeSettings): void {
+  refuseInternal(tables, plan, 'has no endpoints', REJECT[family]);
+  refuseExternal(tables, plan, 'has no endpoints', REJECT[family]);
 }
 
 export function acceptHealthCheck({ filter }: Tables, { port, healthCheckNodePort }: ServicePortPlan): void {

@@ -7,20 +7,19 @@ import {
   acceptHealthCheck,
   addEndpointChains,
   admissions,
-  affinityJumps,
+  backendJumps,
   clusterIpMark,
   dispatchExternal,
   dispatchInternal,
   markingFirewall,
-  randomJumps,
+  NO_LOCAL_ENDPOINTS,
+  noLocalEndpointsDrop,
   refuseExternal,
   refuseInternal,
+  rejectWithoutEndpoints,
 } from './pieces.ts';
-import { comment, counter, fromPods, LOOPBACK, MARK, REJECT, toAddress, toPort } from './spelling.ts';
+import { comment, counter, FROM_NODE, fromPods, LOOPBACK, MARK, toAddress, toPort } from './spelling.ts';
 import type { Tables } from './tables.ts';
-
-const NONE_HERE = 'has no local endpoints';
-const FROM_NODE = '-m addrtype --src-type LOCAL ';
 
 function chainOf({ port }: ServicePortPlan, kind: 'SVC' | 'SVL' | 'EXT' | 'FW'): string {
   return `KUBE-${kind}-${iptablesNames(port).port}`;
@@ -33,10 +32,9 @@ function addPolicyChain({ nat }: Tables, plan: ServicePortPlan, local: boolean, 
   const noteOf = ({ address }: Backend): string => (settings.largeCluster ? '' : comment(`${label} -> ${address}`));
   const rules = [
     ...(local === plan.internalLocal ? clusterIpMark(plan, settings) : []),
-    ...affinityJumps(plan, backends, noteOf),
-    ...randomJumps(plan, backends, noteOf),
+    ...backendJumps(plan, backends, noteOf),
   ];
-  if (backends.length === 0) rules.push(`${comment(`${label} ${NONE_HERE}`)}-j KUBE-MARK-DROP`);
+  if (backends.length === 0) rules.push(noLocalEndpointsDrop(plan));
   nat.chains.set(chainOf(plan, local ? 'SVL' : 'SVC'), { rules });
 }
 
@@ -87,21 +85,20 @@ function addExternal(tables: Tables, plan: ServicePortPlan, settings: NodeSettin
     nodePorts.push(`${matches}-j ${name}`);
   }
   if (policyBackends(plan, 'external').length === 0 && !settings.behaviour.markDrop) {
-    refuseExternal(tables, plan, NONE_HERE, '-j DROP');
+    refuseExternal(tables, plan, NO_LOCAL_ENDPOINTS, '-j DROP');
   }
 }
 
 export function addPort(tables: Tables, plan: ServicePortPlan, settings: NodeSettings): void {
   acceptHealthCheck(tables, plan);
   if (!plan.hasEndpoints) {
-    refuseInternal(tables, plan, 'has no endpoints', REJECT[settings.family]);
-    refuseExternal(tables, plan, 'has no endpoints', REJECT[settings.family]);
+    rejectWithoutEndpoints(tables, plan, settings);
     return;
   }
   if (policyBackends(plan, 'internal').length > 0 || settings.behaviour.markDrop) {
     dispatchInternal(tables.nat, plan, chainOf(plan, plan.internalLocal ? 'SVL' : 'SVC'));
   } else {
-    refuseInternal(tables, plan, NONE_HERE, '-j DROP');
+    refuseInternal(tables, plan, NO_LOCAL_ENDPOINTS, '-j DROP');
   }
   if (plan.external) addExternal(tables, plan, settings);
   addPolicyChain(tables, plan, false, settings);

@@ -3,6 +3,7 @@ import { type Family, familyOf } from '../../../../base/net/address.ts';
 import type { PodTraffic, ProxiedPort } from '../../plan/types.ts';
 
 export const MARK = '-j KUBE-MARK-MASQ';
+export const FROM_NODE = '-m addrtype --src-type LOCAL ';
 export const LOOPBACK: Record<Family, string> = { IPv4: '127.0.0.0/8', IPv6: '::1/128' };
 export const REJECT: Record<Family, string> = {
   IPv4: '-j REJECT --reject-with icmp-port-unreachable',

@@ -6,15 +6,16 @@ import {
   acceptHealthCheck,
   addEndpointChains,
   affinityJumps,
+  backendJumps,
   clusterIpMark,
   dispatchExternal,
   dispatchInternal,
   markingFirewall,
+  noLocalEndpointsDrop,
   randomJumps,
-  refuseExternal,
-  refuseInternal,
+  rejectWithoutEndpoints,
 } from './pieces.ts';
-import { comment, fromPods, LOOPBACK, MARK, REJECT, toAddress, toPort } from './spelling.ts';
+import { comment, FROM_NODE, fromPods, LOOPBACK, MARK, toAddress, toPort } from './spelling.ts';
 import type { Tables } from './tables.ts';
 
 function serviceRules(plan: ServicePortPlan, settings: NodeSettings): string[] {
@@ -27,7 +28,7 @@ function serviceRules(plan: ServicePortPlan, settings: NodeSettings): string[] {
     if (port.nodePort) rules.push(toPort(port, port.nodePort, port.label) + MARK);
   }
   const noteOf = (): string => (settings.largeCluster ? '' : comment(port.label));
-  return [...rules, ...affinityJumps(plan, clusterBackends, noteOf), ...randomJumps(plan, clusterBackends, noteOf)];
+  return [...rules, ...backendJumps(plan, clusterBackends, noteOf)];
 }
 
 function localRules(
@@ -36,18 +37,17 @@ function localRules(
   { podTraffic, behaviour, largeCluster }: NodeSettings,
 ): string[] {
   const { port, localBackends = [] } = plan;
-  const fromNode = '-m addrtype --src-type LOCAL ';
   const podNote = comment('Redirect pods trying to reach external loadbalancer VIP to clusterIP');
   const plainNote = (): string => (largeCluster ? '' : comment(port.label));
   return [
     ...(podTraffic ? [`${fromPods(podTraffic)}${podNote}-j ${service}`] : []),
-    comment(`masquerade LOCAL traffic for ${port.label} LB IP`) + fromNode + MARK,
-    `${comment(`route LOCAL traffic for ${port.label} LB IP to service chain`)}${fromNode}-j ${service}`,
+    comment(`masquerade LOCAL traffic for ${port.label} LB IP`) + FROM_NODE + MARK,
+    `${comment(`route LOCAL traffic for ${port.label} LB IP to service chain`)}${FROM_NODE}-j ${service}`,
     ...affinityJumps(plan, localBackends, behaviour.balancingComments ? () => comment(port.label) : plainNote),
     ...randomJumps(plan, localBackends, (_, index) =>
       behaviour.balancingComments ? comment(`Balancing rule ${index} for ${port.label}`) : plainNote(),
     ),
-    ...(localBackends.length === 0 ? [`${comment(`${port.label} has no local endpoints`)}-j KUBE-MARK-DROP`] : []),
+    ...(localBackends.length === 0 ? [noLocalEndpointsDrop(plan)] : []),
   ];
 }
 
@@ -59,8 +59,7 @@ export function addXlbPort(tables: Tables, plan: ServicePortPlan, settings: Node
   acceptHealthCheck(tables, plan);
   if (externalLocal) nat.chains.set(local, { rules: plan.hasEndpoints ? localRules(plan, service, settings) : [] });
   if (!plan.hasEndpoints) {
-    refuseInternal(tables, plan, 'has no endpoints', REJECT[settings.family]);
-    refuseExternal(tables, plan, 'has no endpoints', REJECT[settings.family]);
+    rejectWithoutEndpoints(tables, plan, settings);
     return;
   }
   const external = externalLocal ? local : service;
