@@ -13,8 +13,8 @@ describe('slimObject', () => {
       { name: 'NODE_NAME', valueFrom: { fieldRef: { fieldPath: 'spec.nodeName' } } },
     ],
   };
-  const podWith = (fields) => ({
-    metadata: { name: 'p', annotations: { [LAST_APPLIED]: SECRET, note: SECRET } },
+  const podWith = (fields, metadata = {}) => ({
+    metadata: { name: 'p', annotations: { [LAST_APPLIED]: SECRET, note: SECRET }, ...metadata },
     spec: {
       nodeName: 'node-7',
       containers: [{ ...container, ...fields }],
@@ -31,6 +31,11 @@ describe('slimObject', () => {
     });
   });
 
+  it("keeps no command of an application's container that is named kube-proxy", () => {
+    const pod = slimObject('Pod', podWith({ name: 'kube-proxy' }));
+    expect(pod.spec).toEqual({ nodeName: 'node-7', containers: [{ name: 'kube-proxy', image: container.image }] });
+  });
+
   it("keeps kube-proxy's arguments, with the node's name and without credentials", () => {
     const command = [
       'kube-proxy',
@@ -40,7 +45,8 @@ describe('slimObject', () => {
       SECRET,
       `--master=https://u:${SECRET}@api`,
     ];
-    const pod = slimObject('Pod', podWith({ name: 'kube-proxy', command }));
+    const metadata = { namespace: 'kube-system', labels: { 'k8s-app': 'kube-proxy' } };
+    const pod = slimObject('Pod', podWith({ name: 'kube-proxy', command }, metadata));
     expect(pod.spec.containers[0].command.slice(1, 3)).toEqual(['--hostname-override=node-7', '--x=$(PASS)']);
     expect(JSON.stringify(pod)).not.toContain(SECRET);
     expect(slimObject('Pod', pod)).toEqual(pod);

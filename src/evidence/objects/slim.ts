@@ -1,6 +1,7 @@
 // Every object passes through here before anything keeps it, so what this drops can never be printed or saved.
 import { argumentsWithoutCredentials, withoutCredentials } from '../../base/credentials.ts';
 import { AMBIENT_ANNOTATION } from '../../dataplane/carriers/mesh.ts';
+import { isProxyContainer, isProxyPod } from '../../dataplane/kube-proxy/discover/pod.ts';
 import { OBJECT_KINDS } from '../../model/object-kinds.ts';
 import type { ConfigMap, Container, Labels, Metadata, ObjectKind, ObjectTypes, Pod } from '../../model/objects.ts';
 import { KEPT_FIELDS, PROXY_POD_FIELDS } from './fields.ts';
@@ -78,11 +79,6 @@ type ProxyContainer = Pick<Container, 'command' | 'args' | 'volumeMounts'> & {
   env?: { name?: string; valueFrom?: { fieldRef?: { fieldPath?: string } } }[];
 };
 
-function runsKubeProxy({ name, image = '' }: Container, command: unknown): boolean {
-  if (name === 'kube-proxy' || /(^|\/)kube-proxy(-\w+)?([:@]|$)/.test(image)) return true;
-  return Array.isArray(command) && command.some((word) => /(^|[\s/])kube-proxy(\s|$)/.test(String(word)));
-}
-
 function expandFields(args: string[], env: ProxyContainer['env'], fields: Map<string, unknown>): string[] {
   const expanded = args.map((arg) =>
     arg.replace(/\$\((\w+)\)|\$\{(\w+)\}|\$(\w+)/g, (whole, ...names: (string | undefined)[]) => {
@@ -95,7 +91,8 @@ function expandFields(args: string[], env: ProxyContainer['env'], fields: Map<st
 }
 
 function addProxyDetails(pod: Pod, raw: UntrimmedPod): void {
-  const index = pod.spec.containers.findIndex((each, at) => runsKubeProxy(each, raw.spec.containers[at]?.command));
+  if (!isProxyPod(pod)) return;
+  const index = pod.spec.containers.findIndex((each, at) => isProxyContainer(each, raw.spec.containers[at]?.command));
   const container = pod.spec.containers[index];
   if (!container) return;
   const spec = pickProxySpec(raw.spec) as Omit<Pod['spec'], 'containers'> & { containers: ProxyContainer[] };

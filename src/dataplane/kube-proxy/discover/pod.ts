@@ -9,12 +9,21 @@ export type WithObjects = Pick<ClusterView, 'objects' | 'index'>;
 const NAME_LABELS = ['k8s-app', 'component', 'app', 'app.kubernetes.io/name'];
 const PROGRAM = /(^|\/)kube-proxy$/;
 
-/** By its labels, or by its container's name on the host network. Others' pods may borrow one of the two. */
+/**
+ * A label is enough in kube-system. Elsewhere an unrelated Pod may use the label or the container name, so the Pod
+ * must also be on the host network, and have both that container name and a matching label or Pod name.
+ */
 export function isProxyPod({ metadata, spec }: Pod): boolean {
   const labelled = NAME_LABELS.some((label) => metadata.labels?.[label] === 'kube-proxy');
   const named = spec?.containers?.some((container) => container.name === 'kube-proxy') ?? false;
   if (metadata.namespace === 'kube-system' && labelled) return true;
   return spec?.hostNetwork === true && named && (labelled || metadata.name.includes('kube-proxy'));
+}
+
+/** Within kube-proxy's Pod, tells its own container from a sidecar. `command` is the raw, unchecked field. */
+export function isProxyContainer({ name, image = '' }: Container, command: unknown): boolean {
+  if (name === 'kube-proxy' || /(^|\/)kube-proxy(-\w+)?([:@]|$)/.test(image)) return true;
+  return Array.isArray(command) && command.some((word) => /(^|[\s/])kube-proxy(\s|$)/.test(String(word)));
 }
 
 export function proxyContainer(pod: Pod): Container | undefined {
