@@ -134,16 +134,19 @@ function serviceHealth({ cluster, scope }: ClusterContext, state: ServiceState, 
   };
 }
 
+/** Cached for each context object, because every Service check needs it. A copy of a context computes it again. */
 export const healthInScope = memoize((context: ClusterContext): ServiceHealth[] =>
   [...context.cluster.services.values()].flatMap((state) =>
     state.service && context.scope.includes(state.key) ? [serviceHealth(context, state, state.service)] : [],
   ),
 );
 
-/** Those that can give findings: kube-proxy's, and any that the user named. */
-export const checkedServices = memoize((context: ClusterContext): ServiceHealth[] =>
-  healthInScope(context).filter(({ proxied, isTarget }) => proxied || isTarget),
-);
+/** A Service can give findings if kube-proxy handles it, or if the user named it. */
+const isChecked = ({ proxied, isTarget }: ServiceHealth): boolean => proxied || isTarget;
+
+export function checkedServices(context: ClusterContext): ServiceHealth[] {
+  return healthInScope(context).filter(isChecked);
+}
 
 /** Whether the slices changed since the last look. A controller is then at work, and may be a moment behind. */
 export function slicesAreChanging({ cluster }: ClusterContext, { key, slices }: ServiceHealth): boolean {
