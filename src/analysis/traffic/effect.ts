@@ -125,7 +125,7 @@ function changeOfBackends(wanted: Outcome[], found: Outcome[], client: Client): 
       const words = `never goes to ${backend}, which is ready to serve`;
       return { kind: 'missing-backend', words, expected, actual: found[0] };
     }
-    if (client.hairpin && parseSocket(backend)?.ip !== client.sender.ip) continue;
+    if (client.hairpin && expected.packet.destination.ip !== client.sender.ip) continue;
     const actual = reached.get(backend)?.find((outcome) => ways.every((way) => way.masquerade !== outcome.masquerade));
     if (!actual) continue;
     const words = expected.masquerade

@@ -1,6 +1,6 @@
 // The words and next steps for a group of flows that are stale in one way.
 import { formatSocket } from '../../../base/net/socket.ts';
-import { counted, listed, sortedUnique } from '../../../base/util.ts';
+import { compareText, counted, listed, sortedUnique } from '../../../base/util.ts';
 import type { Remedy } from '../../types.ts';
 import type { Staleness } from './stale.ts';
 
@@ -52,16 +52,11 @@ export function deleteStep({ port, destination, viaNodePort }: Staleness): Remed
 }
 
 export function removeRealServerSteps(group: StaleGroup): Remedy[] {
-  const pairs = sortedUnique(
-    group.map(({ destination, target }) => `${formatSocket(destination)} ${formatSocket(target)}`),
-  );
-  return pairs.map((pair) => {
-    const [virtual = '', real = ''] = pair.split(' ');
-    return {
-      why: 'Remove the dead real server',
-      changes: true,
-      run: 'node',
-      args: ['ipvsadm', '-d', '-u', virtual, '-r', real],
-    };
-  });
+  const byPair = new Map<string, Remedy>();
+  for (const { destination, target } of group) {
+    const [virtual, real] = [formatSocket(destination), formatSocket(target)];
+    const args = ['ipvsadm', '-d', '-u', virtual, '-r', real];
+    byPair.set(`${virtual} ${real}`, { why: 'Remove the dead real server', changes: true, run: 'node', args });
+  }
+  return [...byPair].sort(([left], [right]) => compareText(left, right)).map(([, step]) => step);
 }

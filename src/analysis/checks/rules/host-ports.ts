@@ -21,8 +21,10 @@ import { quoteStep, removalSteps } from './advice.ts';
 import { unreadStores } from './coverage.ts';
 
 interface Mapping {
-  /** `8080/tcp`, with the host address if it has one. */
+  /** `8080/tcp`. */
   port: string;
+  /** Undefined when the rule matches every address of the node. */
+  hostAddress: bigint | undefined;
   ip: string;
   backend: string;
   rule: RuleStep;
@@ -30,14 +32,15 @@ interface Mapping {
   entry: RuleStep;
 }
 
-function portOf({ matches }: Rule): string {
-  let [port, protocol, address] = ['', '', ''];
+function hostPortOf({ matches }: Rule): Pick<Mapping, 'port' | 'hostAddress'> {
+  let [port, protocol] = ['', ''];
+  let hostAddress: bigint | undefined;
   for (const match of matches) {
     if (match.kind === 'name' && match.field === 'protocol') protocol = match.names.join();
     if (match.kind === 'range' && match.field === 'dport') port = `${match.ranges[0]?.first}`;
-    if (match.kind === 'range' && match.field === 'daddr') address = ` ${match.ranges[0]?.first}`;
+    if (match.kind === 'range' && match.field === 'daddr') hostAddress = match.ranges[0]?.first;
   }
-  return `${port}/${protocol}${address}`;
+  return { port: `${port}/${protocol}`, hostAddress };
 }
 
 function mappingsOf(chain: Chain, entry?: RuleStep): Mapping[] {
@@ -47,7 +50,7 @@ function mappingsOf(chain: Chain, entry?: RuleStep): Mapping[] {
     const step: RuleStep = { location: chain, text, number: at + 1, does: action?.kind ?? 'continue' };
     if (action?.kind === 'dnat' && action.ip) {
       const backend = formatSocket({ ip: action.ip, port: action.port ?? 0 });
-      return [{ port: portOf(rule), ip: action.ip, backend, rule: step, entry: entry ?? step }];
+      return [{ ...hostPortOf(rule), ip: action.ip, backend, rule: step, entry: entry ?? step }];
     }
     const target = action?.kind === 'jump' && !entry && chain.neighbour(action.chain);
     return target ? mappingsOf(target, step) : [];
@@ -75,32 +78,35 @@ function duplicateHostPorts(dataplane: NodeDataplane, scope: ServiceScope): Obse
   );
   const podsKnown = !cluster.gaps.Pod && !cluster.only && cluster.objects.Pod.length > 0;
   return chains.flatMap((chain) =>
-    [...groupBy(mappingsOf(chain), ({ port }) => port).values()].flatMap((mappings): Observation[] => {
-      const [first] = mappings;
-      const second = mappings.find(({ ip }) => ip !== first?.ip);
-      if (!first || !second) return [];
-      const services = servicesConcerned(dataplane, scope, second.ip) ?? servicesConcerned(dataplane, scope, first.ip);
-      if (!services) return [];
-      const [port] = first.port.split(' ');
-      // The scheduler gives a hostPort to one Pod of a node, so beside a known Pod's rule the other is a leftover.
-      const isSettled = podsKnown || podIps.has(first.ip) || podIps.has(second.ip);
-      const isGone = isSettled && !podIps.has(first.ip);
-      const isRight = isSettled && !isGone && !podIps.has(second.ip);
-      const summary = isRight
-        ? `hostPort ${port} has a second rule, for ${second.backend}, which no Pod has`
-        : `hostPort ${port} goes to ${first.backend}${isGone ? ', which no Pod has,' : ''} and never to ${second.backend}`;
-      return [
-        {
-          code: 'rules-host-port-duplicate',
-          severity: isGone ? 'error' : isRight ? 'info' : 'warning',
-          cause: `${port}`,
-          services,
-          summary,
-          evidence: [quoteStep(first.rule), quoteStep(second.rule)],
-          next: isGone || isRight ? removalSteps((isGone ? first : second).entry) : [],
-        },
-      ];
-    }),
+    [...groupBy(mappingsOf(chain), ({ port, hostAddress }) => `${port} ${hostAddress}`).values()].flatMap(
+      (mappings): Observation[] => {
+        const [first] = mappings;
+        const second = mappings.find(({ ip }) => ip !== first?.ip);
+        if (!first || !second) return [];
+        const services =
+          servicesConcerned(dataplane, scope, second.ip) ?? servicesConcerned(dataplane, scope, first.ip);
+        if (!services) return [];
+        const { port } = first;
+        // The scheduler gives a hostPort to one Pod of a node, so beside a known Pod's rule the other is a leftover.
+        const isSettled = podsKnown || podIps.has(first.ip) || podIps.has(second.ip);
+        const isGone = isSettled && !podIps.has(first.ip);
+        const isRight = isSettled && !isGone && !podIps.has(second.ip);
+        const summary = isRight
+          ? `hostPort ${port} has a second rule, for ${second.backend}, which no Pod has`
+          : `hostPort ${port} goes to ${first.backend}${isGone ? ', which no Pod has,' : ''} and never to ${second.backend}`;
+        return [
+          {
+            code: 'rules-host-port-duplicate',
+            severity: isGone ? 'error' : isRight ? 'info' : 'warning',
+            cause: port,
+            services,
+            summary,
+            evidence: [quoteStep(first.rule), quoteStep(second.rule)],
+            next: isGone || isRight ? removalSteps((isGone ? first : second).entry) : [],
+          },
+        ];
+      },
+    ),
   );
 }
 

@@ -40,6 +40,10 @@ interface Described extends RuleBlock {
   traits: string;
 }
 
+interface SetBlock extends Described {
+  kind: 'set' | 'map';
+}
+
 const described = { traits: (block: Described): string => block.traits, canonical: (rule: string): string => rule };
 
 function iptablesSections({ family, tables }: IptablesRules): RuleSection[] {
@@ -64,7 +68,8 @@ function nftSections(table: NftTable, family: Family): RuleSection[] {
   const path = `${table.family} ${table.name}`;
   const braced = (text: string): string => (text ? ` { ${text} }` : '');
   // The members of a dynamic set are learned from traffic.
-  const setBlock = (set: NftSet): Described => ({
+  const setBlock = (set: NftSet): SetBlock => ({
+    kind: set.valueType ? 'map' : 'set',
     traits: `${printSetType(set).join('; ')};`,
     rules: set.flags.includes('dynamic') || set.timeoutSeconds ? [] : printElements(set),
   });
@@ -77,12 +82,12 @@ function nftSections(table: NftTable, family: Family): RuleSection[] {
     command: (_, rule) => rule,
     parse: parseNftRuleLine,
   };
-  const sets: RuleSection<Described> = {
+  const sets: RuleSection<SetBlock> = {
     ...where,
     ...described,
     kind: 'set',
     blocks: new Map(Array.from(table.sets, ([name, set]) => [name, setBlock(set)])),
-    declaration: (name, { traits }) => `add ${traits.includes(' : ') ? 'map' : 'set'} ${path} ${name}${braced(traits)}`,
+    declaration: (name, { kind, traits }) => `add ${kind} ${path} ${name}${braced(traits)}`,
     command: (name, element) => `add element ${path} ${name} { ${element} }`,
     canonical: canonicalNftElement,
     parse: parseNftElementLine,
