@@ -20,7 +20,7 @@ export type ErrorCode = (typeof ERROR_CODES)[number];
 /** A failure that the user can act on. It is printed without a stack trace, and the exit code is 2. */
 export class DoctorError extends Error {
   readonly code: ErrorCode;
-  /** The way out, when there is one. */
+  /** How to fix it, when that is known. */
   readonly hint: string | undefined;
 
   constructor(code: ErrorCode, message: string, hint?: string) {

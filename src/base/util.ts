@@ -40,7 +40,7 @@ export function counted(count: number, singular: string, plural = `${singular}s`
 /** Ends with "..." when it was cut, which is never done inside a character. */
 export function shortened(text: string, maxLength: number): string {
   if (text.length <= maxLength) return text;
-  // The character that holds this place starts at or before it.
+  // Find the start of the character at the cut, which may be several code units long.
   const end = new Intl.Segmenter().segment(text.slice(0, maxLength + 2)).containing(maxLength)?.index;
   return `${text.slice(0, end)}...`;
 }

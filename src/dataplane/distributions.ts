@@ -43,7 +43,7 @@ const hasLabel =
 /** kind and minikube run kubeadm, and so does anything that is not recognised. */
 const KUBEADM: Distribution = { name: 'kubeadm', recognises: () => true, runsAs: 'DaemonSet' };
 
-/** The first that fits counts, so those that run on a cloud's machines come before that cloud. */
+/** The first match wins, so distributions that can run on a cloud's machines come before that cloud. */
 export const DISTRIBUTIONS: Distribution[] = [
   {
     name: 'k3s',
@@ -141,7 +141,7 @@ export function distributionOf(node: Node | undefined, pod: Pod | undefined): No
   const { labels = {}, annotations = {} } = node?.metadata ?? {};
   const { kubeletVersion: kubelet = '', osImage: os = '' } = node?.status?.nodeInfo ?? {};
   const signs = { labels, annotations, kubelet, os, pod };
-  // Whoever runs a kube-proxy pod where the distribution has none has set it up by hand.
+  // A kube-proxy pod on a distribution that normally has none was set up by hand.
   const found = DISTRIBUTIONS.find((each) => each.recognises(signs) && !(pod && each.runsAs === 'process')) ?? KUBEADM;
   return { ...found, unit: found.unit?.(signs) };
 }

@@ -4,14 +4,14 @@ import { withoutCredentials } from '../base/credentials.ts';
 
 const LONGEST_LINE = 300;
 
-/** From the surest sign to the weakest. */
+/** Patterns for the cause of a crash, the most reliable first. */
 const SIGNS = [
   /^panic: |^fatal error: |\[FATAL\]|^F\d{4} |\b(level|severity)"?[=:] ?"?(fatal|panic|crit)|\bFATAL\b|\[emerg\]/i,
   /^(Caused by: |Exception in thread |Uncaught )|^[\w.$]*(Error|Exception)\b/,
   /\b(error|failed|cannot|can't|unable|denied|refused|invalid|not found|no such|in use)\b|^E\d{4} /i,
 ];
 
-/** All that is left of a line in a redacted capture. */
+/** A redacted capture keeps only these phrases of a line. */
 const KNOWN_PHRASES = [
   /plugin\/loop: Loop/,
   /Unknown directive|Error during parsing|no nameservers found|not an IP address or file/i,
@@ -22,7 +22,7 @@ const KNOWN_PHRASES = [
   /certificate signed by unknown authority|certificate has expired|authentication failed|unauthorized|forbidden/i,
 ];
 
-/** The last line with the surest sign, or else the last line. */
+/** The last line that matches the most reliable pattern, or else the last line. */
 export function crashLineOf(log: string): string | undefined {
   const lines = log
     .split('\n')

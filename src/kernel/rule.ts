@@ -53,7 +53,7 @@ export type Action =
   /** field = (field & keep) ^ (from & take) ^ flip. The bits of `unknown` get a value that cannot be told. */
   | { kind: 'mark'; field: MarkField; keep: number; flip: number; from?: MarkField; take?: number; unknown?: number }
   | { kind: 'remember'; list: string }
-  /** Looks up the fields, or one of so many numbers, and does what the element says. */
+  /** Looks up the packet's fields, or a random number below `key`, and does what the element says. */
   | { kind: 'map'; key: Field[] | number; set: string | Elements; gives: 'verdict' | 'dnat' }
   | { kind: 'unknown'; text: string };
 

@@ -5,7 +5,7 @@ import type { ClusterView } from './view.ts';
 
 export const DNS_PORT = 53;
 
-/** In order of preference. Others on port 53, such as NodeLocal DNSCache's upstream, only stand beside these. */
+/** In order of preference. Other Services on port 53, such as NodeLocal DNSCache's upstream, are not cluster DNS. */
 const USUAL_SERVICES = [
   'kube-system/kube-dns',
   'kube-system/coredns',

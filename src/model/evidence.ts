@@ -178,7 +178,7 @@ export interface NodeState {
   /** The resolv.conf that the kubelet gives to pods that use cluster DNS. */
   podResolver?: ResolverConfig;
   hostname?: string;
-  /** kube-proxy's own words, unparsed. A port that refuses or hangs is a gap with `port-refused` or `port-hung`. */
+  /** kube-proxy's output, unparsed. A port that refuses or hangs is a gap with `port-refused` or `port-hung`. */
   configz?: string;
   metrics?: string;
   proxyLog?: string;

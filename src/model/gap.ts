@@ -70,6 +70,6 @@ export type ReasonCode =
 /** Why something was not read. */
 export interface Gap {
   reasonCode: ReasonCode;
-  /** The cause, then the way out. */
+  /** The cause, then how to fix it. */
   reason: string;
 }

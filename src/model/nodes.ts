@@ -23,7 +23,7 @@ export function isUsualNodePort(port: number): boolean {
   return port >= 30_000 && port <= 32_767;
 }
 
-/** It stands for a provider's service: there is no host to read, and a pod bound to it may be billed. */
+/** A virtual node represents a provider's service: there is no host to read, and a pod bound to it may be billed. */
 export function isVirtualNode({ metadata: { labels = {} } }: Node): boolean {
   return labels['eks.amazonaws.com/compute-type'] === 'fargate' || labels.type === 'virtual-kubelet';
 }

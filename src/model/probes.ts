@@ -31,7 +31,7 @@ export interface ProbeRequest {
   from: ProbeOrigin;
   /**
    * `connect` opens TCP connections and closes them. `lookup` asks the resolver `to` for `name`.
-   * `burst` knocks at a peer's closed port, and takes an answer only to the first SYN.
+   * `burst` sends SYNs to a peer's closed port, and counts only an answer to the first SYN of each attempt.
    * `echo` sends a peer one packet of each of `sizes`, until one does not come back.
    * `single` is one connection or datagram of `protocol` from `source`'s port.
    * `conntrack` sends nothing: it looks on the node for a connection from `source`.

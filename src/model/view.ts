@@ -13,7 +13,7 @@ import {
 } from './objects.ts';
 import { ServiceState } from './service-ports.ts';
 
-/** kube-proxy may hear of a change slightly before we do. */
+/** kube-proxy may receive a change slightly before we do. */
 export const WATCH_GRACE_MS = 250;
 
 /** Past this many mixes of object versions, only the states that really followed one another are tried. */
@@ -88,7 +88,7 @@ function sliceMixes(sliceSets: EndpointSlice[][], most: number): EndpointSlice[]
   return mixed;
 }
 
-/** Each object reaches kube-proxy on its own, so any version of one may meet any version of another. */
+/** Each object reaches kube-proxy separately, so it may hold any version of one with any version of another. */
 function mixes(timeline: ServiceState[]): ServiceState[] {
   const services = unique(timeline.map((state) => state.service));
   const sliceSets = sliceMixes(unique(timeline.map((state) => state.slices)), MAX_COMBINATIONS / services.length);

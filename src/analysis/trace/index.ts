@@ -1,4 +1,4 @@
-// One packet through a node's real rules, told for a person or a script.
+// Traces one packet through a node's real rules, for text or JSON output.
 
 import { familyOf } from '../../base/net/address.ts';
 import { formatSocket } from '../../base/net/socket.ts';
@@ -78,7 +78,9 @@ function told(outcome: Outcome, plan: ServicePortPlan | undefined): TraceOutcome
   return { verdict, probability, ...(verdict === 'forward' && { backend, masquerade }), summary: fate, steps };
 }
 
-/** Doubts that are normal on a healthy node become notes: a network policy, or the pod network's masquerading. */
+/**
+ * Turns uncertainty that is normal on a healthy node into notes: a network policy, or the pod network's masquerading.
+ */
 function settled(outcomes: Outcome[], notes: string[]): Outcome[] {
   const isPolicyDrop = ({ certain, verdict, trail }: Outcome): boolean =>
     !certain && verdict !== 'forward' && trail !== undefined && isPolicyEngine(trail.location);
@@ -121,7 +123,7 @@ function walkEitherOrder(
 /** The hops of the connection to this destination that leads to this backend, or to any. */
 type HopFinder = (destination: Destination, backend: string | undefined) => Hop[] | undefined;
 
-/** Under a replacement, rules that kube-proxy left may still take what the replacement does not. */
+/** When kube-proxy is replaced, its old rules may still handle traffic that the replacement does not. */
 function isTakenElsewhere({ certain }: Carriage, { replacement }: ProxyProfile, outcomes: TraceOutcome[]): boolean {
   return replacement ? outcomes.every(({ verdict }) => verdict === 'untouched') : certain;
 }

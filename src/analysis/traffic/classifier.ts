@@ -1,5 +1,6 @@
-// Others' rules tell packets apart only by the addresses, ports and devices that they name. Addresses that no rule
-// separates form one class and share a fate, so that few of a large cluster's frontends and backends need a walk.
+// Other programs' rules tell packets apart only by the addresses, ports and devices that they name. Addresses that no
+// rule separates form one class and get the same verdict, so few of a large cluster's frontends and backends need a
+// walk.
 
 import { formatSocket, type SocketAddress } from '../../base/net/socket.ts';
 import { groupBy } from '../../base/util.ts';
@@ -12,7 +13,7 @@ import type { Chain } from '../../kernel/walk/types.ts';
 import { isPolicyEngine } from '../checks/rules/culprit.ts';
 
 export interface PacketClassifier {
-  /** No rule or policy of others' can be reached. */
+  /** No packet can reach another program's rule or drop policy. */
   empty: boolean;
   classOf: (socket: SocketAddress) => string;
 }
@@ -94,7 +95,8 @@ export function classifierOf(pipeline: HookPipeline, foreignServers: SocketAddre
       const rule = ruleAt(chain, at);
       const targets = addRule(bounds, rule, chain, pipeline, seen).map(chain.neighbour);
       if (targets.length === 0 || targets.includes(undefined)) empty = false;
-      // A policy engine names every pod, and what it drops is no finding. Its NAT and NOTRACK rules do matter.
+      // A policy engine's filter chains name every pod, and its drops are not findings. Its NAT and NOTRACK rules do
+      // matter.
       for (const target of targets) {
         if (target && !target.own && !(isPolicyEngine(target) && target.table === 'filter')) chains.add(target);
       }

@@ -1,4 +1,4 @@
-// The packets that stand for a Service port's traffic on one node.
+// The sample clients and addresses with which a Service port's traffic is tested on one node.
 
 import {
   type Cidr,
@@ -25,7 +25,7 @@ export interface Client {
   /** Follows "from": `pods`, `outside`. */
   name: string;
   sender: Sender;
-  /** A backend that calls its own Service. Only what becomes of packets that return to it is of interest. */
+  /** A backend that calls its own Service. Only the packets that are sent back to that backend are checked. */
   hairpin?: boolean;
 }
 
@@ -160,7 +160,7 @@ export function meetsRules(
   toClusterIp: boolean,
 ): boolean {
   const client = sender === 'peer' ? 'outside' : sender;
-  // What a replacement leaves to old rules is still looked at.
+  // When kube-proxy is replaced, traffic may still reach its old rules, so those are checked.
   return profile.replacement !== undefined || !carriageOf(profile, { client, toClusterIp })?.certain;
 }
 
@@ -193,7 +193,7 @@ function possibleClients(
   const outsideIp = EXTERNAL_TEST_ADDRESSES[familyOf(frontendAddress.ip)].find(
     (ip) => !ranges.some((range) => cidrContains(range, ip)),
   );
-  // Another copy of the same firewall must not take it for an address within the ranges.
+  // Exclude the allowed ranges, or a second copy of the same firewall could treat this client as allowed.
   const all = outside.sender.standsFor;
   const standsFor = all && { ...all, except: [...all.except, ...ranges.flatMap((text) => parseCidr(text) ?? [])] };
   const sender = { ...outside.sender, ip: outsideIp, standsFor };

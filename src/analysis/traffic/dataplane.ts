@@ -58,7 +58,7 @@ function editChain(
   return { ...rules, iptables };
 }
 
-/** What the kubelet's chains do is judged with others' rules. */
+/** The kubelet's chains are checked together with other programs' rules, not with kube-proxy's. */
 function withoutKubelet(rules: Ruleset): Ruleset {
   const emptied = editChain(rules, 'filter', 'KUBE-FIREWALL', () => ({ rules: [] }));
   return editChain(emptied, 'nat', 'KUBE-MARK-DROP', () => undefined);

@@ -1,4 +1,4 @@
-// How the fate of one client's packets differs between the expected rules and kube-proxy's actual ones.
+// How the outcome for one client's packets differs between the expected rules and kube-proxy's actual ones.
 import { formatSocket, parseSocket } from '../../base/net/socket.ts';
 import { groupBy, listed } from '../../base/util.ts';
 import type { ServicePortPlan } from '../../dataplane/kube-proxy/plan/types.ts';
@@ -33,7 +33,7 @@ export interface Effect {
 
 type OutcomeChange = Omit<Effect, 'frontendAddress' | 'client' | 'should'>;
 
-/** Shares closer than this part of the expected one are the same: iptables rounds them. */
+/** Traffic shares within this fraction of the expected share count as equal, because iptables rounds them. */
 const SHARE_TOLERANCE = 0.01;
 const MAX_AFFINITY_WALKS = 32;
 
@@ -147,7 +147,9 @@ function changeOfShares(wanted: Outcome[], found: Outcome[]): OutcomeChange | un
   return undefined;
 }
 
-/** What becomes of a client that went this way when it comes back. IPVS keeps its choice without any rule. */
+/**
+ * The outcomes of the same client's next connection. IPVS keeps session affinity without any rule, so it needs no walk.
+ */
 function returning(
   pipeline: HookPipeline,
   frontendAddress: FrontendAddress,

@@ -1,4 +1,4 @@
-// Whether a packet gets through one node's firewalls, from all the ways that it may take there.
+// Whether a packet gets through one node's firewalls, judged from all its possible outcomes there.
 import { formatSocket } from '../../base/net/socket.ts';
 import { type HookPipeline, walkLater, walkReply } from '../../kernel/walk/index.ts';
 import { getsThrough, isRefusal, type Outcome, type RuleStep, stepsOf } from '../../kernel/walk/types.ts';
@@ -7,7 +7,7 @@ import { isPolicyEngine } from '../checks/rules/culprit.ts';
 /** Worst first. */
 const OBSTACLE_KINDS = ['blocked', 'undecided', 'may-block', 'policy'] as const;
 
-/** What stands in a packet's way, or may. */
+/** A rule that blocks a packet, or may block it. */
 export interface Obstacle {
   /**
    * `may-block`: some packets of this kind get through, or all may. `policy`: a NetworkPolicy enforcer decides.
@@ -26,13 +26,15 @@ export function worstOf<Found extends Pick<Obstacle, 'kind'>>(found: (Found | un
   return OBSTACLE_KINDS.map((kind) => found.find((one) => one?.kind === kind)).find(Boolean);
 }
 
-/** Of several things that may each be what happens: it is blocked only if all are. */
+/** Combines alternatives of which any one may be true. The result is `blocked` only if all of them are. */
 export function commonTo<Found extends Pick<Obstacle, 'kind'>>(found: (Found | undefined)[]): Found | undefined {
   if (found.every((one) => one?.kind === 'blocked')) return found[0];
   return worstOf(found.map((one) => (one?.kind === 'blocked' ? { ...one, kind: 'may-block' } : one)));
 }
 
-/** `ways` are those of one packet to one destination. What kube-proxy's own rules refuse is judged elsewhere. */
+/**
+ * `ways` are the outcomes of one packet to one destination. Refusals by kube-proxy's own rules are judged elsewhere.
+ */
 export function obstacleIn(ways: Outcome[]): Obstacle | undefined {
   const lost = ways.find(({ gaveUp }) => gaveUp);
   if (lost) return obstacle('undecided', lost);
@@ -41,7 +43,8 @@ export function obstacleIn(ways: Outcome[]): Obstacle | undefined {
     .sort((left, right) => left.assumptions - right.assumptions);
   const byPolicy = stopped.filter(({ trail }) => trail && isPolicyEngine(trail.location));
   const others = stopped.filter((way) => !byPolicy.includes(way));
-  // An enforcer accepts for its whole table, so what else stops the packet there may only be where a guess led past it.
+  // A policy engine's ACCEPT ends its whole table. Another drop in that table may be reached only because the walk
+  // guessed that the policy did not match, so it is not certain.
   const isBesidePolicy = ({ trail }: Outcome): boolean =>
     byPolicy.some(
       ({ trail: other }) =>
@@ -85,8 +88,9 @@ export function obstacleToLater(pipeline: HookPipeline, ways: Outcome[]): Obstac
 }
 
 /**
- * For a whole exchange on one node: the first packet, the reply, and the next packet. Mere doubts count only for the
- * first, or every rule about one destination would be a doubt about the replies to a client that stands for many.
+ * For a whole exchange on one node: the first packet, the reply, and the next packet. `may-block` and `policy` count
+ * only for the first packet. A sample client stands for many addresses, so otherwise every rule about one destination
+ * would seem to block its replies.
  */
 export function obstacleToExchange(pipeline: HookPipeline, ways: Outcome[]): Obstacle | undefined {
   const first = obstacleIn(ways);

@@ -1,4 +1,4 @@
-// A few other nodes, to stand for all that send this one traffic.
+// A sample of other nodes, which represents all nodes that send traffic to this one.
 import { cidrContains, type Family, familyOf } from '../../base/net/address.ts';
 import type { Sender } from '../../kernel/walk/types.ts';
 import { reportedAddressesOf } from '../../model/nodes.ts';

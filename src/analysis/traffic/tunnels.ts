@@ -1,4 +1,4 @@
-// Between nodes, a VXLAN device wraps each packet in a UDP one, which meets both nodes' firewalls by itself.
+// Between nodes, a VXLAN device wraps each packet in a UDP packet, which also has to pass both nodes' firewalls.
 import { canonicalIp, type Family, familyOf } from '../../base/net/address.ts';
 import { deviceOf } from '../../kernel/walk/guesses.ts';
 import { walk } from '../../kernel/walk/index.ts';
@@ -65,7 +65,10 @@ export function isOtherTunnel({ allRules: { network } }: NodeDataplane, egress: 
   return OTHER_TUNNEL.test(network?.devices.get(device)?.kind ?? device);
 }
 
-/** For the outer packets that this node sends to a peer. Each way is a flow of its own, since no port is answered. */
+/**
+ * For the outer packets that this node sends to a peer. Each direction is a separate flow, since VXLAN never replies to
+ * the source port.
+ */
 export function obstacleToTunnelOut(
   { allRules }: NodeDataplane,
   tunnel: VxlanTunnel,

@@ -3,7 +3,7 @@ import type { Ruleset } from '../../kernel/types.ts';
 import type { ConfigMap, Labels, Pod } from '../../model/objects.ts';
 import type { Carrier } from './types.ts';
 
-/** What a setting says of taking over from kube-proxy. `on` is undefined when the agent decides as it starts. */
+/** Whether a setting makes the agent replace kube-proxy. `on` is undefined when the agent decides at start-up. */
 export interface Takeover {
   on: boolean | undefined;
   line: string;

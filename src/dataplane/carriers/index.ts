@@ -1,4 +1,4 @@
-// Who carries this traffic: the one answer for diagnose, diff, trace, ui and the hops of a path.
+// Decides which system carries some traffic. diagnose, diff, trace, ui and the path checks all ask here.
 import type { Gap } from '../../model/evidence.ts';
 import type { ProxyProfile } from '../kube-proxy/config/types.ts';
 import { meshOf } from './mesh.ts';
@@ -49,7 +49,10 @@ export function divisionOf({ name, takes }: Carrier): string {
     : `${name} serves Services beside kube-proxy, whose rules may carry no traffic`;
 }
 
-/** Why nothing of kube-proxy's applies to a node. Scripts know `replaced` from the rules, and the other from the rest. */
+/**
+ * The gap for a node where kube-proxy is replaced. Scripts rely on both codes: the rules check gives `replaced`, and
+ * the other checks give `proxy-replaced`.
+ */
 export function replacedGap({ replacement }: Carried, reasonCode: 'replaced' | 'proxy-replaced'): Gap | undefined {
   return replacement ? { reasonCode, reason: `${replacement} serves Services here in kube-proxy's place.` } : undefined;
 }

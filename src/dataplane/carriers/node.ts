@@ -52,7 +52,7 @@ function examine(
   const presence = pod ? `Pod ${objectKey(pod)} is on the node` : trace;
   if (!presence) return undefined;
   const takeover = takeoverOf(agent, cluster, nodeName);
-  // A pod's name alone is too little to stop judging kube-proxy's rules.
+  // A pod's name alone is not enough evidence to stop checking kube-proxy's rules.
   const takes = trace || takeover ? agent.alwaysTakes : undefined;
   return {
     instead: carrier('everything', takeover?.on ? takeover.line : presence),

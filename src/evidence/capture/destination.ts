@@ -1,4 +1,4 @@
-// Puts a capture in place whole or not at all.
+// Writes a capture atomically: whole or not at all.
 import {
   accessSync,
   constants,
@@ -26,7 +26,7 @@ function failure(path: string, error: unknown): DoctorError {
     : new DoctorError('write-failed', `Cannot write ${path}: ${messageOf(error)}`);
 }
 
-/** Even `force` replaces no folder but a capture: a slip of the hand must not cost a home folder. */
+/** Even `force` replaces a folder only if it is a capture, so that a typo cannot delete a home folder. */
 function requireFree(path: string, force: boolean): void {
   const existing = lstatSync(path, { throwIfNoEntry: false });
   if (!existing) return;

@@ -1,4 +1,4 @@
-// Records everything that a run is told, so that a replay can be told the same.
+// Records everything that a run reads from its source, so that a replay gets the same answers.
 
 import { withoutCredentials } from '../../base/credentials.ts';
 import { VERSION } from '../../base/version.ts';

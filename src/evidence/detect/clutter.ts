@@ -23,7 +23,7 @@ const INTERRUPTION =
 const BROKEN_TEXT =
   /(?:(?:comment|prefix) "(?:[^"\\\n]|\\.){0,256}\n(?:[^"\\]|\\.){0,256}"|\/\* (?:(?!\*\/).){0,256}\r?\n(?:(?![*]\/|\/[*])[\s\S]){0,256} \*\/)(?=\s|$).*/g;
 
-/** Puts lines together again. Those that are used up stay as blank ones, so line numbers hold. */
+/** Joins lines that were broken. A blank line replaces each joined line, so line numbers do not change. */
 function rejoined(text: string): string {
   const whole = text.replace(
     INTERRUPTION,

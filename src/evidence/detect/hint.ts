@@ -1,4 +1,4 @@
-// What a file's name, or the command at a prompt, says about the output. Content outranks it.
+// What a file's name, or the command at a prompt, says about the output. The content wins if it disagrees.
 
 import type { Family } from '../../base/net/address.ts';
 import type { IptablesBackend } from '../../kernel/types.ts';

@@ -80,7 +80,7 @@ function signOfEditing(table: DumpedTable): ParseProblem | undefined {
 function entriesOf(section: DumpSection): SavedDump[] {
   const { value: tables, flaw } = parse(section);
   const { hint, trusted, warnings } = section;
-  // Only the nft backend warns of the other.
+  // Only the nft backend warns that legacy tables exist.
   const warned = warnings.map((line) => LEGACY_WARNING.exec(line)).find(Boolean);
   const backend = hint.backend ?? (warned ? 'nft' : undefined);
   const shown = tables.map((table) => table.family ?? familyOfRules(table));
@@ -101,7 +101,10 @@ function entriesOf(section: DumpSection): SavedDump[] {
   });
 }
 
-/** An IPv6 filter table often holds no address. It is the one that the IPv6 dumps lack and the IPv4 dumps have twice. */
+/**
+ * An IPv6 filter table often holds no address. So a table is IPv6 if the IPv6 dumps lack it and the IPv4 dumps have it
+ * twice.
+ */
 function settleFamilies(entries: SavedDump[]): void {
   const has = (family: Family, table: DumpedTable | undefined): boolean =>
     entries.some((each) => each.family === family && each.table !== table && each.table?.name === table?.name);
@@ -111,7 +114,9 @@ function settleFamilies(entries: SavedDump[]): void {
   }
 }
 
-/** A dump that does not name its backend joins the named one that it resembles, else takes a free place. */
+/**
+ * A dump that does not name its backend gets the backend of the most similar dump, or else a backend that has no dump.
+ */
 function backendFor(entry: SavedDump, ofFamily: SavedDump[]): IptablesBackend {
   if (entry.backend) return entry.backend;
   const named = ofFamily.filter((other) => other.backend);
@@ -148,7 +153,7 @@ const fingerprint = ({ chains }: IptablesTable): string =>
     .sort()
     .join('\n');
 
-/** `iptables -L` says least, so it counts only where there is nothing better. */
+/** `iptables -L` shows the least detail, so it is used only when there is no better dump. */
 function bestTable(entries: SavedDump[]): Piece<IptablesTable> {
   const pieces = entries.map(({ section, table }) =>
     pieceOf(section, { value: table as DumpedTable, flaw: table?.flaw }),

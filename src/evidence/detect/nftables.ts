@@ -91,7 +91,9 @@ function writtenByIptables({ chains }: NftTable): boolean {
   return [...chains].some(([name, { rules }]) => name.startsWith('KUBE-') || rules.some((rule) => /\bxt /.test(rule)));
 }
 
-/** The nft backend of iptables keeps its rules in nftables, where they must not be met a second time. */
+/**
+ * The nft backend of iptables keeps its rules in nftables. Those copies are dropped, so that no rule is walked twice.
+ */
 export function dropIptablesMirrors(state: NodeState): void {
   state.rules.nftables = state.rules.nftables.filter((table) => {
     if (!IPTABLES_TABLES.has(table.name) || (table.family !== 'ip' && table.family !== 'ip6')) return true;

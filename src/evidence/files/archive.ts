@@ -42,7 +42,7 @@ async function decompressed(file: EvidenceFile, format: 'gzip' | 'xz' | 'tar'): 
   return new xz.XzReadableStream(Readable.toWeb(bytes) as never) as unknown as Chunks;
 }
 
-/** Holds everything that one source unpacks to against the limits. */
+/** Checks the total that one source unpacks to against the limits. */
 class Unpacker {
   readonly #input: Input;
   readonly #unpacking: Unpacking;

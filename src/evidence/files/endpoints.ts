@@ -13,7 +13,7 @@ const pickEndpoints = pickerOf({
 });
 
 const SKIP_LABEL = 'endpointslice.kubernetes.io/skip-mirror';
-/** Marks an object that serves as a lock, which is not mirrored either. */
+/** Marks a leader election lock, which is not mirrored either. */
 const LEADER_ANNOTATION = 'control-plane.alpha.kubernetes.io/leader';
 
 /** The Service's key, and its ready addresses unless mirroring is turned off. */

@@ -148,7 +148,7 @@ export class ObjectCollector {
     if (!OBJECT_KIND_FACTS[kind].clusterWide) object.metadata.namespace ??= 'default';
     const known = this.#ofKind(kind);
     const key = objectKey(object);
-    // A manifest that was never applied has no version, and yields to the real object.
+    // A manifest that was never applied has no resourceVersion, so the real object replaces it.
     const isOlder = Number(object.metadata.resourceVersion ?? 0) < Number(known.get(key)?.metadata.resourceVersion);
     if (!isOlder) known.set(key, object);
     return true;
@@ -230,7 +230,7 @@ function ownerOfAllSlices(
   const [owner] = owners;
   const keys = services.map(objectKey);
   if (owners.size !== 1 || !owner || owner === API_SERVICE || !keys.includes(owner)) return undefined;
-  // One command that gave both kinds would have given the API's slice with its Service.
+  // If one command listed both kinds and gave the `kubernetes` Service, it would have given that Service's slice too.
   return cameWithServices && !keys.includes(API_SERVICE) ? undefined : { services: [owner] };
 }
 

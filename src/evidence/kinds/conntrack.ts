@@ -10,7 +10,7 @@ import { type DumpMerger, firstGap, gapIfEmpty, type KindDefinition, merged, wit
 const PROTOCOL_NUMBERS = { TCP: 6, UDP: 17, SCTP: 132 };
 
 const FLOW_COUNT = 'net.netfilter.nf_conntrack_count';
-/** A few flows may begin between the dump and the count. */
+/** A few flows may begin between the dump and the count, so a smaller count proves nothing. */
 const FLOWS_OF_A_MOMENT = 10;
 
 /** `conntrack -L > FILE` leaves an empty file when it fails, too. */

@@ -1,4 +1,4 @@
-// What must be said of each kind of evidence, and helpers for saying it.
+// The interface that each kind of evidence implements, and helpers for implementing it.
 import type { Gap, NodeState } from '../../model/evidence.ts';
 import { type DumpSection, gapOf, type Piece } from '../detect/section.ts';
 import type { ChainNames } from '../redact/chains.ts';
@@ -35,7 +35,7 @@ export interface KindDefinition {
 
 export const firstGap = (pieces: Piece<unknown>[]): Gap | undefined => pieces.find(({ gap }) => gap)?.gap;
 
-/** For kinds of which an empty output says nothing. */
+/** For kinds where an empty output means that nothing was read. */
 export function gapIfEmpty(size: number, sections: DumpSection[]): Gap | undefined {
   const section = sections[0] as DumpSection;
   if (size > 0) return undefined;

@@ -90,7 +90,7 @@ const addSysctls: DumpMerger = (state, sections) => {
   return gapIfEmpty(state.sysctls.size, sections) ?? (gaps.every(Boolean) ? gaps[0] : undefined);
 };
 
-/** The others name the machine, or hold its keys. */
+/** Other sysctls may name the machine or hold its keys. */
 const isKeptSysctl = (name: string): boolean => /^net\.|^kernel\.osrelease$/.test(name) && !/secret|_key$/.test(name);
 
 export const sysctls: KindDefinition = {
@@ -111,7 +111,7 @@ export const sysctls: KindDefinition = {
   },
 };
 
-/** The others tell which hardware and which security products a company has. */
+/** Other modules would reveal which hardware and security products a company has. */
 const NETWORK_MODULE =
   /^((nf|nft|nfnetlink|xt|x|ip|ip6|ipt|ip6t|iptable|ip6table|br)_\w+|nfnetlink|bridge|veth|vxlan|geneve|ipip|wireguard|openvswitch|dummy|sctp)$/;
 

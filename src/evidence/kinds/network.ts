@@ -117,7 +117,7 @@ export const links: KindDefinition = {
     dumpKind === 'addresses' && (form === 'json' || /^\d+: \S+: </.test(lines[0] ?? '')),
   merge(state, sections) {
     const pieces = piecesOf('links', sections, parseDevices);
-    // One device's details add to a whole listing, but cannot stand for one.
+    // The details of one device add to a whole listing, but cannot replace it.
     if (!whole(pieces).some(({ value }) => value.length > 0)) return firstGap(pieces) ?? gapIfEmpty(0, sections);
     networkOf(state).devices = mergeDevices(pieces.flatMap(({ value }) => value));
     for (const { ip, prefix, device = '' } of state.rules.addresses) {

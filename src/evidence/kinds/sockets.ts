@@ -30,7 +30,10 @@ function protocolsAskedFor(command: string): Protocol[] {
   return PROTOCOLS.filter((protocol) => flags.includes({ TCP: 't', UDP: 'u', SCTP: 'S' }[protocol]));
 }
 
-/** `ss` or `netstat`, saved by hand. What is filtered or cut shows that a socket is there, never that it is not. */
+/**
+ * `ss` or `netstat`, saved by hand. A filtered or truncated listing proves that a socket exists, but never that it does
+ * not.
+ */
 export function tablesOfListing(section: DumpSection): SocketTable[] {
   const { command = '', lines, trusted, form } = section;
   const isElsewhere = OTHER_NAMESPACE.test(command) || lines.some((line) => line.startsWith('netns: '));

@@ -1,4 +1,4 @@
-// The fields that are kept of each kind of object. The compiler holds each shape against its type.
+// The fields that are kept of each kind of object. The compiler checks each shape against its type.
 import type * as Api from '../../model/objects.ts';
 import type { LabelSelector } from '../../model/selector.ts';
 import type { Shape, ShapeOf } from './shape.ts';

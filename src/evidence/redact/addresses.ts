@@ -46,7 +46,7 @@ export class AddressMap {
     this.#key = key;
   }
 
-  /** 256 secret bits: one for each way in which the next byte can begin. */
+  /** 256 secret bits: one for each prefix of the next byte. */
   #treeAfter(bytes: number[]): Buffer {
     const path = bytes.join('.');
     const tree = this.#trees.get(path) ?? createHmac('sha256', this.#key).update(path).digest();
@@ -63,7 +63,7 @@ export class AddressMap {
       for (let bit = 0; bit < 8; bit++) {
         const node = (0x100 | byte) >> (8 - bit);
         const position = index * 8 + bit;
-        // The first free bit always flips, so that no address stands for itself.
+        // The first free bit always flips, so that no address maps to itself.
         const flip = position > fixed ? ((tree[node >> 3] as number) >> (node & 7)) & 1 : Number(position === fixed);
         flips = (flips << 1) | flip;
       }

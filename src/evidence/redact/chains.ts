@@ -72,7 +72,7 @@ export class ChainNames {
       (!this.#known.has(suffix) && NFT_BASE.exec(base ?? '')) || [];
     const ip = dotted && (canonicalIp(dotted) ?? canonicalIp(dotted.replaceAll('.', ':')));
     if (service) this.learn(service, portName, protocol, ip ? { ip, port: Number(port) } : undefined);
-    // A hash that was left as it is could be tried against guessed names.
+    // A hash that was kept would let someone confirm a guessed name.
     const unknown = (): string => hashOf(this.#names.digest(suffix).toString('hex'), base === undefined ? 16 : 8);
     return [
       prefix,

@@ -51,7 +51,9 @@ function redactRule(rule: string, names: Names, chains: ChainNames): string {
 
 const targetOf = (rule: string): string => rule.slice(rule.lastIndexOf(' ') + 1);
 
-/** Each rule keeps its place and its share, and takes the endpoint that kube-proxy would now put there. */
+/**
+ * Each rule keeps its position and probability, and gets the endpoint that kube-proxy would put there after redaction.
+ */
 function reorder(originals: string[], rules: string[], chains: ChainNames): void {
   const jumps = originals.flatMap((rule, index) => (targetOf(rule).startsWith('KUBE-SEP-') ? index : []));
   for (const places of groupBy(jumps, (index) => originals[index]?.includes('--rcheck')).values()) {

@@ -35,7 +35,7 @@ function redactToken(token: string, before: string, after: string, names: Names)
   const isMessage = /(\] |"msg":)"$/.test(before);
   const isQuoted = before.endsWith('"') && /^\\?"(?!:)/.test(after) && !isMessage;
   const hasName = token.split(/[/:]/).some((part) => names.isLearned(part));
-  // An object may be named with an ordinary word, which is a name only where one is expected.
+  // An object's name may be an ordinary word. It is treated as a name only where a name is expected.
   if (hasName && (isQuoted || /^[^/]+\/[^/]+$/.test(token))) return names.name(token);
   if (/nodes? \\?"$/.test(before)) return names.name(token);
   if (names.isTerm(token)) return token;

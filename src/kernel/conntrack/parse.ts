@@ -90,7 +90,7 @@ function plainOfSaved(text: string): string {
   ].join(' ');
 }
 
-/** Holds the closing count, when there is one, against the entries that were seen. */
+/** Checks conntrack's final count, when there is one, against the entries that were seen. */
 function countFlaw(lines: Lines, seen: number): ParseProblem | undefined {
   let announced = 0;
   let at = 0;

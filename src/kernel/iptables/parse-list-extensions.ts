@@ -96,7 +96,7 @@ export function respellExtensions(text: string, target: string): { matches: stri
     else (known === ofTarget ? targetOptions : matches).push(known[1](found));
     rest = rest.slice((found[0] as string).length).trimStart();
   }
-  // Kept as a match that nothing can evaluate, so that the rule is never taken for a simpler one.
+  // Kept as a match that cannot be evaluated, so that the rule is never mistaken for a simpler one.
   if (unknown.length > 0) matches.push(`-m unknown --listed-as ${quote(unknown.join(' '))}`);
   return { matches, targetOptions: targetOptions.filter(Boolean) };
 }

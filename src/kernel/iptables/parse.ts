@@ -125,7 +125,9 @@ export function parseIptablesCommands(lines: Lines): Parsed<DumpedTable[]> {
   return { value: tables };
 }
 
-/** `-S` and `-L` have no end marker, but the chains of kube-proxy's that they list last always end in a jump. */
+/**
+ * `-S` and `-L` have no end marker. But the kube-proxy chains that they list last always end in an unconditional rule.
+ */
 export function signOfCut(table: DumpedTable, line: number): ParseProblem | undefined {
   const [name, chain] = [...table.chains].findLast(([each]) => /^KUBE-(SVC|SVL|XLB|SEP)-/.test(each)) ?? [];
   const last = chain?.rules.at(-1);

@@ -43,7 +43,7 @@ const KNOWN_MODULES = new Set(
    ipvs pkttype rpfilter socket icmp icmp6`.split(/\s+/),
 );
 
-/** Targets that leave the packet's way and fate alone. */
+/** Targets that change neither where the packet goes nor its verdict. */
 const PASSIVE_TARGETS = new Set(
   `LOG NFLOG ULOG TRACE AUDIT TCPMSS CHECKSUM TOS DSCP ECN TTL HL CLASSIFY SET SECMARK CONNSECMARK TEE IDLETIMER LED
    RATEEST TCPOPTSTRIP FLOWOFFLOAD`.split(/\s+/),

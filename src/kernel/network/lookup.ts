@@ -64,7 +64,7 @@ function resultOf(route: KernelRoute, rule?: RoutingRule): RouteResult {
   return route.nextHops.length > 0 ? { kind: 'forward', route, ...(rule && { rule }) } : { kind: 'unknown' };
 }
 
-/** Without the rules, `main` speaks for the node only where no other table is known to have a say. */
+/** When the policy rules were not read, `main` is used only if no other table has a route to the destination. */
 function withoutRules({ tables }: FamilyRouting, { destination }: RouteQuery): RouteResult {
   const local = bestRoute(tables.get('local'), destination);
   if (local) return resultOf(local);
@@ -96,7 +96,7 @@ function followRules(routing: FamilyRouting, query: RouteQuery): RouteResult {
   return { kind: 'no-route' };
 }
 
-/** Undefined when the next rule has its turn. */
+/** Undefined when the lookup goes on to the next rule. */
 function lookInTable({ tables }: FamilyRouting, rule: RoutingRule, query: RouteQuery): RouteResult | undefined {
   const name = rule.table ?? 'main';
   const standard = name === 'main' || name === 'local' || name === 'default';

@@ -72,7 +72,7 @@ function kindInSys(files: Map<string, string>, hasLower: boolean): string | unde
   return !hasLower && files.get('iflink') !== files.get('ifindex') ? 'veth' : undefined;
 }
 
-/** A VXLAN device that is up holds a UDP socket on every address, which gives its port away. */
+/** A VXLAN device that is up has a UDP socket on the wildcard address, which shows its port. */
 function vxlanPort(lines: Lines): number | undefined {
   const ports = unique(lines.flatMap((text) => PROC_UDP_LINE.exec(text)?.[1] ?? []).map((hex) => Number(`0x${hex}`)));
   const usual = ports.filter((port) => VXLAN_PORTS.includes(port));
@@ -124,7 +124,7 @@ const USUAL_NAMES: [RegExp, string][] = [
   [/^(tun|tailscale)\d+$/, 'tun'],
 ];
 
-/** Several listings of one node add up, as `ip address` and `ip -d link` do. */
+/** Merges several listings of one node, such as `ip address` and `ip -d link`. */
 export function mergeDevices(listed: Device[]): Map<string, Device> {
   const devices = new Map<string, Device>();
   for (const device of listed) {

@@ -29,7 +29,7 @@ function mainRoutes(lines: Lines): KernelRoute[] {
     const destination = rangeOfMask(ipOf(target), ipOf(mask));
     const type = hex(flags) & REJECT ? 'unreachable' : device === '*' ? 'blackhole' : 'unicast';
     const hasGateway = (hex(flags) & GATEWAY) !== 0;
-    // An IPv6 gateway has no room in this file.
+    // This file cannot show an IPv6 gateway.
     const isKnown = type === 'unicast' && !(hasGateway && hex(gateway) === 0);
     const nextHops = isKnown ? [{ device, ...(hasGateway && { gateway: ipOf(gateway) }) }] : [];
     return destination ? withText({ destination, table: 'main', type, nextHops, metric: Number(metric) }) : [];

@@ -10,7 +10,7 @@ export function listOf(value: Json): Json[] {
 const UNQUALIFIED_META = /^[io]if(name|group)?$/;
 const OPERATORS = ['&', '|', '^', '<<', '>>'];
 
-/** How the values that meet an expression are printed. */
+/** How the values that are compared with an expression are printed. */
 type ValueStyle = 'plain' | 'mark' | 'quoted';
 
 function styleOf(expression: Json): ValueStyle {

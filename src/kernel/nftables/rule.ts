@@ -227,7 +227,9 @@ function readStatement(words: Words, matches: Match[]): Match | { action: Action
   return action && { action };
 }
 
-/** Statements that may settle a packet's fate or rewrite its addresses. Setting any other field, such as DSCP, does not. */
+/**
+ * Statements that may give a verdict or rewrite a packet's addresses. Setting any other field, such as DSCP, does not.
+ */
 const DECIDES =
   /^(?:dnat|tproxy|queue|fwd|synproxy|vmap|xt target)\b| vmap |^(?:ip6?|tcp|udp|th) [sd](?:addr|port) set /;
 
@@ -255,7 +257,7 @@ function skipUnknown(words: Words, rule: Rule): void {
   else if (!text.includes(' set ')) rule.matches.push({ kind: 'unknown', text });
 }
 
-/** A match that follows such an action guards only the rest of the rule, which a Rule cannot say. */
+/** A match after such an action applies only to the rest of the rule, which `Rule` cannot express. */
 function changesPacket({ kind }: Action): boolean {
   return kind !== 'continue' && kind !== 'remember';
 }

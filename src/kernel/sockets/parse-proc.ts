@@ -14,7 +14,7 @@ function addressOfHex(hex: string): string {
   return ipaddr.process(ipaddr.fromByteArray([...Buffer.from(hex, 'hex').swap32()]).toString()).toString();
 }
 
-/** A line of tcp, tcp6, udp or udp6. A UDP socket that waits for anyone has the state CLOSE. */
+/** A line of tcp, tcp6, udp or udp6. An unconnected UDP socket has the state CLOSE. */
 export function parseProcSocket(line: string, protocol: 'TCP' | 'UDP'): ListeningSocket[] {
   const [, address, port = '', state] = SOCKET_LINE.exec(line) ?? [];
   if (!address || state !== (protocol === 'TCP' ? '0A' : '07')) return [];

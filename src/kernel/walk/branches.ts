@@ -1,4 +1,4 @@
-// The ways that a packet may take, and how they part and meet.
+// The branches that a packet may take through the rules, and how they split and merge.
 import type { Choice } from './choices.ts';
 import type { Hook, Packet, RuleStep, Trail } from './types.ts';
 
@@ -9,7 +9,7 @@ export interface Branch {
   weight: number;
   /** It met an undecided match, so that another branch may be about the same packets. */
   doubtful: boolean;
-  /** How many undecided matches it takes to hold. */
+  /** How many undecided matches it assumes to be true. */
   assumptions: number;
   trail: Trail | undefined;
   /** Set once its fate is known. `accept` ends one base chain only. */
@@ -34,7 +34,7 @@ export function advance(branch: Branch, step: RuleStep, packet: Packet = branch.
   return next;
 }
 
-/** The part of the packets for which a random choice fell this way. */
+/** The branch for the share of packets that got this result of a random choice. */
 export function byChance(branch: Branch, probability: number, choice: Choice): Branch {
   const next = withPacket(branch, branch.packet);
   next.choice = choice;
@@ -42,7 +42,7 @@ export function byChance(branch: Branch, probability: number, choice: Choice): B
   return next;
 }
 
-/** One of several ways, when what was read cannot tell which is taken. */
+/** One of several possible branches, when the evidence does not show which is taken. */
 export function byGuess(branch: Branch, ways: number, assumed: 'match' | 'no-match'): Branch {
   const next = withPacket(branch, branch.packet);
   next.weight /= ways;
@@ -51,7 +51,9 @@ export function byGuess(branch: Branch, ways: number, assumed: 'match' | 'no-mat
   return next;
 }
 
-/** Refusals by different rules stay apart, except those of one chain that each depend on a doubt, as in a block list. */
+/**
+ * A key for merging. Refusals by different rules stay apart, except undecided ones in one chain, as in a block list.
+ */
 export function endingOf({ end, trail }: Branch): string {
   if (!end || end === 'accept' || !trail) return `${end}`;
   const { store, table, name } = trail.location;
@@ -69,7 +71,7 @@ function wholeState(branch: Branch): string {
   return `${stateWithoutMarks(branch)} ${mark} ${ctMark} ${unknownBits.mark} ${unknownBits['ct-mark']}`;
 }
 
-/** Keeps the steps of the one that assumes less. The bits in which their marks differ become unknown. */
+/** Keeps the steps of the branch with fewer assumptions. The bits in which their marks differ become unknown. */
 function joined(one: Branch, other: Branch): Branch {
   const kept = other.assumptions < one.assumptions ? other : one;
   const differing = (field: 'mark' | 'ct-mark'): number =>
@@ -91,7 +93,7 @@ function joinedBy(branches: Branch[], keyOf: (branch: Branch) => string): Branch
   return [...states.values()];
 }
 
-/** Joins the branches that an undecided match parted, where it made no difference or only one of marks. */
+/** Merges the branches that an undecided match split, if they now differ in nothing or only in marks. */
 export function merged(branches: Branch[]): Branch[] {
   if (branches.length < 2 || !branches.some(({ doubtful }) => doubtful)) return branches;
   const distinct = joinedBy(branches, wholeState);

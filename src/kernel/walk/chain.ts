@@ -43,7 +43,7 @@ function enter(action: Action & { chain: string }, branch: Branch, step: RuleSte
     const entering = advance(branch, step);
     for (const back of runChain(target, entering, visit.context, visit.depth + 1)) {
       if (back.end || action.kind === 'goto') visit.left.push(back);
-      // A jump to a chain in which nothing matched is not worth a step.
+      // A jump to a chain in which nothing matched is left out of the trail.
       else visit.next.push(back === entering && step.doubt === undefined ? branch : back);
     }
   }

@@ -1,10 +1,10 @@
-// Chance and doubt are kept apart. Chance splits the packets into shares, and its choices form a tree.
-// Doubt splits nothing: it leaves several branches that may each be what happens to the same packets.
+// Random choices and undecided matches are kept apart. A random choice splits the packets into shares, and these
+// choices form a tree. An undecided match gives several branches for the same packets, of which any one may be true.
 
 const MIXED = Symbol('mixed');
 type Fates = string | typeof MIXED | undefined;
 
-/** The packets for which the random choices so far fell one way. */
+/** The packets that got the same result in every random choice so far. */
 export interface Choice {
   id: number;
   parent: Choice | undefined;
@@ -36,8 +36,8 @@ export class ChoiceTree {
   }
 
   /**
-   * For each ending, whether every ending that can be about the same packets has the same fate.
-   * Two endings are about different packets only when one chooser fell differently for them.
+   * For each ending, whether all endings that can apply to the same packets have the same result. Two endings apply to
+   * different packets only if one random choice had a different result for them.
    */
   agreements(endings: { choice: Choice; fate: string }[]): boolean[] {
     const here: Fates[] = this.all.map(() => undefined);

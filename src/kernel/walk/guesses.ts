@@ -1,4 +1,4 @@
-// Interfaces told from a node's addresses and from customary names, for when its routes were not read.
+// Guesses interfaces from a node's addresses and from usual device names, for when its routes were not read.
 
 import { type Cidr, familyOf, ipToNumber, isLinkLocalV6, parseCidr } from '../../base/net/address.ts';
 import { unique } from '../../base/util.ts';
@@ -20,7 +20,9 @@ function nameFits(pattern: string, name: string): boolean {
   return pattern.endsWith('*') ? name.startsWith(pattern.slice(0, -1)) : pattern === name;
 }
 
-/** Undefined when it may or may not be. A packet has no link on the side where it starts or ends. */
+/**
+ * Undefined when it is not known whether the name matches. A packet has no link on the side where it starts or ends.
+ */
 export function linkFits(link: Link | undefined, pattern: string): boolean | undefined {
   if (pattern === '*') return true;
   if (!link) return false;

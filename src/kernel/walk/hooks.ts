@@ -126,7 +126,9 @@ function isSkipped(before: Branch, { packet, trail }: Branch, { skip }: WalkStat
   return trail?.location.own === true && skip.has(formatSocket(packet.destination));
 }
 
-/** Gives the branches that get through. IPVS takes a packet off its way and sends it anew, from the output hook. */
+/**
+ * Returns the branches that get through. IPVS takes a packet out of this hook and sends it again from the output hook.
+ */
 function cross(entering: Branch[], state: WalkState, crossing: Crossing): Branch[] {
   const { context } = state;
   const { hook, inLink } = crossing;

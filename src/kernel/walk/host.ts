@@ -42,7 +42,7 @@ export class Host {
     this.findRoute = network && routeFinder(network);
   }
 
-  /** A function of its own, so that it can be passed on. */
+  /** An arrow function, so that it can be passed as a callback. */
   readonly isLocal = (ip: string): boolean => this.local.has(ip) || isLoopback(ip);
 
   route(query: RouteQuery): Egress {
@@ -64,7 +64,7 @@ export class Host {
     return this.route({ destination: ip }).link;
   }
 
-  /** Packets are taken to arrive where the way back to their sender starts. */
+  /** Packets are assumed to arrive on the interface of the route back to their sender. */
   linkFrom({ kind, ip = '', device, standsFor }: Sender): Link {
     const { link, gateway, route } = this.route({ destination: ip });
     const name = deviceOf(link);

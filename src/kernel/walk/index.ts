@@ -64,7 +64,7 @@ function outcomeOf(branch: Branch, certain: boolean, { context, first }: WalkSta
   };
 }
 
-/** What must agree for an outcome to be certain. How the source is rewritten, or a packet refused, need not. */
+/** What must agree for an outcome to be certain. Masquerading, and drop versus reject, may differ. */
 function fateOf({ end, packet }: Branch): string {
   return end === 'drop' || end === 'reject' ? 'refused' : (end ?? formatSocket(packet.destination));
 }

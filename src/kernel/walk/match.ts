@@ -224,7 +224,7 @@ function plainlyHolds(match: Match, packet: Packet, context: MatchContext, chain
   }
 }
 
-/** A `chance` holds: the caller splits the packets. */
+/** A `chance` match is always true here: the caller splits the packets. */
 export function holds(match: Match, packet: Packet, context: MatchContext, chain: Chain): MatchResult {
   const answer = plainlyHolds(match, packet, context, chain);
   return answer === undefined || !match.negated ? answer : !answer;

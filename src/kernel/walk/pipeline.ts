@@ -23,7 +23,7 @@ export interface BaseChain {
 /** At `known-flow`, conntrack translates the packets of a connection that it knows. */
 export type Stage = BaseChain | 'conntrack' | 'known-flow' | 'ipvs' | 'ipvs-reply';
 
-/** What only those who know the proxy can say about its rules. */
+/** Knowledge of the proxy's rules that the generic walker needs. */
 export interface Conventions {
   /** Whether an iptables chain of this name can be the proxy's. */
   ownsChain(table: string, name: string): boolean;
@@ -52,7 +52,9 @@ export interface PipelineOptions {
   conventions: Conventions;
   /** The part that is the running proxy's. By default, all of it. */
   own?: Ruleset;
-  /** Of two NAT chains with one priority the later loaded runs first, and no dump says which that is. */
+  /**
+   * Runs the proxy's NAT chains first. Of two with equal priority the later loaded runs first, and no dump shows which.
+   */
   ownFirst?: boolean;
   /** Takes the policy of iptables' built-in chains, which is not the proxy's to set, to be ACCEPT. */
   ignorePolicies?: boolean;

@@ -37,11 +37,11 @@ export interface RuleStep {
   does: Action['kind'];
   /** The share of packets that take it, when that is left to chance. */
   chance?: number;
-  /** The match that could not be decided, which this step takes to hold, or with `continue` to fail. */
+  /** The match that could not be decided. This step assumes that it is true, or false if `does` is `continue`. */
   doubt?: string;
 }
 
-/** Steps, newest first. Branches share what came before they parted. */
+/** Steps, newest first. Branches share the steps from before they split. */
 export interface Trail extends RuleStep {
   previous: Trail | undefined;
 }
@@ -49,7 +49,9 @@ export interface Trail extends RuleStep {
 /** An interface: one of `names`, or one of which only the role is known, so that some names can be ruled out. */
 export type Link = { names: string[] } | { role: 'pod' | 'uplink'; never: string[] };
 
-/** The addresses that one example stands for. Others' rules that tell them apart are undecided. */
+/**
+ * The addresses that one sample address represents. Another program's rule that matches only some of them is undecided.
+ */
 export interface AddressGroup {
   within: Range;
   except: Range[];
@@ -64,7 +66,7 @@ export interface Sender {
   /** The interface that it arrives on, when that is known. */
   device?: string;
   standsFor?: AddressGroup;
-  /** The affinity lists that hold it. Undefined goes by the members that were read. */
+  /** The affinity lists that hold it. If undefined, the members that were read are used. */
   remembered?: string[];
 }
 
@@ -72,7 +74,7 @@ export interface Destination extends SocketAddress {
   protocol: Protocol;
 }
 
-/** One end of a packet. Port 0 is any that a client may be given. */
+/** One end of a packet. Port 0 means any ephemeral port. */
 export interface Address extends SocketAddress {
   value: bigint;
   standsFor?: AddressGroup;
@@ -131,7 +133,7 @@ export interface Outcome {
   probability: number;
   /** Every way to decide the undecided matches leads to this verdict and backend. */
   certain: boolean;
-  /** How many undecided matches it takes to hold. */
+  /** How many undecided matches it assumes to be true. */
   assumptions: number;
   /** With `unknown`: the rules were too many to follow, or loop. */
   gaveUp: boolean;

@@ -1,4 +1,4 @@
-// A deleted Service leaves no object to match its flows with, so they are told by where they were sent.
+// A deleted Service leaves no object to match its flows with, so they are recognised by their destination and target.
 import { type Cidr, canonicalIp, cidrContains } from '../../../base/net/address.ts';
 import { formatSocket, type SocketAddress } from '../../../base/net/socket.ts';
 import type { NodeState } from '../../../model/evidence.ts';
@@ -20,7 +20,7 @@ function foreignWords({ rules }: NodeState): Set<string> {
   return new Set([...iptables, ...nftables].flatMap((rule) => rule.split(/[\s,/]+/)));
 }
 
-/** When reading a dump failed, it is no proof that no rule of another's made the flow. */
+/** If a dump could not be read, it may hold another program's rule that made the flow. */
 function mayHaveUnseenRules({ gaps }: NodeState): boolean {
   return Object.entries(gaps).some(
     ([kind, gap]) => kind.includes('tables') && !['not-collected', 'tool-missing'].includes(gap.reasonCode),
@@ -33,7 +33,7 @@ export interface Abandoned {
   viaNodePort: boolean;
 }
 
-/** Judges a translated flow whose destination is no frontend. Undefined means that it is someone else's. */
+/** Judges a translated flow whose destination is no frontend. Undefined means that kube-proxy did not translate it. */
 export function abandonedFinder(
   { cluster, state, profile }: FlowContext,
   frontends: FrontendFinder,
@@ -52,14 +52,14 @@ export function abandonedFinder(
 
   const judge = ({ ip, port }: SocketAddress, target: SocketAddress): Abandoned | undefined => {
     const owner = cluster.services.byClusterIp.get(ip);
-    // A port that is declared yet no frontend belongs to another proxy.
+    // A port that the Service declares, but that is no frontend, belongs to another proxy.
     if (owner) return declares(owner, port, 'port') ? undefined : { service: objectKey(owner), viaNodePort: false };
     serviceCidrs ??= cluster.index.serviceRanges;
     const viaNodePort = frontends.isNodeAddress(ip);
     if (isNamedByOthers(viaNodePort ? String(port) : ip)) return undefined;
     if (!viaNodePort && serviceCidrs.some((range) => cidrContains(range, ip))) return { viaNodePort };
     if (mayHaveUnseenRules(state)) return undefined;
-    // Node ports and external addresses have no range of their own: take only what plainly led to a pod.
+    // Node ports and external addresses have no known range, so count only flows that clearly went to a pod.
     if (!isPodAddress(target.ip)) return undefined;
     if (state.rules.virtualServers.some((server) => server.ip === ip && server.port === port)) return undefined;
     if (
@@ -73,7 +73,7 @@ export function abandonedFinder(
     if (viaNodePort) {
       return isUsualNodePort(port) && !pods.hostPorts.has(port) ? { viaNodePort } : undefined;
     }
-    // Another's rule may take a whole range of addresses, but it has to name the pod that it sends them to.
+    // Another program's rule may match a whole range of addresses, but it must name the pod that it sends them to.
     const sentByOthers = isNamedByOthers(target.ip) || isNamedByOthers(formatSocket(target));
     return sentByOthers ? undefined : { viaNodePort };
   };

@@ -17,7 +17,7 @@ function concerns({ lines }: LogEntry, { shape, port, destination, target }: Sta
   if (label !== undefined && label !== port?.label) return false;
   if (number !== undefined && Number(number) !== destination.port) return false;
   if (ips.length > 0) return ips.every((ip) => ip === destination.ip || ip === target.ip);
-  // One that names nothing is about a whole clean-up, which leaves out Services that have no endpoints.
+  // An error that names no flow is about a whole clean-up. A clean-up skips Services that have no endpoints.
   return (
     label !== undefined || number !== undefined || ['dead-target', 'port-changed', 'never-translated'].includes(shape)
   );

@@ -1,4 +1,4 @@
-// The words and next steps for a group of flows that are stale in one way.
+// The summary, evidence and next steps for a group of flows that are stale for the same reason.
 import { formatSocket } from '../../../base/net/socket.ts';
 import { compareText, counted, listed, sortedUnique } from '../../../base/util.ts';
 import type { Remedy } from '../../types.ts';
@@ -30,7 +30,7 @@ export function summarizeFlows(group: StaleGroup, count: number, noun: string): 
   }
 }
 
-/** Names the clients' pods, since they are who complains, and what would be right. */
+/** Evidence lines: the client pods, which see the failure, and the endpoints that serve now. */
 export function contextLines({ port }: Staleness, clients: string[]): string[] {
   const serving = port?.endpoints.filter((each) => each.serving || each.ready).map(({ address }) => address) ?? [];
   return [

@@ -17,7 +17,7 @@ const ACTIVE: Activity = { state: 'active' };
 interface Timer {
   now: number | undefined;
   before: number | undefined;
-  /** What a packet sets it to. */
+  /** The timeout just after a packet. */
   full: number;
 }
 
@@ -26,7 +26,7 @@ function activityOf({ state, previous }: NodeContext, { now, before, full }: Tim
     return ACTIVE;
   }
   const elapsed = (state.started - previous.finished) / 1000;
-  // Timers are whole seconds, so a true fall can look up to one short.
+  // Timeouts are whole seconds, so the decrease can look up to one second too small.
   if (before - now < Math.max(1, Math.floor(elapsed))) return ACTIVE;
   const silence = Math.max(0, full - now);
   if (Math.max(silence, elapsed) >= IDLE_SECONDS) return { state: 'idle' };

@@ -60,7 +60,7 @@ function judge<Entry extends { text: string }>(
   const namedClient = scope.client?.pod ? podAddressesOf(scope.client.pod) : [];
   let [isActive, waitMs] = [false, 0];
   const matters = (entry: Entry): boolean => {
-    // A client that has paused meets its stale flow again when it resumes.
+    // A client that has paused will use its stale flow again when it resumes.
     const isKnownHarm = failure !== undefined || namedClient.includes(table.clientOf(entry).ip);
     const activity = isKnownHarm ? ({ state: 'active' } as const) : table.activityOf(entry);
     isActive ||= activity.state === 'active';
@@ -120,7 +120,10 @@ function judgeRows(context: NodeContext, rows: StaleIpvsConnection[]): Judged[] 
   return byCause(found).map((alike) => judge(context, table, alike));
 }
 
-/** IPVS also keeps a conntrack entry for each of its rows. Deleting that moves nothing, so only the row is reported. */
+/**
+ * IPVS also keeps a conntrack entry for each of its connections. Deleting that entry does not move the flow, so only
+ * the IPVS connection is reported.
+ */
 function judgeFlows(context: NodeContext, rows: StaleIpvsConnection[]): Judged[] {
   const keyOf = (client: SocketAddress, to: SocketAddress): string => `${formatSocket(client)} ${formatSocket(to)}`;
   const pinned = new Set(rows.map(({ connection }) => keyOf(connection.client, connection.virtual)));

@@ -4,7 +4,7 @@ import type { Check, NodeContext, Observation } from '../../types.ts';
 const COUNT = 'net.netfilter.nf_conntrack_count';
 const MAX = 'net.netfilter.nf_conntrack_max';
 const NEARLY_FULL = 0.8;
-/** A table that overflows hovers just under its limit, as entries expire. */
+/** A table that overflows stays just under its limit, because entries keep expiring. */
 const FULL = 0.99;
 
 function riseOf({ state, previous }: NodeContext, counter: string): number {

@@ -1,4 +1,4 @@
-// Which UDP flows are pinned to a place that no longer serves.
+// Which UDP flows still go to a backend that no longer serves.
 
 import { formatSocket, type SocketAddress } from '../../../base/net/socket.ts';
 import { pushTo } from '../../../base/util.ts';
@@ -11,7 +11,7 @@ import { type FlowContext, frontendFinder } from './frontends.ts';
 
 export interface Staleness {
   shape: StaleShape;
-  /** Where the client sends, and where the node takes it. */
+  /** The address that the client sends to, and the address that the node translates it to. */
   destination: SocketAddress;
   target: SocketAddress;
   viaNodePort: boolean;

@@ -1,4 +1,4 @@
-// A Service that the API server calls is never just somebody's leftover: without it, API requests fail.
+// The API server calls some Services. If one of those is missing or down, API requests fail, so it always matters.
 import { listed, unique } from '../../../base/util.ts';
 import type { ApiCaller } from '../../../model/index/api-callers.ts';
 import type { ClusterView } from '../../../model/view.ts';
@@ -28,7 +28,7 @@ function removalStep({ kind, name }: ApiCaller): Remedy {
 
 type Problem = Pick<Observation, 'severity' | 'summary' | 'evidence'>;
 
-/** Raises a finding about ports that cannot serve, when the API server calls one of them. */
+/** Raises the severity of a finding about ports that cannot serve, when the API server calls one of them. */
 export function withApiCallers<Seen extends Problem>(
   cluster: ClusterView,
   { key }: ServiceHealth,

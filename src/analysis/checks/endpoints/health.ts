@@ -148,7 +148,9 @@ export function checkedServices(context: ClusterContext): ServiceHealth[] {
   return healthInScope(context).filter(isChecked);
 }
 
-/** Whether the slices changed since the last look. A controller is then at work, and may be a moment behind. */
+/**
+ * Whether the slices changed since the last reading. A controller is then updating them, and may be a moment behind.
+ */
 export function slicesAreChanging({ cluster }: ClusterContext, { key, slices }: ServiceHealth): boolean {
   const differs = (other: ServiceState): boolean =>
     other.slices.length !== slices.length || other.slices.some((slice) => !slices.includes(slice));

@@ -1,4 +1,4 @@
-// Topology hints that are asked for and missing, or that load a few endpoints with a whole zone.
+// Topology hints that are requested but missing, or that send a whole zone's traffic to a few endpoints.
 
 import { counted, listed } from '../../../base/util.ts';
 import type { Backend } from '../../../dataplane/kube-proxy/plan/types.ts';

@@ -44,7 +44,7 @@ function memberOf(cluster: ClusterView, backend: Backend, namespace: string | un
 }
 
 function unlistedPods({ pods = [] }: ServiceHealth, port: PortHealth): Pod[] {
-  // Failed Pods linger long after they were replaced, so they matter only when there is nothing else.
+  // Failed Pods stay long after they were replaced, so they matter only when there are no other Pods.
   const candidates = pods.some(isActive) || port.endpoints.length > 0 ? pods.filter(isActive) : pods;
   const waiting = candidates.filter(
     (pod) => (!isReady(pod) || !isActive(pod) || port.outage) && resolvesPort(pod, port.declared),
@@ -55,7 +55,7 @@ function unlistedPods({ pods = [] }: ServiceHealth, port: PortHealth): Pod[] {
   return waiting.filter((pod) => !names.has(pod.metadata.name) && !podAddressesOf(pod).some((ip) => ips.has(ip)));
 }
 
-/** All but the ready ones. */
+/** The members that are not ready. */
 export function ailingMembers(cluster: ClusterView, health: ServiceHealth, port: PortHealth): Member[] {
   const { namespace } = health.service.metadata;
   const unlisted = port.outage && port.outage !== 'unready' ? [] : unlistedPods(health, port);

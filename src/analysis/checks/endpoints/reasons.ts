@@ -29,7 +29,10 @@ function failedNodeCondition(cluster: ClusterView, pod: Pod): Condition | undefi
   return conditions?.find(({ type, status }) => type === 'Ready' && status !== 'True');
 }
 
-/** A Pod on a lost node looks the same, since the node controller sets only the Ready condition. */
+/**
+ * A Pod on an unreachable node looks the same, since the node controller sets only the Ready condition. So the node's
+ * condition is checked too.
+ */
 export function isStuck(cluster: ClusterView, pod: Pod): boolean {
   return (
     conditionOf(pod, 'Ready')?.status === 'False' &&
@@ -71,7 +74,7 @@ function containerReason(cluster: ClusterView, pod: Pod): Reason | undefined {
   const warnings = cluster.index.events.about('Pod', pod).filter(({ type }) => type !== 'Normal');
   const stopped = stoppedReason(status);
   if (stopped) {
-    // What holds up a sandbox or a volume is told only by an event.
+    // Only an event says why a sandbox or a volume is not ready.
     const event = /^(ContainerCreating|PodInitializing)$/.test(stopped.label) ? warnings[0] : undefined;
     return event ? { label: event.reason ?? stopped.label, detail: oneLine(event.message) } : stopped;
   }

@@ -24,7 +24,7 @@ const MIRRORING_CONTROLLER = 'endpointslicemirroring-controller.k8s.io';
 const ipOf = ({ addresses }: Endpoint): string => canonicalIp(addresses[0] ?? '') ?? '';
 const takesTraffic = ({ conditions }: Endpoint): boolean => conditions?.ready ?? true;
 
-/** The view role cannot list Nodes, but Pods name theirs. */
+/** The `view` role cannot list Nodes, but each Pod names its node. */
 function isOwnNode(cluster: ClusterView, name: string): boolean {
   return cluster.nodes.has(name) || cluster.index.pods.onNode(name).length > 0;
 }
@@ -77,7 +77,7 @@ function whyAbandoned({ service }: ServiceHealth, slice: EndpointSlice): string 
   return hasSelector ? undefined : 'it was written for a selector that the Service no longer has';
 }
 
-/** With no Pods to look at, the controller's own slices still show which Pods the selector matches. */
+/** When the Pods were not read, the controller's own slices still show which Pods the selector matches. */
 function whyStray(cluster: ClusterView, health: ServiceHealth, slice: EndpointSlice): string | undefined {
   if (health.pods || !selectorOf(health.service)) return undefined;
   const selected = new Set(health.slices.filter(isControlled).flatMap(({ endpoints }) => (endpoints ?? []).map(ipOf)));
@@ -121,7 +121,7 @@ function repairStep({ service }: ServiceHealth, { slice, abandoned, stray, dead,
 
 function orphaned({ cluster }: ClusterContext, health: ServiceHealth, slices: EndpointSlice[]): Observation[] {
   const orphans = slices
-    // A slice that has just changed has an author, who may be a moment behind.
+    // A slice that has just changed is being maintained, and its controller may be a moment behind.
     .filter((slice) => !cluster.earlier.get(health.key)?.some((old) => !old.slices.includes(slice)))
     .map(
       (slice): Orphan => ({
@@ -176,7 +176,7 @@ function whyMisdescribed(
 
 function misdescribedLines(cluster: ClusterView, health: ServiceHealth, maintained: EndpointSlice[]): string[] {
   const { pods = [], service, ports } = health;
-  // Files saved by hand are one look, and their lists were taken a moment apart.
+  // Files saved by hand are read only once, and their lists were saved at slightly different times.
   if (cluster.origin === 'by-hand' && pods.some(({ metadata }) => metadata.deletionTimestamp)) return [];
   // With only hand-written slices, no controller is expected to list the Pods.
   if (maintained.length === 0 && health.slices.length > 0) return [];

@@ -14,7 +14,7 @@ const SYSCTLS: Record<Family, string> = {
 };
 
 const BRIDGE_NAME = /^(cni|cbr\d|br\d|br-(?!ex|int|local)|weave$|docker\d|azure\d|mynet)|bridge/;
-// These give their gateway the pods' subnet too, but switch with Open vSwitch.
+// These also give their gateway device the pods' subnet, but they use Open vSwitch and not a Linux bridge.
 const SWITCH_AGENT = /^(antrea-agent|ovnkube-node|kube-ovn-cni|ovs)-/;
 
 function subnetOf({ ip, prefix }: InterfaceAddress): Cidr | undefined {

@@ -105,7 +105,7 @@ function busyChainCulprit(chain: string, context: NodeContext, services: string[
   return undefined;
 }
 
-/** With no log, a module that a Service needs and the node has not loaded is the likeliest cause. */
+/** With no log, the most likely cause is a module that a Service needs and the node has not loaded. */
 function guessWithoutLog(context: NodeContext): Culprit | undefined {
   const { state, profile } = context;
   const dependsOnModules = state.modules.has('xt_comment') || state.modules.has('xt_conntrack');
@@ -114,7 +114,10 @@ function guessWithoutLog(context: NodeContext): Culprit | undefined {
   return culprit.services.length > 0 ? culprit : undefined;
 }
 
-/** Listing its own table, an old nft reads every table's sets. The one that crashed our nft too is the likely cause. */
+/**
+ * To list its own table, an old nft reads the sets of every table. A table that also crashed our nft is the likely
+ * cause.
+ */
 function crashCulprit({ state }: NodeContext): Culprit {
   const tables = state.notes.flatMap(
     (note) => /nft list table (\w+ [\w./-]+) (?:crashed|failed: exit code 13[49])/.exec(note)?.[1] ?? [],

@@ -57,7 +57,9 @@ const CAPTURE_STEP: Remedy = {
   nodes: 'each',
 };
 
-/** Where it is not known how to restart kube-proxy, the user is told to, and shown what that would repair. */
+/**
+ * If the command that restarts kube-proxy is not known, tell the user to restart it, and show what that would repair.
+ */
 export function unstickSteps(context: NodeContext): Remedy[] {
   const restart = restartSteps(context);
   const cure = distributionAt(context.cluster, context.state.node).locked
@@ -92,7 +94,9 @@ function showSettings({ profile: { pod, configMap }, cluster, state }: NodeConte
   };
 }
 
-/** For a setting: change it, then restart. Where no command changes it, say where it is and show what is in force. */
+/**
+ * Steps to change a setting and restart. If no command can change it, say where it is set and show its current value.
+ */
 export function reconfigureSteps(context: NodeContext, why: string): Remedy[] {
   const { settings, runsAs } = distributionAt(context.cluster, context.state.node);
   const edit = editSteps(context, why);
@@ -101,7 +105,7 @@ export function reconfigureSteps(context: NodeContext, why: string): Remedy[] {
     changes: false,
     ...showSettings(context),
   };
-  // A distribution that writes kube-proxy's pod also replaces it.
+  // A distribution that generates kube-proxy's pod also recreates it after a change.
   const restarts = settings ? runsAs === 'process' : edit.length > 0;
   return [
     ...(edit.length > 0 ? edit : [show]),

@@ -15,10 +15,10 @@ import { findCulprit } from './culprit.ts';
 import { logSteps } from './effects.ts';
 import { type Backlog, type SyncHealth, sameLoop } from './sync-health.ts';
 
-/** kube-proxy retries at least once a sync period, so an error that is this many periods old is over. */
+/** kube-proxy retries at least once per sync period, so an error older than this many periods has stopped. */
 const PERIODS_OF_AN_ERROR = 3;
 
-/** The last error, if kube-proxy would have retried and logged again by now were it older. */
+/** The last sync error, unless it is so old that kube-proxy must have retried since without an error. */
 function currentError({ context: { state, profile }, log, loops }: SyncHealth): LogEntry | undefined {
   const error = syncErrors(log).at(-1);
   if (!error) return undefined;
@@ -32,7 +32,7 @@ function currentError({ context: { state, profile }, log, loops }: SyncHealth): 
 }
 
 /**
- * The error on which the last run ended, while the new run has not shown that it does better. Failing syncs fail the
+ * The error on which the previous run ended, until the new run has shown that it can sync. Failing syncs fail the
  * liveness probe, so they are also why kube-proxy restarts.
  */
 export function errorOfLastRun({ context: { state, profile, cluster }, log, loops }: SyncHealth): LogEntry | undefined {

@@ -28,7 +28,7 @@ const when =
   (health) =>
     holds(health) ? report(health) : undefined;
 
-/** Each fault also shows the symptoms of those below it, so only the first that fits is reported. */
+/** Each fault also has the symptoms of the faults after it in this list, so only the first match is reported. */
 const DIAGNOSES: HealthRule[] = [
   crashLooping,
   when(isFrozen, frozen),

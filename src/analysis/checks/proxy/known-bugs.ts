@@ -33,7 +33,7 @@ function staleFlows(shapes: StaleShape[], viaNodePort?: boolean): KnownBug['expl
   };
 }
 
-/** Undefined stands for a deleted Service, whose flows have no name even where its rules do. */
+/** Undefined stands for a deleted Service: its flows carry no Service name, even if its rules do. */
 function servicesWithWrongRules(context: ExplainerContext): Set<string | undefined> {
   return new Set(
     wrongRules(context).flatMap(({ services }) =>
@@ -100,7 +100,7 @@ const KNOWN_BUGS: KnownBug[] = [
   },
 ];
 
-/** Its rules are just what the release should write, so no other check sees it. */
+/** A bug in the rules that a release is expected to write. The diff is then clean, so no other check sees it. */
 interface BugInRules extends UpstreamBug {
   mode: ProxyMode;
   harms(plan: ServicePortPlan): boolean;
@@ -126,7 +126,7 @@ const FLAWS_IN_RULES: BugInRules[] = [
   },
 ];
 
-/** For TARGETs alone: whether any packet reaches the node with such an address is not known. */
+/** Only for TARGETs, since it is not known whether any packet reaches the node with such an address. */
 function flawsInRules(context: ExplainerContext): Observation[] {
   const { profile, scope } = context;
   if (scope.targets.length === 0) return [];
@@ -174,7 +174,7 @@ function behindEffects(bug: KnownBug, release: Release, effects: Observation[]):
     effects.flatMap(({ services }) => services),
     step,
   );
-  // What mends the effects now comes before what avoids them later.
+  // Steps that repair the effects now come before steps that prevent them later.
   const remedies = effects.flatMap(({ next }) => next.filter(({ changes }) => changes));
   const isHarmless = effects.every(({ severity }) => severity === 'info');
   return { ...observation, severity: isHarmless ? 'info' : 'warning', next: [...remedies, ...observation.next] };

@@ -1,4 +1,4 @@
-// kube-proxy hears of changes and writes them, but one change never reached its rules.
+// kube-proxy receives changes and writes them, but one change never reached its rules.
 import { listed } from '../../../base/util.ts';
 import { clockText, processStartMs } from '../../../dataplane/kube-proxy/discover/progress.ts';
 import { servicesInOtherState } from '../../../dataplane/kube-proxy/expect/other-state.ts';
@@ -7,7 +7,7 @@ import { unstickSteps } from './effects.ts';
 import { type SyncHealth, sameLoop } from './sync-health.ts';
 import { CLOCK_SKEW_MS, changedAt } from './watch.ts';
 
-/** More wrong Services than this are no single lost event. */
+/** If more Services than this are wrong, the cause is not one lost event. */
 const MAX_SERVICES = 20;
 
 /** At its start kube-proxy lists everything, so it can only have lost what changed later. */
@@ -25,7 +25,7 @@ export function lostUpdate(health: SyncHealth): Observation | undefined {
   if (synced.length === 0 || backlogs.length > 0 || harm.services.length === 0 || harm.services.length > MAX_SERVICES)
     return undefined;
   if (!harm.services.every((key) => changedSinceStart(health, key))) return undefined;
-  // IPVS has no rule that a hand edit would leave inconsistent, but each sync undoes such an edit.
+  // In IPVS mode a manual edit looks just like a lost update. But each sync undoes such an edit, so wait for one.
   const hasSyncedAgain = loops.every((loop) => (sameLoop(earlierLoops, loop) ?? loop).syncedMs !== loop.syncedMs);
   if (context.profile.mode === 'ipvs' && !hasSyncedAgain) return undefined;
   const expectation = context.analysis.expectation;

@@ -1,4 +1,4 @@
-// Under a wrong name kube-proxy takes every endpoint for remote.
+// Under a wrong node name, kube-proxy treats every endpoint as remote.
 
 import { listed, sortedUnique } from '../../../base/util.ts';
 import { missingNodeInLog, quoted } from '../../../dataplane/kube-proxy/discover/log.ts';
@@ -19,13 +19,16 @@ interface NameInUse {
 /** The endpoints on this node that a Local policy should be using. */
 function underLocalPolicy(context: ExplainerContext): LocalBackend[] {
   return context.analysis.expectation.plans.flatMap(({ port, localBackends, clusterBackends = [] }) => {
-    // Before 1.24 an internal Local policy narrows the one list that there is.
+    // Before 1.24 there is one endpoint list, and an internal Local policy filters that list.
     const backends = localBackends ?? (port.internalPolicy === 'Local' ? clusterBackends : []);
     return backends.filter(({ nodeName }) => nodeName === context.state.node).map((backend) => ({ port, backend }));
   });
 }
 
-/** Hairpin rules, hints, and another node's endpoints taken for local ones go wrong too. */
+/**
+ * Other Services that depend on the name: through hairpin rules, hints, or another node's endpoints being treated as
+ * local.
+ */
 function alsoWrong(context: ExplainerContext, { name }: NameInUse): string[] {
   const dependsOnName = ({ nodeName, zoneHints, nodeHints }: Backend): boolean =>
     Boolean(zoneHints ?? nodeHints) ||

@@ -39,7 +39,7 @@ export const nodePortAddresses: Check<NodeContext> = {
     if (!profile.mode || profile.replacement || state.gaps.addresses) return { observations: [] };
     // Only iptables mode serves node ports on loopback.
     const isServed = (ip: string): boolean => profile.mode === 'iptables' || !isLoopback(ip);
-    // Old IPVS releases also select Services' own addresses, which lead to no particular node.
+    // Old IPVS releases also select the Services' addresses, but a client cannot reach one particular node by those.
     const bound = new Set(state.rules.addresses.flatMap(({ ip, device }) => (device === IPVS_DEVICE ? ip : [])));
     const serves = (ip: string): boolean => isServed(ip) && !bound.has(ip);
     const unserved = context.analysis.expectation.families.filter(

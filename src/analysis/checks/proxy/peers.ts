@@ -1,11 +1,11 @@
-// One node unlike the rest looks like random failure.
+// When one node's kube-proxy differs from the rest, the failures look random.
 
 import { counted, groupBy, pushTo } from '../../../base/util.ts';
 import type { ProxyProfile } from '../../../dataplane/kube-proxy/config/types.ts';
 import type { Check, FleetContext, Observation } from '../../types.ts';
 import { settingTexts } from './settings.ts';
 
-/** Only what a source stated: a guess would differ for no reason. */
+/** Only values that were read, not inferred: inferred values could differ for no real reason. */
 function traitsOf({ mode, release, releaseSource, config, configSource }: ProxyProfile): [string, string][] {
   if (!mode) return [];
   // The default for node ports differs by mode, so settings are compared within one.

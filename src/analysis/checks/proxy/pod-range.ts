@@ -1,4 +1,4 @@
-// kube-proxy masquerades whatever comes from outside the range that it takes for the pods'.
+// kube-proxy masquerades all traffic from outside the range that it believes to be the pod range.
 import { cidrContains, FAMILIES, type Family, familyOf, parseCidr } from '../../../base/net/address.ts';
 import { podRangesOf } from '../../../model/nodes.ts';
 import { objectKey } from '../../../model/objects.ts';
@@ -8,7 +8,7 @@ import { localBackends, portsInScope } from './local.ts';
 
 const ownRanges = ({ cluster, state }: NodeContext): string[] => podRangesOf(cluster.nodes.get(state.node));
 
-/** With no Pods to go by, endpoints inside the Node's own range are taken for pods. */
+/** When no Pods are known, endpoints inside the Node's own pod range count as pods. */
 function addressesOutside(context: NodeContext, range: string, family: Family): string[] {
   const pods = context.cluster.index.pods
     .addressesOnNode(context.state.node)

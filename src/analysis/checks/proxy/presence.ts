@@ -131,7 +131,7 @@ export function absent(health: SyncHealth): Observation | undefined {
   const lacksPod = hasProxyPods(cluster) && podsAreListed && distributionAt(cluster, state.node).runsAs !== 'process';
   const healthRefuses = state.healthz.some(({ result }) => result === 'refused');
   const isShown = lacksPod || (refuses && healthRefuses);
-  // One that cannot write, or cannot reach the API, leaves a node just as bare.
+  // A kube-proxy that cannot write rules, or cannot reach the API, also leaves the node without rules.
   if (!isShown && (!isBare(context) || syncsFail(health) || apiReadsFail(health))) return undefined;
   const harm = harmOf(context);
   return {

@@ -1,4 +1,4 @@
-// kube-proxy has work to do, and is not getting it done.
+// kube-proxy has changes to write, but its syncs are slow or do not finish.
 import { shortened } from '../../../base/util.ts';
 import { SYNC, total } from '../../../dataplane/kube-proxy/discover/metrics.ts';
 import { pendingChanges } from '../../../dataplane/kube-proxy/discover/progress.ts';
@@ -10,7 +10,7 @@ import type { Observation } from '../../types.ts';
 import { podText, secondsText, unstickSteps } from './effects.ts';
 import type { Backlog, SyncHealth } from './sync-health.ts';
 
-/** The first syncs write everything, and say little about the rest. */
+/** The first syncs write all rules, so their duration says little about later syncs. */
 const MIN_SYNCS_FOR_AVERAGE = 10;
 
 const worstBacklog = ({ backlogs }: SyncHealth): Backlog | undefined =>
@@ -45,12 +45,14 @@ export function backlogIsOverdue(health: SyncHealth): boolean {
   if (!backlog) return false;
   const isPastBudget = backlog.backlogMs > context.lagBudgetMs;
   if (rulesAreWrong) return isPastBudget || backlog.waited;
-  // After an idle spell a change is picked up at once, but the last sync is old until this one ends.
+  // After an idle period a change is picked up at once, but the last sync's timestamp stays old until this sync ends.
   const isWorkLeft = pendingChanges(metrics).length > 0 || backlog.backlogMs > 2 * context.profile.config.syncPeriodMs;
   return backlog.waited && isPastBudget && isWorkLeft;
 }
 
-/** A change is queued long after the last sync, which is how a hung loop looks, and also an idle one waking up. */
+/**
+ * A change was queued long after the last sync. A hung loop looks like that, but so does one that was idle until now.
+ */
 export function undecidedBacklog({ backlogs, context }: SyncHealth): Gap | undefined {
   if (!backlogs.some(({ backlogMs, waited }) => !waited && backlogMs > context.lagBudgetMs)) return undefined;
   const reason =

@@ -1,4 +1,4 @@
-// What kube-proxy's metrics, log and health port say about its work. `health.ts` decides what that amounts to.
+// What kube-proxy's metrics, log and health port say about its syncs. `health.ts` makes the diagnosis from it.
 import type { LogEntry } from '../../../dataplane/kube-proxy/discover/log.ts';
 import { type Metrics, metricsOf } from '../../../dataplane/kube-proxy/discover/metrics.ts';
 import { type SyncProgress, syncProgress } from '../../../dataplane/kube-proxy/discover/progress.ts';
@@ -23,7 +23,7 @@ export interface SyncHealth {
   earlierLoops: SyncProgress[];
   /** Longest first. */
   backlogs: Backlog[];
-  /** When kube-proxy last heard of a change. Undefined without metrics. */
+  /** When kube-proxy last received a change. Undefined without metrics. */
   heardMs: number | undefined;
   rulesAreWrong: boolean;
   harm: { severity: Severity; services: string[] };
@@ -34,7 +34,7 @@ export const sameLoop = (loops: SyncProgress[], { family }: SyncProgress): SyncP
 
 /** A loop that has synced since the last reading is merely busy. */
 function backlogsOf(loops: SyncProgress[], earlierLoops: SyncProgress[], lagBudgetMs: number): Backlog[] {
-  // The metrics were read no earlier than the last moment that they name.
+  // The metrics were read no earlier than the newest timestamp in them.
   const readMs = Math.max(...loops.flatMap(({ queuedMs, syncedMs = 0 }) => [queuedMs, syncedMs]));
   return loops
     .flatMap((loop) => {

@@ -1,4 +1,4 @@
-// A kube-proxy that hears of no change queues nothing, and so looks healthy by its own account.
+// A kube-proxy that receives no changes queues nothing, so its own metrics and health port look healthy.
 import { unique } from '../../../base/util.ts';
 import { distributionAt } from '../../../dataplane/kube-proxy/discover/declared.ts';
 import { apiErrors, type LogEntry, quoted, timeOf } from '../../../dataplane/kube-proxy/discover/log.ts';
@@ -37,7 +37,10 @@ function reads(metrics: Metrics, codes: RegExp): Sample[] {
   return samples.filter(({ labels, value }) => value > 0 && labels.method === 'GET' && codes.test(labels.code ?? ''));
 }
 
-/** kube-proxy has one API server. Where others run in its process, the counters of requests are theirs too. */
+/**
+ * Whether other components run in kube-proxy's process, so that the request counters include theirs. kube-proxy alone
+ * talks to only one API server.
+ */
 function sharesCounters({ metrics, context: { cluster, state } }: SyncHealth): boolean {
   const hosts = unique((metrics.get('rest_client_requests_total') ?? []).map(({ labels }) => labels.host));
   const hasOthers = /^(kubelet_running_pods|apiserver_request_total)\b|git_version="[^"]*k3s/m.test(
@@ -62,7 +65,7 @@ export function changedAt({ service, slices }: ServiceState): number {
   );
 }
 
-/** Proof that a Service with wrong rules changed after the last change that kube-proxy heard of. */
+/** Proof that a Service with wrong rules changed after the last change that kube-proxy received. */
 export function unheardChange({ context: { cluster }, heardMs, harm }: SyncHealth): string | undefined {
   if (heardMs === undefined) return undefined;
   for (const key of harm.services) {
@@ -73,7 +76,7 @@ export function unheardChange({ context: { cluster }, heardMs, harm }: SyncHealt
   return undefined;
 }
 
-/** Errors that nothing shows to be over. */
+/** API errors in the log, unless something shows that they have stopped. */
 function openErrors({
   context: { state },
   log,
@@ -110,7 +113,7 @@ export function apiReadsFail(health: SyncHealth): boolean {
   const logged = openErrors(health);
   const hasDoneHarm = harm.services.length > 0 || harm.severity === 'error';
   if (!hasDoneHarm) return logged !== undefined && logged.spanMs >= OUTAGE_MS && context.state.finished !== undefined;
-  // Counters never fall, so by themselves they count only when failures are a large share.
+  // Counters never decrease, so without other signs they count only when failures are a large share.
   const isCounted = failed > failedBefore || failed >= succeeded / 2 || unheardChange(health) !== undefined;
   return logged !== undefined || (failed > 0 && isCounted);
 }

@@ -20,14 +20,17 @@ export function traffic(client: Client, frontendAddress: Destination): string {
   return `Traffic from ${client.name} to ${describeDestination(frontendAddress)}`;
 }
 
-/** Lines that name `focus` come first, and among equals those that decide a packet's fate. Empty chains come last. */
+/**
+ * Lines that name `focus` come first. Within that order, lines that translate, reject or drop come first. Empty chains
+ * come last.
+ */
 function rankOf({ text, parsed }: DiffLine, focus: string | undefined): number {
   if (parsed.kind === 'chain') return 4;
   if (focus && text.includes(focus)) return parsed.decides ? 0 : 1;
   return parsed.decides ? 2 : 3;
 }
 
-/** Actual and expected lines in turn, the most telling first. */
+/** Actual and expected lines in turn, the most relevant first. */
 export function quoteDifferences(differences: Difference[], focus?: string): string[] {
   const ranked: Record<'+' | '-', string[][]> = { '+': [[], [], [], [], []], '-': [[], [], [], [], []] };
   let total = 0;
@@ -63,7 +66,7 @@ export function iptablesCommand({ store, family, table }: Location): string[] {
   return [family === 'IPv6' ? store.replace('iptables', 'ip6tables') : store, '-t', table];
 }
 
-/** Takes one of others' rules out of the way. nftables deletes by handle, which has to be looked up. */
+/** Steps to remove another program's rule. nftables deletes by handle, which has to be looked up. */
 export function removalSteps({ location, text, number }: RuleStep): Remedy[] {
   const { store, table, name } = location;
   if (store === 'ipvs') {

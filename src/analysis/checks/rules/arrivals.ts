@@ -37,7 +37,7 @@ function obstacleTo({ allRules }: NodeDataplane, sender: Sender, backend: Destin
   return obstacleToExchange(allRules, walk(allRules, sender, backend));
 }
 
-/** Whether a pod's packets arrive with its own address or its node's is up to the peer, which is taken to be like this node. */
+/** The peer decides whether a pod's packets are masqueraded. It is assumed to be configured like this node. */
 function toHostBackend(
   dataplane: NodeDataplane,
   peer: Peer,
@@ -84,7 +84,7 @@ function toPodBackend(
   return worstOf([fromPods, about(fromNode, `Traffic from other nodes ${to}`, isExposed)]);
 }
 
-/** Where routes were not read, a VXLAN device may be idle, so that a closed port is only a doubt. */
+/** If routes were not read, the VXLAN device may be unused, so a closed port is not certain to block anything. */
 function inTunnel(dataplane: NodeDataplane, peer: Peer): Blockage | undefined {
   if (!peer.pod?.ip) return undefined;
   const egress = dataplane.allRules.host.route({ destination: peer.pod.ip });
@@ -139,7 +139,7 @@ class PeerTraffic {
   private toBackend(backend: Destination, isExposed: boolean): Blockage | undefined {
     const { dataplane, byClass } = this;
     const key = `${backend.protocol} ${isExposed} ${dataplane.classifier.classOf(backend)}`;
-    // An alarm names its backend, so each is walked until there are too many to read.
+    // A `blocked` finding names its backend, so each backend is walked until there are too many findings to read.
     if (byClass.has(key) && (byClass.get(key)?.kind !== 'blocked' || this.alarmCount++ > WALKED_ONE_BY_ONE))
       return byClass.get(key);
     const found = this.peers.map((peer) => {

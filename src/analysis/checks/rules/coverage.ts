@@ -1,4 +1,4 @@
-// Others' rules can be in any store, not only in the one that kube-proxy's mode needs.
+// Other programs' rules can be in any store (iptables-nft, iptables-legacy, nftables), not only in kube-proxy's.
 import type { Family } from '../../../base/net/address.ts';
 import { unique } from '../../../base/util.ts';
 import type { EvidenceKind, Gap } from '../../../model/evidence.ts';
@@ -20,13 +20,13 @@ function unreadInUse(dataplane: NodeDataplane): [EvidenceKind, Gap][] {
   return kinds.map((kind) => [kind, dataplane.context.state.gaps[kind] as Gap]);
 }
 
-/** A live dump that was cut held rules, and may hide the ones that matter. */
+/** A live dump that was truncated did hold rules, and the missing part may hold the ones that matter. */
 export function cutDump(dataplane: NodeDataplane): Gap | undefined {
   if (dataplane.context.state.origin === 'by-hand') return undefined;
   return unreadInUse(dataplane).find(([, gap]) => gap.reasonCode === 'truncated')?.[1];
 }
 
-/** What else a live reading lacks. Of hand-saved files, only a store that is known to hold rules is worth telling. */
+/** A note on the other stores that were not read. For files saved by hand, only stores that are known to hold rules. */
 export function unreadNote(dataplane: NodeDataplane): Observation[] {
   const { via } = dataplane.context.state;
   const unread = unreadInUse(dataplane).filter(([, { reasonCode }]) => via || reasonCode !== 'not-collected');

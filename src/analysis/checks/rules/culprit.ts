@@ -1,4 +1,4 @@
-// Whose rule a step is.
+// Which program wrote the rule that a packet matched.
 import { isProxyChain } from '../../../dataplane/kube-proxy/expect/index.ts';
 import type { Location } from '../../../kernel/walk/types.ts';
 import { isKubeletChain } from '../../traffic/conventions.ts';

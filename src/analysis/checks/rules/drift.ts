@@ -51,7 +51,7 @@ function changedLines(differences: Difference[]): string[] {
   return differences.flatMap(({ lines }) => lines.filter(({ sign }) => sign !== ' ').map(({ text }) => text));
 }
 
-/** The first serious effect, or else the first mild one. Later clients cost nothing once there is a serious one. */
+/** The first serious effect, or else the first mild one. Once there is a serious one, later clients are not walked. */
 function worstEffect(
   dataplane: NodeDataplane,
   plan: ServicePortPlan | undefined,
@@ -143,7 +143,7 @@ function leftOverDrifts(
       [frontendAddress],
       [() => clientsOf(dataplane, frontendAddress, undefined)],
     );
-    // Where nothing is forwarded either way, how an unused address refuses does not matter.
+    // If nothing is forwarded either way, it does not matter how traffic to an unused address is refused.
     const matters = effect && (effect.kind !== 'not-refused' || effect.actual?.verdict === 'forward');
     return matters ? [{ port, plan: undefined, effect, differences: own }] : [];
   });
@@ -171,7 +171,7 @@ function plansWithBackend(dataplane: NodeDataplane, frontendAddress: FrontendAdd
   );
 }
 
-/** Whether it adds, where all Services' packets pass, an entry that is for more than one address and port. */
+/** Whether it adds a rule to a shared chain or set that matches more than one address and port. */
 function isBroad(difference: Difference): boolean {
   const { tool, name, lines } = difference;
   if (isDedicated(difference) || (tool !== 'iptables' && tool !== 'nftables')) return false;

@@ -71,7 +71,10 @@ function portAllowance({ packet, opening, hook }: Outcome): FirewallOpening {
   };
 }
 
-/** The backend's node sees packets that another node has translated, so accepting DNAT alone mends only half of the way. */
+/**
+ * The backend's node sees packets that another node has translated, so accepting DNAT traffic fixes only the first
+ * node.
+ */
 function allowancesFor(dataplane: NodeDataplane, outcome: Outcome, family: Family): FirewallOpening[] {
   const { hook, phase, packet, opening } = outcome;
   const isDnat = packet.translated === 'dnat';
@@ -87,7 +90,7 @@ function allowancesFor(dataplane: NodeDataplane, outcome: Outcome, family: Famil
   return isDnat ? [...pods, SERVICE_TRAFFIC] : pods;
 }
 
-/** A firewall's last word, be it a policy or a rule that refuses whatever is left, is there on purpose. */
+/** Whether this is a chain's policy, or a rule that refuses all remaining traffic. Such a rule is there on purpose. */
 function isLastWord({ location, number }: RuleStep): boolean {
   if (number === undefined) return true;
   if (isKubeletChain(location.table, location.name)) return false;
@@ -95,7 +98,9 @@ function isLastWord({ location, number }: RuleStep): boolean {
   return matches.every((match) => match.kind === 'name' && ['protocol', 'family', 'ct-state'].includes(match.field));
 }
 
-/** As late in the chain as will do, so that network policies and kube-proxy's own refusals still come first. */
+/**
+ * Inserts as late in the chain as possible, so that network policies and kube-proxy's own refusals still come first.
+ */
 function acceptCommand({ location, number }: RuleStep, { iptables, nft }: FirewallOpening): string[] {
   const { store, table, name } = location;
   if (store === 'nftables')

@@ -1,4 +1,4 @@
-// Other programs use IPVS too, and a virtual server bears no name.
+// Other programs use IPVS too, and a virtual server does not say who made it.
 import { cidrContains } from '../../../base/net/address.ts';
 import { isUsualNodePort } from '../../../model/nodes.ts';
 import type { FrontendAddress } from '../../traffic/clients.ts';

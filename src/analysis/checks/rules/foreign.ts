@@ -1,4 +1,4 @@
-// Findings about what others' rules do to Service traffic that starts on this node or enters the cluster there.
+// Findings about what other programs' rules do to Service traffic that starts on this node or enters the cluster there.
 
 import { compareText } from '../../../base/util.ts';
 import type { ServicePortPlan } from '../../../dataplane/kube-proxy/plan/types.ts';
@@ -32,20 +32,23 @@ function isAlarm({ finding }: Interference): boolean {
   return finding !== undefined && finding.severity !== 'info';
 }
 
-/** Equal for two that need not both be told. */
+/** Results with the same key are duplicates, and only one of them is reported. */
 function kindOf({ finding, isPolicy, tie }: Interference): string {
   return finding
     ? `${finding.code} ${finding.severity} ${finding.cause} ${isPolicy === true} ${tie !== undefined}`
     : 'gap';
 }
 
-/** Walks each frontend's clients through the node, except where others' rules cannot tell it from an earlier frontend. */
+/**
+ * Walks each frontend's clients through the node. Skips a frontend that other programs' rules cannot tell from an
+ * earlier one.
+ */
 class FrontendWalker {
   private readonly dataplane: NodeDataplane;
   private readonly scope: ServiceScope;
-  /** By class, for those in which a walk found notes at most. */
+  /** Results by packet class, for classes in which a walk found no warning or error. */
   private readonly quiet = new Map<string, Interference[]>();
-  /** By all the classes of a frontend, since an alarm may be due to any one. */
+  /** Results with a warning or an error. The key is all the classes of a frontend, since any one may be the cause. */
   private readonly alarms = new Map<string, Interference[]>();
   private alarmCount = 0;
 
@@ -82,7 +85,7 @@ class FrontendWalker {
     return found;
   }
 
-  /** One key for each way that this frontend's packets can look to others' rules. */
+  /** One key for each class of this frontend's packets that other programs' rules can tell apart. */
   private classesOf(frontendAddress: FrontendAddress, plan: ServicePortPlan): string[] {
     const { classifier, allRules } = this.dataplane;
     const { family, protocol } = plan.port;
@@ -122,7 +125,7 @@ function healthCheckObservations(dataplane: NodeDataplane, plan: ServicePortPlan
   ];
 }
 
-/** One connection that a tied chain took shows that its whole table comes first. */
+/** For NAT chains of equal priority: one connection that a chain translated proves that its whole table runs first. */
 function tieBreaker(dataplane: NodeDataplane, all: Interference[]): (one: Interference) => RuleFinding | undefined {
   const recent = new RecentTranslations(dataplane);
   const tableOf = ({ culprit: { location } }: NonNullable<Interference['tie']>): string =>

@@ -28,7 +28,7 @@ interface Mapping {
   ip: string;
   backend: string;
   rule: RuleStep;
-  /** Deleting this disarms all of the Pod's mappings. */
+  /** Deleting this rule disables all of the Pod's mappings. */
   entry: RuleStep;
 }
 
@@ -87,7 +87,8 @@ function duplicateHostPorts(dataplane: NodeDataplane, scope: ServiceScope): Obse
           servicesConcerned(dataplane, scope, second.ip) ?? servicesConcerned(dataplane, scope, first.ip);
         if (!services) return [];
         const { port } = first;
-        // The scheduler gives a hostPort to one Pod of a node, so beside a known Pod's rule the other is a leftover.
+        // The scheduler gives a hostPort to only one Pod on a node. So if one rule is a known Pod's, the other is left
+        // over.
         const isSettled = podsKnown || podIps.has(first.ip) || podIps.has(second.ip);
         const isGone = isSettled && !podIps.has(first.ip);
         const isRight = isSettled && !isGone && !podIps.has(second.ip);

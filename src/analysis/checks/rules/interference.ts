@@ -1,4 +1,4 @@
-// What others' rules do to one client's packets, found by walking kube-proxy's rules alone and then the whole node.
+// What other programs' rules do to one client's packets, found by walking kube-proxy's rules alone and then all rules.
 
 import { groupBy } from '../../../base/util.ts';
 import type { ServicePortPlan } from '../../../dataplane/kube-proxy/plan/types.ts';
@@ -20,7 +20,7 @@ import { isInNat, isLocalCache, isSameRule, takerOf } from './takers.ts';
 export interface Interference {
   finding?: RuleFinding;
   gap?: Gap;
-  /** A NetworkPolicy enforcer may be the cause, which is told only for a TARGET. */
+  /** A NetworkPolicy enforcer may be the cause. That is reported only for a TARGET. */
   isPolicy?: boolean;
   /** Set when `finding` holds only if this rule's NAT chain runs before kube-proxy's, which has the same priority. */
   tie?: { culprit: RuleStep; outcome: Outcome; otherwise: RuleFinding };
@@ -31,11 +31,11 @@ export interface Trial {
   frontendAddress: FrontendAddress;
   client: Client;
   plan: ServicePortPlan;
-  /** Backends that others' rules cannot tell from one that is walked. */
+  /** Backends that need no walk, because other programs' rules cannot tell them from one that is walked. */
   skip: Set<string> | undefined;
 }
 
-/** A trial, with what kube-proxy's rules do alone. */
+/** A case, with the outcomes under kube-proxy's rules alone. */
 interface ComparedTrial extends Trial {
   alone: Outcome[];
   intended: Map<string, Outcome>;
@@ -61,7 +61,7 @@ function findingOf(
   };
 }
 
-/** The code and the words for a taker. `verb` is "is" or "may be". */
+/** The code and the text for a rule that intercepts the traffic. `verb` is "is" or "may be". */
 function takingInWords(
   { plan }: Trial,
   { location, does }: RuleStep,
@@ -141,7 +141,7 @@ function judgeTakers(comparison: ComparedTrial, found: Outcome[], takers: Map<Ou
   );
 }
 
-/** The packet still arrives, but others' rules undo a part of what kube-proxy's do. */
+/** The packet still arrives, but another program's rule undoes part of what kube-proxy's rules do. */
 function judgeArrival(comparison: ComparedTrial, outcome: Outcome, ways: Outcome[]): Interference[] {
   const { dataplane, alone, intended } = comparison;
   const foreignSteps = (): RuleStep[] =>

@@ -73,11 +73,11 @@ function zeroWeightStep(dataplane: NodeDataplane, { effect }: Drift): Remedy | u
 interface RuleFault {
   code: FindingCode;
   cause?: string;
-  /** In place of the effect's own. */
+  /** Replaces the effect's own text. */
   words?: string;
   quoted?: Difference[];
   evidence?: string[];
-  /** In place of a restart. */
+  /** Replaces the default steps, which restart kube-proxy. */
   next?: Remedy[];
 }
 
@@ -151,14 +151,14 @@ function hasOtherScheduler({ expectedOnly, proxyOnly }: NodeDataplane, { tool, d
   return wanted !== undefined && found !== undefined && wanted !== found;
 }
 
-/** Those in scope that explain no drift. */
+/** The differences in scope that have no effect on traffic. */
 function idleDifferences({ expectation }: NodeDataplane, drifts: Drift[], scope: ServiceScope): Difference[] {
   const explained = new Set(drifts.flatMap(({ differences }) => differences));
   const affected = new Set(drifts.map(({ port }) => port?.service));
   return expectation.differences.filter((difference) => {
     const { owners, residue } = difference;
     if (residue || explained.has(difference) || owners.some(({ service }) => affected.has(service))) return false;
-    // Beside a fault, a difference that belongs to no Service is most likely a part of it.
+    // When there is a fault, a difference that belongs to no Service is most likely a part of it.
     if (owners.length === 0) return scope.everything && drifts.length === 0;
     return owners.some((port) => scope.includes(port.service, port));
   });

@@ -36,7 +36,7 @@ function unreadRules(dataplane: NodeDataplane): Gap | undefined {
   return (dataplane.context.profile.replacement ? undefined : dataplane.expectation.gap) ?? cutDump(dataplane);
 }
 
-/** A bridge passes packets between its own pods unseen, unless br_netfilter hands them to the firewall. */
+/** A bridge passes packets between its own pods without the firewall, unless br_netfilter is on. */
 function skipsFirewall({ context: { state } }: NodeDataplane, { opening, packet }: Outcome): boolean {
   const device = deviceOf(opening.inLink);
   if (opening.sender.kind !== 'pod' || packet.translated !== 'no' || state.gaps.sysctls) return false;

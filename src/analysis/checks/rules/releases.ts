@@ -1,4 +1,4 @@
-// Where the release is a guess, what another likely release would do is no fault.
+// When the release is only a guess, behaviour that fits another likely release is not a fault.
 
 import { releaseOf } from '../../../dataplane/kube-proxy/config/release.ts';
 import type { Release } from '../../../dataplane/kube-proxy/config/types.ts';
@@ -11,7 +11,7 @@ import { ServiceIndex } from '../../../model/index/services.ts';
 import { dataplaneOf, type NodeDataplane } from '../../traffic/dataplane.ts';
 import { type Drift, effectOnPlan, portKey } from './drift.ts';
 
-/** A release that explains none of so many is not tried on the rest. */
+/** A release is first tried on this many drifts. If it explains none, it is not tried on the rest. */
 const SAMPLE = 40;
 
 function likelyReleases({ context: { profile, state }, expectation }: NodeDataplane): Release[] {
@@ -60,7 +60,8 @@ function explainedBy(dataplane: NodeDataplane, release: Release, drifts: Drift[]
     state,
     profile: { ...profile, mode: dataplane.expectation.mode, release },
   };
-  // Comparing all the node's rules again would be slow. These stand in, and show the same families and addresses.
+  // Comparing all the node's rules again would be slow. The expected rules replace them, and give the same families and
+  // addresses.
   const rules = { ...expectedRules(context, () => true), addresses: state.rules.addresses };
   const { expectedOnly, expectation } = dataplaneOf({ ...context, state: { ...state, rules } });
   const plans = new Map(expectation.plans.map((plan) => [portKey(plan.port), plan]));

@@ -1,4 +1,4 @@
-// Rules that a kube-proxy wrote and none maintains.
+// Rules that a kube-proxy wrote, but that the running one does not maintain.
 import { formatSocket } from '../../../base/net/socket.ts';
 import { chainsLeftBeside } from '../../../dataplane/kube-proxy/render/names.ts';
 import { IPVS_DEVICE } from '../../../kernel/ipvs/device.ts';
@@ -12,7 +12,7 @@ import type { Drift } from './drift.ts';
 
 const SERVICE_CHAINS = ['KUBE-SERVICES', 'KUBE-EXTERNAL-SERVICES'];
 
-/** Disarms the set that holds this chain, and leaves the running kube-proxy's alone. */
+/** Disables the old rules that this chain belongs to, and leaves the running kube-proxy's rules alone. */
 export function cleanupSteps(location: Location): Remedy[] {
   const { store, table, name } = location;
   const why = 'Remove the rules that no kube-proxy maintains; draining and rebooting the node removes all of them';
@@ -90,7 +90,7 @@ export function idleVirtualServers({ expectation, rules }: NodeDataplane): Obser
   ];
 }
 
-/** A replacement usually sees a packet before these rules do, so that they may or may not be in its way. */
+/** A replacement usually sees a packet before these old rules do, so they may or may not affect it. */
 export function leftAfterReplacement({ port, effect, differences }: Drift, replacement: string): Observation[] {
   const culprit = stepsOf(effect.actual?.trail).find(({ does }) => ['dnat', 'drop', 'reject'].includes(does));
   const isStale =

@@ -1,4 +1,5 @@
-// Where thousands of ports differ, they differ in a few ways. One port of each way is walked, and stands for the rest.
+// When thousands of ports differ, most differ in the same few ways. One port of each group is walked, and its result is
+// used for the rest.
 
 import type { ParsedLine } from '../../../dataplane/kube-proxy/compare/line.ts';
 import { holdsPortEntries } from '../../../dataplane/kube-proxy/expect/layout.ts';
@@ -6,7 +7,7 @@ import type { Difference } from '../../../dataplane/kube-proxy/expect/types.ts';
 import type { ServicePortPlan } from '../../../dataplane/kube-proxy/plan/types.ts';
 import type { NodeDataplane } from '../../traffic/dataplane.ts';
 
-/** So many ports are walked one by one before any stands for another. */
+/** This many ports are walked one by one before any result is reused. */
 export const WALKED_ONE_BY_ONE = 300;
 
 /** Comments, the hashes and names in chain names, host addresses, and ports. */
@@ -27,8 +28,8 @@ export function shapeOf({ facts, proxyOnly }: NodeDataplane, plan: ServicePortPl
 }
 
 /**
- * Equal for two ports whose differing lines are the same but for names, addresses and ports. It goes by the whole
- * text, so that an option which no parser knows still tells two ports apart.
+ * Equal for two ports whose differing lines are the same except for names, addresses and ports. It uses the text and
+ * not `ParsedLine`, which leaves out options such as marks and probabilities that also tell two ports apart.
  */
 export function diffSignature(dataplane: NodeDataplane, plan: ServicePortPlan, differences: Difference[]): string {
   const numbers = new Map<string, string>();
@@ -42,7 +43,10 @@ export function diffSignature(dataplane: NodeDataplane, plan: ServicePortPlan, d
   return shapeOf(dataplane, plan) + lines.replace(SERVICE_SPECIFIC_TOKENS, rename);
 }
 
-/** Whether a shared difference can hit one port and spare another of the same shape, by address or by place in a chain. */
+/**
+ * Whether a shared difference can affect one port but not another of the same shape, by address or by position in a
+ * chain.
+ */
 export function singlesOut(difference: Difference, { expectation }: NodeDataplane): boolean {
   const isEntry = ({ references }: ParsedLine): boolean =>
     holdsPortEntries(difference, expectation.mode) && !references.includes('KUBE-NODEPORTS');

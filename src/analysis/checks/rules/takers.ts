@@ -1,4 +1,4 @@
-// Others' rules that take a Service's packets, or keep kube-proxy's rules from seeing them.
+// Other programs' rules that intercept a Service's packets, or keep kube-proxy's rules from seeing them.
 import { formatSocket } from '../../../base/net/socket.ts';
 import { IPVS_DEVICE } from '../../../kernel/ipvs/device.ts';
 import { describeLocation } from '../../../kernel/walk/describe.ts';
@@ -53,8 +53,8 @@ export function isLocalCache(
 }
 
 /**
- * Which of two NAT chains with one priority runs first is in no dump, but a recent connection shows where it was sent.
- * One that has long been open, or a UDP flow that was once answered, may be older than either chain.
+ * No dump shows which of two NAT chains with equal priority runs first, but a recent connection shows where it was
+ * sent. An established connection, or a UDP flow that was answered, does not count: it may be older than either chain.
  */
 export class RecentTranslations {
   private readonly dataplane: NodeDataplane;

@@ -70,7 +70,7 @@ function judgeAnswer(
   };
 }
 
-/** A probe comes over loopback, where a port that is bound to the node's address refuses although it is fine. */
+/** Our request comes over loopback, so a healthy port that is bound only to the node's address refuses it. */
 function whySilent({ state, profile }: NodeContext, port: number, probe: PortProbe | undefined): string | undefined {
   if (probe?.result === 'hung') return `port ${port} accepts a connection and never answers`;
   const knowsListeners = !state.gaps.listeners && state.listeners.size > 0;

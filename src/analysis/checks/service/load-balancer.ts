@@ -1,4 +1,4 @@
-// What the provider of a LoadBalancer made of it.
+// Problems with what the provider set up for a LoadBalancer Service.
 import { canonicalIp, familyOf } from '../../../base/net/address.ts';
 import { listed, sortedUnique } from '../../../base/util.ts';
 import type { Service } from '../../../model/objects.ts';
@@ -36,7 +36,7 @@ function statusErrors(service: Service): string[] {
 
 function provisioning(cluster: ClusterView, { key, service }: ServiceHealth): BalancerProblem | undefined {
   const hasAddress = ingressOf(service).some(({ ip, hostname }) => ip || hostname);
-  // Events stay for an hour, so one beside an address tells of a failure that is over.
+  // Events are kept for an hour. If the Service has an address, the failure in an event is over.
   const event = hasAddress
     ? undefined
     : cluster.index.events.about('Service', service).find(({ reason }) => FAILURE.test(reason ?? ''));
@@ -67,7 +67,7 @@ function families({ key, service }: ServiceHealth): BalancerProblem | undefined 
   const { ipFamilies = [], ipFamilyPolicy } = service.spec;
   if (ips.length === 0 || ipFamilies.length === 0 || ingress.some(({ hostname }) => hostname)) return undefined;
   const missing = ipFamilies.find((family) => !ips.some((ip) => familyOf(ip) === family));
-  // A balancer that proxies may well take one family and pass on the other.
+  // A load balancer that proxies may accept one IP family and forward in the other.
   const direct = ingress.filter(({ ipMode }) => ipMode !== 'Proxy').map(({ ip }) => ip);
   const leftOver = direct.find((ip) => ip && !ipFamilies.includes(familyOf(ip)));
   if (!leftOver && (!missing || ipFamilies.length === 1)) return undefined;

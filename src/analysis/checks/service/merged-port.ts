@@ -22,7 +22,7 @@ function appliedPorts({ metadata }: Service): ServicePort[] {
 function fixFor(service: Service, lost: ServicePort[]): Remedy {
   const { name, namespace } = service.metadata;
   const kept = service.spec.ports ?? [];
-  // The merge may also have mixed the two entries' fields, and then only the manifest can sort them out.
+  // The merge may also have mixed the two entries' fields, and then only the manifest has the right values.
   if (kept.some((port) => !port.name || lost.some((other) => other.name === port.name))) {
     return kubectlStep(
       'Read the manifest, to apply it with --server-side',

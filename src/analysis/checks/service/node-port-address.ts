@@ -1,4 +1,4 @@
-// A TARGET that is a node port on one of the node's addresses, where kube-proxy serves none by design.
+// A TARGET that is a node port on an address of the node where kube-proxy, by design, serves no node ports.
 import { familyOf, isLoopback } from '../../../base/net/address.ts';
 import { formatSocket } from '../../../base/net/socket.ts';
 import { backendsInUse } from '../../../dataplane/kube-proxy/expect/actual.ts';

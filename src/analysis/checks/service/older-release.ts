@@ -92,7 +92,7 @@ function terminatingUnused(context: NodeContext, plan: Planner, service: string,
   if (!side) return [];
   const affected = ports.filter((port) => unusedOn(side)(port).length > 0);
   const isLocal = affected.some((port) => plan(port)[side === 'internal' ? 'internalLocal' : 'externalLocal']);
-  // A load balancer turns away from the node once its health check has failed a few times.
+  // A load balancer stops using the node once its health check has failed a few times.
   const reachesClient = side === 'internal' || scope.entersAt(state.node);
   const whose = isLocal ? `The only Pods of ${service} on the node` : `All Pods of ${service}`;
   return [

@@ -18,10 +18,10 @@ import {
 } from '../endpoints/health.ts';
 import { podsMissing } from '../endpoints/no-pods.ts';
 
-/** A label that differs by no more than this may be a slip of the pen, or a renaming. */
+/** A label that differs by no more than this may be a typo, or may have been renamed. */
 const MAX_REMOTENESS = 0.4;
 
-/** Each search looks at every Pod of a namespace. Once this many were looked at, only TARGETs get one. */
+/** Each search looks at every Pod of a namespace. After this many Pods in total, only TARGETs get a search. */
 const SEARCH_BUDGET = 50_000;
 
 interface LabelDifference {
@@ -76,7 +76,9 @@ function namesOf({ pods }: NearMiss): string {
   return listed(pods.map(({ metadata }) => metadata.name).sort(), 2);
 }
 
-/** It has some of the selector's labels, or nearly the right value. Any Pod has some `app` label. */
+/**
+ * It has some of the selector's labels, or nearly the right value. The same key is not enough: most Pods have `app`.
+ */
 function isRelated({ differences }: NearMiss, selector: Labels): boolean {
   return (
     differences.length < Object.keys(selector).length ||
@@ -91,7 +93,7 @@ function missLine(miss: NearMiss, label: string): string {
   return `${label}: ${miss.pods.length > 1 ? `Pods ${namesOf(miss)} have` : `Pod ${namesOf(miss)} has`} ${listed(texts)}`;
 }
 
-/** Only a likely slip gets a ready-made fix. Pointing a Service at a merely similar workload would do harm. */
+/** Only a likely typo gets a ready-made fix. Pointing a Service at a workload that is only similar would do harm. */
 function fixFor(context: ClusterContext, health: ServiceHealth, [best, second]: NearMiss[]): Remedy[] {
   const [difference, another] = best?.differences ?? [];
   if (!best || !difference?.found || another || difference.remoteness > MAX_REMOTENESS) return [];
@@ -115,7 +117,7 @@ function elsewhere(cluster: ClusterView, selector: Labels): string[] {
     : [];
 }
 
-/** The controller dates a slice by the Service's creation, until one of its Pods changes. */
+/** A slice's trigger time is the Service's creation time until one of its Pods changes. */
 function hadPods({ service, slices }: ServiceHealth): boolean {
   const created = Date.parse(service.metadata.creationTimestamp ?? '');
   return slices.some(({ metadata }) => Date.parse(metadata.annotations?.[TRIGGER_TIME_ANNOTATION] ?? '') > created);

@@ -1,4 +1,4 @@
-// A TARGET that no Service answers on. The client's fault is then what it dials, and no rule will show it.
+// A TARGET that no Service answers on. The client then uses a wrong address or port, and no rule will show that.
 import { cidrContains, isLinkLocalV6, isLoopback } from '../../../base/net/address.ts';
 import { formatSocket } from '../../../base/net/socket.ts';
 import { listed } from '../../../base/util.ts';

@@ -15,7 +15,7 @@ const LONG_OPTIONS: Record<string, string> = {
   '--to': '--to-destination',
 };
 
-/** They say what is so by default. A match's name follows from its options. */
+/** Options that only state a default. `-m NAME` is dropped too, since the match's options imply it. */
 const IMPLIED =
   /^(-m |-c |--rsource$|--mask (255\.){3}255$|--mask (ffff:){7}ffff$|--reject-with icmp6?-port-unr|-[sd] \S+\/0$)/;
 

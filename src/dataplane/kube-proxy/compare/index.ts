@@ -1,17 +1,17 @@
-// The canonical diff. Equal text is the common case, so a rule is parsed only when it has no exact twin.
+// The canonical diff. Equal text is the common case, so a rule is parsed only when the other side lacks the same text.
 import { diffArrays } from 'diff';
 import type { LineParser } from './line.ts';
 import { bareLine, DiffLine } from './line.ts';
 import type { RuleBlock, RuleSection } from './sections.ts';
 import type { BlockDifference, RuleLocation } from './types.ts';
 
-/** What the comparison needs to know of whoever wrote the rules. */
+/** What the comparison needs to know about the program that wrote the rules. */
 export interface RuleLayout {
   /** Whether a jump target's name is enough to tell one rule from another. */
   isUniqueTarget(name: string): boolean;
   /** Whether the block's rules must come in the expected order. */
   isOrdered(place: RuleLocation): boolean;
-  /** Of a block in any order: the rules that are out of place all the same. */
+  /** For a block whose order is mostly free: the rules that are still in a wrong position. */
   misplaced(place: RuleLocation, rules: readonly string[]): string[];
 }
 
@@ -43,7 +43,7 @@ function keysOf(
 ): [RuleTexts, RuleTexts] {
   const [isWanted, isFound] = [membership(expected), membership(actual)];
   const [absent, unwanted] = [expected.filter((rule) => !isFound(rule)), actual.filter((rule) => !isWanted(rule))];
-  // However a rule is spelled, its twin jumps to the same chain.
+  // However a rule is spelled, an equivalent rule jumps to the same chain.
   const mayHaveTwin = (rule: string): boolean => {
     const target = rule.slice(rule.lastIndexOf(' ') + 1);
     return !layout.isUniqueTarget(target) || unwanted.some((other) => other.includes(target));

@@ -13,7 +13,7 @@ export interface ParsedLine {
   destination?: string;
   protocol?: Protocol;
   port?: number;
-  /** It matches some destinations and not others, loopback and sets aside. */
+  /** It matches some destinations and not others. Matches on loopback and on sets do not count. */
   namesDestination?: boolean;
   matchesLocal?: boolean;
   matchesIpvs?: boolean;
@@ -105,7 +105,7 @@ export const parseRealServerLine: LineParser = (real) => {
 /** `10.96.0.1,tcp:443`. */
 export const parseMemberLine: LineParser = (member) => ({ ...bareLine('member'), key: member.split(',') });
 
-/** As a report has it. */
+/** A diff line as it appears in a report. */
 export interface PrintedLine {
   /** `-` is expected and absent, `+` is present and not expected, a space is context. */
   sign: '-' | '+' | ' ';
@@ -113,7 +113,7 @@ export interface PrintedLine {
   text: string;
 }
 
-/** Where thousands of lines differ few are looked at, so each is parsed when first asked. */
+/** Thousands of lines may differ while few are looked at, so each is parsed on first use. */
 export class DiffLine implements PrintedLine {
   readonly sign: PrintedLine['sign'];
   readonly text: string;
@@ -128,7 +128,7 @@ export class DiffLine implements PrintedLine {
     this.#parse = parse;
   }
 
-  /** As its chain or set holds it. Empty for a declaration. */
+  /** The rule or member alone, without the command around it. Empty for a declaration. */
   get rule(): string {
     return this.#rule;
   }

@@ -128,7 +128,7 @@ const TYPED_FIELDS = {
   strictARP: 'boolean',
 };
 
-/** A value that kube-proxy would refuse, and that would otherwise be read as its default without a word. */
+/** Finds a value that kube-proxy would refuse, and that our parser would silently replace with the default. */
 export function badValueIn(text: string): string | undefined {
   const fields = documentsOf(text).map(configurationIn).find(Boolean);
   if (!parseMode(asText(at(fields, 'mode')))) return 'mode should be iptables, ipvs or nftables';

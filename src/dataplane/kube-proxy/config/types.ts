@@ -14,7 +14,7 @@ export interface Release {
 
 /** The settings that shape rules or timing, with kube-proxy's defaults applied. */
 export interface ProxyConfig {
-  /** kube-proxy's belief. Expected rules use the Node's real name. */
+  /** The node name that kube-proxy was given. Expected rules use the Node's real name. */
   hostnameOverride?: string;
   bindAddress?: string;
   clusterCidrs: string[];

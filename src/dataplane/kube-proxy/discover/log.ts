@@ -111,7 +111,7 @@ export function missingNodeInLog(entries: LogEntry[]): { name: string; entry: Lo
   return undefined;
 }
 
-/** What a process that ended said last about why. */
+/** The last error of a process that ended, or else its last log entry. */
 export function lastWords(entries: LogEntry[]): LogEntry | undefined {
   const tail = entries.slice(-5);
   return tail.findLast(({ isError, lines }) => isError && !/may be incomplete/.test(lines[0] ?? '')) ?? tail.at(-1);

@@ -1,4 +1,4 @@
-// How kube-proxy's sync loop is getting on, by its own metrics. All times are on the node's clock.
+// The progress of kube-proxy's sync loop, from its own metrics. All times are on the node's clock.
 import type { Family } from '../../../base/net/address.ts';
 import { type Metrics, type Sample, SYNC, sampleFor } from './metrics.ts';
 
@@ -18,7 +18,7 @@ export interface SyncProgress {
 
 const FAILURE_COUNTERS = [`${SYNC}_iptables_restore_failures_total`, `${SYNC}_nftables_sync_failures_total`];
 
-/** A time in seconds that is below this has lost its exponent, in a file that was cut. */
+/** A timestamp below this has lost its exponent, because the file was truncated. */
 const EARLIEST_MS = 1e12;
 
 function instant(sample: Sample | undefined): number | undefined {
@@ -39,7 +39,8 @@ export function syncProgress(metrics: Metrics): SyncProgress[] {
     const family = queued.labels.ip_family as Family | undefined;
     const lastSync = sampleFor(metrics, `${SYNC}_last_timestamp_seconds`, family);
     const syncedMs = instant(lastSync);
-    // The start time is printed later, so without it the last sync may have been cut off.
+    // The start time comes later in the metrics. If it is missing too, the file may have been truncated before the last
+    // sync.
     if (syncedMs === undefined && lastSync?.value !== 0 && startedMs === undefined) return [];
     const counters = FAILURE_COUNTERS.flatMap((name) => sampleFor(metrics, name, family) ?? []);
     const failures = counters.reduce((sum, { value }) => sum + value, 0);

@@ -15,12 +15,12 @@ export function answers(state: NodeState): boolean {
   return servesMetrics(state) || state.healthz.some(({ result }) => typeof result === 'object');
 }
 
-/** A process holds the port, and says nothing. */
+/** A process listens on the port, but does not answer. */
 export function hangs({ gaps, healthz }: Omit<NodeState, 'rules'>): boolean {
   return gaps.metrics?.reasonCode === 'port-hung' || healthz.some(({ result }) => result === 'hung');
 }
 
-/** It was asked, and gave no answer. Metrics saved by hand are then an empty file. */
+/** kube-proxy was asked, and gave no answer. Metrics saved by hand are then an empty file. */
 export function isSilent(state: NodeState): boolean {
   return !answers(state) && (hangs(state) || state.metrics?.trim() === '');
 }

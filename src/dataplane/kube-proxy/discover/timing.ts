@@ -6,7 +6,7 @@ import { meanOf, metricsOf, SYNC } from './metrics.ts';
 const MARGIN_MS = 1500;
 /** Assumed when there are no metrics. */
 const USUAL_SYNC_MS = 250;
-/** Past this, waiting helps nobody: the run reports lag instead. */
+/** The longest wait for a sync. Beyond it, the run reports lag instead of waiting. */
 export const MAX_SYNC_ALLOWANCE_MS = 30_000;
 
 export interface ProxyTimings {

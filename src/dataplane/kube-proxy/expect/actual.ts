@@ -1,4 +1,4 @@
-// Picks kube-proxy's own out of everything that a node has.
+// Selects kube-proxy's own rules from all the rules of a node.
 
 import { type Family, familyOf, isLinkLocalV6 } from '../../../base/net/address.ts';
 import { unique } from '../../../base/util.ts';
@@ -31,7 +31,7 @@ export function backendsInUse({ iptables }: Ruleset): (IptablesBackend | undefin
   return named.length > 0 ? named.sort((left, right) => isKubelets(right) - isKubelets(left)) : [undefined];
 }
 
-/** One family of one mode and backend, with others' iptables rules still in it. */
+/** The rules of one family, mode and backend. Other programs' iptables rules are still included. */
 export function familyRules(all: Ruleset, mode: ProxyMode, family: Family, backend?: IptablesBackend): Ruleset {
   if (mode === 'nftables') {
     const wanted = family === 'IPv4' ? 'ip' : 'ip6';

@@ -50,7 +50,9 @@ function nodePortIpsInRules({ found, ports, mode }: FamilyInputs): string[] {
     .map(({ ip }) => ip);
 }
 
-/** Without a list of interfaces, the Node's addresses and those that the rules show have to do. */
+/**
+ * The addresses on the node's interfaces. If those were not read, the Node's addresses and those in the rules are used.
+ */
 function interfaceIps(inputs: FamilyInputs): string[] {
   const { state, family, mode } = inputs;
   const listed = state.rules.addresses.filter(({ ip }) => familyOf(ip) === family);
@@ -88,7 +90,7 @@ export function nodeAddressSettings(inputs: FamilyInputs, nodeIp: string | undef
   const ips = interfaceIps(inputs);
   const cidrs = nodePortCidrs(inputs, nodeIp);
   const selected = (ip: string): boolean => cidrs === 'all' || cidrs.some((cidr) => cidrContains(cidr, ip));
-  // A CIDR also selects the addresses of kube-ipvs0, from the sync after the one that bound them.
+  // A CIDR also selects addresses on kube-ipvs0, starting one sync after they were bound.
   const bound = new Set(found.addresses.map(({ ip }) => ip));
   const serviceIps = mode === 'ipvs' && cidrs !== 'all' ? nodePortIpsInRules(inputs).filter((ip) => bound.has(ip)) : [];
   const coversLoopback = selected(LOCALHOST.IPv4) || (cidrs !== 'all' && cidrs.some(isLoopback));

@@ -44,7 +44,7 @@ function ownersOfEntry(block: BlockDifference, line: ParsedLine, clues: Clues, o
     const byTarget = (): PortId[] => line.references.filter(isPortChain).flatMap((to) => owners.ofIptablesChain(to));
     return firstOf(named, matched, byTarget, byAddress);
   }
-  // An element that leads to another Service's chain is the fault of the one whose frontend it is.
+  // If an element leads to another Service's chain, it belongs to the Service whose frontend it matches.
   return firstOf(matched, named, byAddress);
 }
 
@@ -95,8 +95,7 @@ function ofDedicated(block: BlockDifference, owners: Owners): Difference {
 const blockKey = ({ table, name }: Pick<RuleLocation, 'table' | 'name'>): string => (table ? `${table} ${name}` : name);
 
 /**
- * A chain or set that should not be there matters only if something leads to it, and then it is the business of
- * whoever owns that rule.
+ * An unexpected chain or set matters only if a rule refers to it. It then gets the owners of that rule.
  */
 function followReferences(differences: Difference[], surplus: Map<string, Difference[]>): void {
   const unreached = new Map(surplus);
@@ -119,7 +118,9 @@ function followReferences(differences: Difference[], surplus: Map<string, Differ
   for (const difference of [...unreached.values()].flat()) difference.residue = 'unreferenced';
 }
 
-/** A deleted Service's bare address belongs to whoever the other differences show to have had it. */
+/**
+ * A `cluster-ips` element of a deleted Service has no name. It gets the owners of other differences with that address.
+ */
 function attributeBareAddresses(differences: Difference[]): void {
   const orphans = differences.filter(({ owners, name }) => owners.length === 0 && name === 'cluster-ips');
   if (orphans.length === 0) return;

@@ -27,7 +27,7 @@ function expectOn(context: ExpectationContext, backend: IptablesBackend | undefi
   };
 }
 
-/** Fewer faults come first, then the one that was compared whole. */
+/** Fewer faults come first. In a tie, the one without a gap comes first. */
 function compareFit(left: Expectation, right: Expectation): number {
   const faults = ({ differences }: Expectation): number => differences.filter(({ residue }) => !residue).length;
   return faults(left) - faults(right) || Number(left.gap !== undefined) - Number(right.gap !== undefined);
@@ -35,7 +35,7 @@ function compareFit(left: Expectation, right: Expectation): number {
 
 /**
  * Generates and compares all of a node's rules, which is costly: checks use `NodeAnalysis`.
- * Where both iptables backends hold kube-proxy's chains, the one that is nearer the truth is its own.
+ * If both iptables backends hold kube-proxy's chains, the one with fewer faults is taken as the one in use.
  */
 export function expectationOf(context: ExpectationContext): Expectation {
   const backends = context.profile.mode === 'nftables' ? [undefined] : backendsInUse(context.state.rules);

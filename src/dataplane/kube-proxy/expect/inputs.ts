@@ -8,7 +8,7 @@ import { familyRules, hasProxyRules } from './actual.ts';
 import { unreadParts } from './gaps.ts';
 import type { ExpectationContext } from './types.ts';
 
-/** One family on one node, before anything is expected of it. */
+/** The inputs for generating and comparing one IP family's rules on one node. */
 export interface FamilyInputs extends ExpectationContext {
   mode: ProxyMode;
   family: Family;
@@ -44,7 +44,7 @@ export function familyInputsOf(
     };
   });
   const active = all.filter((inputs) => inputs.ports.length > 0 || hasProxyRules(inputs.found));
-  // A single-stack kube-proxy shows only in a whole dump of the other family that lacks its rules.
+  // kube-proxy counts as single-stack only if the other family's dump is whole and has none of its rules.
   const dualStack = all.every((inputs) => active.includes(inputs) || unreadParts(state, mode, inputs.found).length > 0);
   return (active.length > 0 ? active : all.slice(0, 1)).map((inputs) => ({ ...inputs, dualStack }));
 }

@@ -61,7 +61,7 @@ export interface LagMatch {
   alternatives: ExpectedLines[];
 }
 
-/** The state that lacks the fewest of its lines, and of those the one that accounts for the most. Newest first. */
+/** The state with the fewest missing lines, and among those the fewest extra lines. In a tie, the newest. */
 function bestFit(
   candidates: ServicePortPlan[][],
   alternatives: ExpectedLines[],
@@ -78,7 +78,7 @@ function bestFit(
   }
   const costs = alternatives.map((lines, at) => {
     const names = new Set(Array.from(lines.values(), ({ name }) => name));
-    // A chain that nothing leads to may linger.
+    // A chain that no rule refers to may stay for a while, so it does not count as extra.
     const unexplained = [...present].filter(
       ([text, { section, name }]) => !lines.has(text) && (section.kind === 'server' || names.has(name)),
     );

@@ -7,7 +7,7 @@ import { isPortChain } from '../render/names.ts';
 const NFT_PORT_OBJECT = /^(service|local|external|firewall|endpoint|affinity)-[A-Z2-7]{8}-/;
 const BUILT_IN = new Set(['PREROUTING', 'INPUT', 'FORWARD', 'OUTPUT', 'POSTROUTING']);
 
-/** Ports come in these in whatever order kube-proxy's map gave. */
+/** In these chains the order of ports is random, because kube-proxy iterates over a Go map. */
 const DISPATCH: Record<ProxyMode, string[]> = {
   iptables: ['KUBE-SERVICES', 'KUBE-NODEPORTS', 'KUBE-EXTERNAL-SERVICES', 'KUBE-PROXY-FIREWALL'],
   ipvs: ['KUBE-IPVS-OUT-FILTER'],

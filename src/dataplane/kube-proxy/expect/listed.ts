@@ -1,4 +1,4 @@
-// With only some Services listed, what the others call for cannot be told from leftovers, and is set aside.
+// When only some Services were listed, the other Services' rules look like leftovers. So they are left out of the diff.
 
 import { coversService } from '../../../model/view.ts';
 import type { DiffLine, ParsedLine } from '../compare/line.ts';
@@ -12,7 +12,9 @@ import type { Difference, RuleDestination } from './types.ts';
 
 type Sections = Map<string, RuleSection>;
 
-/** The API server gives each of these to one Service, so an entry for it under another's name is no neighbour's. */
+/**
+ * The API server gives a cluster IP or node port to only one Service. So a rule for it under another name is a fault.
+ */
 function isAllocated(destination: RuleDestination, owners: Owners): boolean {
   const { ip, port } = destination;
   return owners
@@ -20,7 +22,7 @@ function isAllocated(destination: RuleDestination, owners: Owners): boolean {
     .some((plan) => (ip === undefined ? plan.port.nodePort === port : plan.port.clusterIp === ip));
 }
 
-/** The lines of a shared block, less the entries that are plainly for other Services. */
+/** The lines of a shared block, without the entries that are clearly for unlisted Services. */
 function linesNotOthers(
   section: RuleSection,
   name: string,
@@ -51,7 +53,7 @@ export function withoutOthersBlocks(
   };
   const kept = new Map<string, Map<string, RuleBlock>>();
   for (const [key, section] of actual) {
-    // Nothing leads to a virtual server, so any of them may be a listed Service's.
+    // No rule refers to a virtual server, so any of them may belong to a listed Service.
     if (section.tool !== 'iptables' && section.tool !== 'nftables') continue;
     const blocks = new Map<string, RuleBlock>();
     kept.set(key, blocks);
@@ -76,7 +78,7 @@ export function withoutOthersBlocks(
   );
 }
 
-/** What of a difference can be judged from the listed Services alone. */
+/** The part of a difference that can be judged from the listed Services alone. */
 export function withinListed(difference: Difference, { cluster, mode }: FamilyInputs, known: Owners): Difference[] {
   const { owners, lines, destinations } = difference;
   if (owners.some(({ service }) => coversService(cluster, service))) return [difference];

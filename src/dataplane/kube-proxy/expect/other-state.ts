@@ -61,7 +61,7 @@ export function servicesInOtherState(
       if (plans.length === 0) return false;
       const render = (state: ServicePortPlan[]): ExpectedLines => linesOf(state, RENDERERS[inputs.mode], settings);
       const current = render(plans);
-      // An empty chain may linger, and so may a line that several Services share.
+      // An empty chain may stay for a while, and so may a line that several Services share.
       const isGone = (old: ExpectedLines): boolean =>
         [...current].every(
           ([text, line]) =>

@@ -44,7 +44,7 @@ function repeatsJump({ table = '', name, lines }: Difference, expected: Ruleset)
   return lines.every(({ sign, rule }) => sign === '+' && wanted.includes(canonicalIptablesRule(rule)));
 }
 
-/** A server or a map holds one of the Services that claim its frontend, and which one is up to chance. */
+/** When Services have the same frontend, a virtual server or map holds only one of them, chosen at random. */
 function isAnotherClaimants(
   { tool, change, lines, destinations: [destination] }: Difference,
   context: ResidueContext,
@@ -58,7 +58,7 @@ function isAnotherClaimants(
 }
 
 function isChanging(difference: Difference, { fits }: ResidueContext): boolean {
-  // A deleted Service's servers, or an old endpoint's hairpin, have no owner to go by.
+  // A deleted Service's virtual servers, and an old endpoint's hairpin entry, have no owner. Try all changed Services.
   const { owners } = difference;
   const candidates = owners.length > 0 ? owners.flatMap(({ service }) => fits.get(service) ?? []) : fits.values();
   for (const { alternatives } of candidates) if (isInFlight(difference, alternatives)) return true;
@@ -79,7 +79,7 @@ function residueOf(difference: Difference, context: ResidueContext): Residue | u
 
 export function sift(differences: Difference[], context: ResidueContext): Difference[] {
   const { inputs, owners } = context;
-  // kube-proxy makes its canaries once, and only watches that of the mangle table.
+  // kube-proxy creates its canary chains once, and watches only the one in the mangle table. A missing one is no fault.
   const judged = differences.filter(
     ({ name, lines }) => name !== 'KUBE-PROXY-CANARY' || lines.some(({ sign }) => sign === '+'),
   );

@@ -45,7 +45,7 @@ function isLargeCluster({ cluster, ports, found }: FamilyInputs): boolean {
   return false;
 }
 
-/** They follow from the kernel and the tools at kube-proxy's start, which only its rules can tell. */
+/** These depend on the kernel and the tools when kube-proxy started, so they can only be read from its rules. */
 function hostTraits({
   found,
   behaviour,

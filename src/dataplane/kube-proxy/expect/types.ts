@@ -27,14 +27,14 @@ export interface RuleDestination {
   protocol: Protocol;
 }
 
-/** How one chain, set, virtual server or device differs. In one that Services share, each owner's lines are apart. */
+/** How one chain, set, virtual server or device differs. A shared one gives one difference for each owner. */
 export interface Difference extends RuleLocation {
   /** `missing` and `extra` when every changed line is; a reordering is `altered`. */
   change: 'missing' | 'extra' | 'altered';
   lines: DiffLine[];
-  /** Empty for plumbing that all Services share, and for lines that give no clue. A Service may no longer exist. */
+  /** Empty for rules that all Services share, and for lines that show no owner. A Service may no longer exist. */
   owners: PortId[];
-  /** It is in what all Services share, rather than in an entry for one. */
+  /** It is in the rules that all Services share, not in an entry for one Service. */
   plumbing?: boolean;
   /** Those that the changed lines name. */
   destinations: RuleDestination[];

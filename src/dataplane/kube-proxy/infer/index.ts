@@ -1,5 +1,5 @@
-// Fills in from a node's rules whatever no source states. Shapes are read directly. Traits that show only in which
-// endpoints are used are settled by asking the generator which candidate explains the rules best.
+// Infers from a node's rules the settings that no source states. Most are read directly from the rules. For those that
+// show only in which endpoints are used, rules are generated for each candidate, and the best match wins.
 
 import { isLinkLocalV6, isLoopback } from '../../../base/net/address.ts';
 import { IPVS_DEVICE } from '../../../kernel/ipvs/device.ts';
@@ -19,7 +19,9 @@ import { releasesThatFit } from './release.ts';
 /** Each trial generates and compares the whole node. */
 const MAX_SERVICES_TO_TRY = 500;
 const MAX_ADDRESSES_TO_TRY = 4;
-/** A gate or an address is taken to be set only when that explains all of some Service's rules. */
+/**
+ * A guessed gate or address costs less than one wrong Service, so it wins only if it explains all of a Service's rules.
+ */
 const SETTING_COST = 0.5;
 
 interface InferenceInputs {
@@ -69,7 +71,7 @@ function withBestGates(evidence: InferenceInputs, start: ProxyProfile): Candidat
     if (name === LOOPBACK_GATE) continue;
     const on = !behaviourOf(start.release)[switches];
     const price = best.price + SETTING_COST;
-    // Rules that missed a change look just as if its feature were off, and a silent kube-proxy misses changes.
+    // Stale rules look as if a feature were off, and a kube-proxy that does not answer may have stale rules.
     if (!canImprove(best, price) || (!on && isSilent(evidence.state))) continue;
     const { config } = best.profile;
     const profile = { ...start, config: { ...config, featureGates: { ...config.featureGates, [name]: on } } };
@@ -79,7 +81,10 @@ function withBestGates(evidence: InferenceInputs, start: ProxyProfile): Candidat
   return best;
 }
 
-/** In nftables mode node ports follow the bind address by default. They are to stay where the rules have them. */
+/**
+ * In nftables mode node ports follow the bind address by default. This keeps them on the same addresses while other
+ * bind addresses are tried.
+ */
 function withNodePortsPinned(evidence: InferenceInputs, profile: ProxyProfile): ProxyConfig {
   const { mode, config } = profile;
   if (mode !== 'nftables' || config.nodePortAddresses.length > 0) return config;

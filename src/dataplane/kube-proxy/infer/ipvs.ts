@@ -9,7 +9,7 @@ export function inferIpvs({ rules, sysctls, gaps }: NodeState, cluster: ClusterV
   const ports = cluster.services.ports;
   const known = new Set([...ports.flatMap(({ frontends }) => frontends), ...rules.addresses].map(({ ip }) => ip));
   const serviceRanges = cluster.objects.ServiceCIDR.flatMap(({ spec }) => spec?.cidrs ?? []);
-  // kube-proxy binds its servers' addresses, and would have deleted anyone else's unless told to leave them.
+  // kube-proxy binds its virtual servers' addresses, and deletes other virtual servers unless they are in excludeCIDRs.
   const isForeign = (ip: string): boolean =>
     !gaps.addresses && !known.has(ip) && !serviceRanges.some((range) => cidrContains(range, ip));
   const foreign = new Set(unique(rules.virtualServers.map(({ ip }) => ip)).filter(isForeign));

@@ -1,4 +1,4 @@
-// What kube-proxy takes for pod traffic, and what it marks. Each Service port's rules cast one vote.
+// Infers how kube-proxy detects pod traffic, and what it masquerades. Each Service port's rules give one vote.
 
 import { FAMILIES, type Family, familyOf, parseCidr } from '../../../base/net/address.ts';
 import type { Ruleset } from '../../../kernel/types.ts';
@@ -107,7 +107,7 @@ export function inferMasquerading(ruleset: Ruleset, mode: ProxyMode, podRanges: 
   const masqueradeAll = majority(marksAll, true) ?? false;
   const detectors = ballots.flatMap(({ family, clusterIpMarks, podShortCuts }) => {
     const votes = [...(masqueradeAll ? [] : clusterIpMarks.filter((vote) => vote !== ALL)), ...podShortCuts];
-    // With no vote, the Node's own range at least shows that marks have been lost.
+    // With no vote, assume the Node's own range, so that the diff at least shows the missing masquerade rules.
     return majority(votes, NONE) ?? podRanges.find((range) => familyOf(range) === family) ?? [];
   });
   return { ...detectorSettings(detectors, podRanges), masqueradeAll, masqueradeBit: inferBit(ruleset, mode) };

@@ -23,7 +23,10 @@ function hasIptablesRules({ iptables }: Ruleset): boolean {
   );
 }
 
-/** Every mode that has left rules here. Clusters move towards the front of this list, so that is likelier current. */
+/**
+ * Every mode that has rules here. Clusters migrate towards the first in this list, so it is most likely the current
+ * one.
+ */
 export function modesInRules(rules: Ruleset): ProxyMode[] {
   const present: Record<ProxyMode, boolean> = {
     nftables: rules.nftables.some(({ name }) => name === 'kube-proxy'),

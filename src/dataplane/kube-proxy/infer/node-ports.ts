@@ -42,7 +42,10 @@ function selectedInNftables(ruleset: Ruleset, family: Family): Selected {
   return servesAll || (table && !set) ? 'all' : set && [...set.elements.keys()];
 }
 
-/** A range can take in Services' addresses too. Each then has a server for every port that `nodeIp` has one for. */
+/**
+ * A `nodePortAddresses` range can include Services' addresses. Each then has a virtual server for every port that
+ * `nodeIp` has one for.
+ */
 function borrowedIps({ addresses, virtualServers }: Ruleset, nodeIp: string): string[] {
   const keys = new Set(virtualServers.map(({ ip, protocol, port }) => `${ip} ${protocol} ${port}`));
   const nodePorts = virtualServers.filter(({ ip }) => ip === nodeIp);
@@ -77,7 +80,7 @@ export function rangesOf(selected: string[] | 'all', family: Family): string[] {
   return selected === 'all' ? [EVERYTHING[family]] : selected.map((ip) => `${ip}/${family === 'IPv4' ? 32 : 128}`);
 }
 
-/** What the proxy in user space serves is not rejected. */
+/** Ports that the user-space loopback proxy serves have no reject chain. */
 function showsLoopbackProxy(ruleset: Ruleset, family: Family): boolean {
   const table = proxyTable(ruleset, family);
   return table?.sets.has(LOOPBACK_MAP) === true && !table.chains.has(loopbackRejectChain('tcp'));

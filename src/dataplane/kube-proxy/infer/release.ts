@@ -16,7 +16,7 @@ import { chainRules, hasChain, proxyIptables, proxyTable } from './votes.ts';
 /** A trait is left undefined where the rules do not show it. */
 type ReleaseClues = Partial<Record<keyof Behaviour, boolean>>;
 
-/** True when some text has the first mark, false when some has the second instead. */
+/** True when some text matches `yes`, false when some text matches `no` instead. */
 function either(texts: string[], yes: RegExp, no?: RegExp): boolean | undefined {
   if (texts.some((text) => yes.test(text))) return true;
   return no && texts.some((text) => no.test(text)) ? false : undefined;
@@ -86,7 +86,7 @@ export function tooOldByLayout(ruleset: Ruleset): Release | undefined {
   return isOld ? releaseOf(OLDEST_MINOR.iptables - 1) : undefined;
 }
 
-/** Those that fit most clues, the nearest to `likeliest` first, and of two as near the older. */
+/** The releases that fit the most clues, the nearest to `likeliest` first. In a tie, the older comes first. */
 export function releasesThatFit(ruleset: Ruleset, mode: ProxyMode, likeliest: Release): [Release, ...Release[]] {
   const clues = Object.entries(mode === 'nftables' ? nftablesClues(ruleset) : iptablesClues(ruleset, mode));
   const misfits = (release: Release): number => {

@@ -2,10 +2,10 @@ import type { Family } from '../../../base/net/address.ts';
 import { groupBy } from '../../../base/util.ts';
 import type { IptablesRules, NftTable, Ruleset } from '../../../kernel/types.ts';
 
-/** More than enough to outvote a fault, and cheap on the largest node. */
+/** Enough votes that a few wrong rules cannot win, and few enough to be cheap on the largest node. */
 export const MAX_VOTES = 200;
 
-/** The commonest value. A tie goes to `fallback` last, since a lost rule votes for having none. */
+/** The most common value. `fallback` loses a tie, because a rule that was deleted also votes for it. */
 export function majority<Value>(votes: Value[], fallback?: Value): Value | undefined {
   const counts = [...groupBy(votes, (vote) => vote)].map(([value, same]) => ({
     value,

@@ -6,9 +6,12 @@ import type { ProxyMode, Release } from '../config/types.ts';
 export const OLDEST_MINOR: Record<ProxyMode, number> = { iptables: 22, ipvs: 22, nftables: 29 };
 /** Later minors are known from their source alone, so they may behave like any from this one on. */
 const NEWEST_COMPARED_MINOR = 36;
-/** Assumed when nothing tells. */
+/** Assumed when nothing shows the release. */
 export const DEFAULT_RELEASE = releaseOf(34, 3);
-/** nftables mode is on offer without a gate from `since`. An older node has to upgrade, and `stable` is the one to try. */
+/**
+ * nftables mode needs no feature gate from `since` on. An older node has to upgrade, and `stable` is the release to
+ * try.
+ */
 export const NFTABLES = { since: 31, stable: releaseOf(33, 6) };
 
 const OLDEST = {
@@ -25,7 +28,7 @@ const OLDEST = {
   unreadyHintsCount: true,
   ipMode: false,
   externalLocalOnClusterIp: false,
-  /** A `/0` source range does away with the firewall. */
+  /** A `/0` source range turns the firewall off. */
   openRangeCancels: false,
   /** Which of the Node's addresses a dual-stack kube-proxy knows as its own. */
   nodeIps: 'none' as 'none' | 'primary' | 'both',
@@ -188,7 +191,7 @@ export function behaviourOf({ minor, patch }: Release, featureGates: Record<stri
   return behaviour;
 }
 
-/** The minors that a release may behave like, when it was never compared with real kube-proxy. */
+/** The minors that a release may behave like, if the generator was never tested against that release. */
 export function minorsLike({ minor }: Release): number[] {
   const count = minor > NEWEST_COMPARED_MINOR ? NEWEST_MINOR - NEWEST_COMPARED_MINOR + 1 : 0;
   return Array.from({ length: count }, (_, step) => NEWEST_COMPARED_MINOR + step);
@@ -198,7 +201,7 @@ export function isTooOld({ minor }: Release): boolean {
   return minor < OLDEST_MINOR.iptables;
 }
 
-/** kube-proxy does not start with a gate that it has not got yet, or with one turned off that it has locked on. */
+/** kube-proxy does not start with a gate that it does not know yet, or when a gate that is locked on is turned off. */
 export function refusesGates({ minor }: Release, featureGates: Record<string, boolean>): boolean {
   return GATES.some(({ name, from, to }) =>
     minor < from ? name in featureGates : minor > to && featureGates[name] === false,

@@ -30,7 +30,7 @@ function wantsZoneHints({ annotations = {} }: ProxiedPort, behaviour: Behaviour)
   return !['', 'disabled', 'Disabled'].includes(value);
 }
 
-/** Hints count only when every backend has some, and one of them names us. */
+/** Hints count only when every backend has some, and at least one hint names this node or zone. */
 function hinted(backends: Backend[], kind: 'zoneHints' | 'nodeHints', name: string | undefined): Backend[] | undefined {
   if (!name || !backends.every((backend) => backend[kind])) return undefined;
   const chosen = backends.filter((backend) => backend[kind]?.includes(name));
@@ -98,8 +98,9 @@ function chooseFromOneList(
 }
 
 /**
- * The copy that kube-proxy should keep of an address that is listed twice. It visits slices in random order, so any
- * other order of `copies` gives a right answer too. Keeping the less usable of two that it ranks alike is a fault.
+ * Of an address that is listed twice, the copy that kube-proxy should keep. It visits slices in random order, so any
+ * other order of `copies` also gives a right answer. If it ranks two copies equally, keeping the less usable one is a
+ * fault.
  */
 function keptCopy(copies: Backend[], { behaviour, nodeName }: NodeIdentity): Backend {
   const mostUsable = (among: Backend[]): Backend[] => {
@@ -163,7 +164,9 @@ export function reachableBackends({ clusterBackends = [], localBackends }: Servi
   return localBackends ? [...new Set([...clusterBackends, ...localBackends])] : clusterBackends;
 }
 
-/** Where a frontend's traffic goes under its policy, short cuts for pods and the node aside. */
+/**
+ * Where a frontend's traffic goes under its policy. The short-circuit rules for pods and the node are not considered.
+ */
 export function policyBackends(plan: ServicePortPlan, side: 'internal' | 'external'): Backend[] {
   const local = side === 'internal' ? plan.internalLocal : plan.externalLocal;
   return (local ? plan.localBackends : plan.clusterBackends) ?? [];

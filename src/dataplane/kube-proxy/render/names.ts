@@ -83,7 +83,7 @@ const FILTER_CHAINS_OF_ONE_MODE = {
   ipvs: ['KUBE-IPVS-FILTER', 'KUBE-IPVS-OUT-FILTER', 'KUBE-SOURCE-RANGES-FIREWALL'],
 };
 
-/** The other mode, and those chains of its that the running mode leaves in the filter table. */
+/** The other mode, and its filter chains that the running mode does not remove. */
 export function chainsLeftBeside(mode: ProxyMode): { mode: ProxyMode; chains: string[] } {
   const other = mode === 'ipvs' ? 'iptables' : 'ipvs';
   return { mode: other, chains: FILTER_CHAINS_OF_ONE_MODE[other] };

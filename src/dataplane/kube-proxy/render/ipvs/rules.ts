@@ -62,7 +62,7 @@ function addLoadBalancers(
   { on, whenUsed, commented }: SetRules,
   { behaviour }: NodeSettings,
 ): void {
-  // kube-proxy goes by the ranges that it tried to add, so a /0 alone gives this rule and an empty set.
+  // kube-proxy counts the ranges that it tried to add, so a /0 alone gives this rule and an empty set.
   const byRange = whenUsed('LOAD-BALANCER-FW', `${commented('LOAD-BALANCER-SOURCE-CIDR')}-j RETURN`);
   const admitted = [...byRange, ...on('LOAD-BALANCER-SOURCE-IP', '-j RETURN')];
   const loadBalancer = nat.rulesOf('KUBE-LOAD-BALANCER');

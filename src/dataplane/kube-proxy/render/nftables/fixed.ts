@@ -1,4 +1,4 @@
-// The chains and sets that are there whatever the Services.
+// The chains and sets that exist even when there are no Services.
 
 import { isLoopback } from '../../../../base/net/address.ts';
 import { formatAddressSet } from '../../../../kernel/nftables/intervals.ts';
