@@ -2,7 +2,7 @@
 import { stripVTControlCharacters } from 'node:util';
 import { withoutCredentials } from '../base/credentials.ts';
 
-const LONGEST_LINE = 300;
+const MAX_LINE_LENGTH = 300;
 
 /** Patterns for the cause of a crash, the most reliable first. */
 const SIGNS = [
@@ -26,14 +26,14 @@ const KNOWN_PHRASES = [
 export function crashLineOf(log: string): string | undefined {
   const lines = log
     .split('\n')
-    .map((line) => stripVTControlCharacters(line.slice(0, 10 * LONGEST_LINE)).trimEnd())
+    .map((line) => stripVTControlCharacters(line.slice(0, 10 * MAX_LINE_LENGTH)).trimEnd())
     .filter((line) => line !== '');
   // Indented lines are frames of a stack trace.
   const marked = SIGNS.map((sign) => lines.findLast((line) => !/^\s/.test(line) && sign.test(line))).find(Boolean);
   const line = marked ?? lines.at(-1);
   if (line === undefined) return undefined;
   const characters = [...withoutCredentials(line).trim()];
-  return characters.slice(0, LONGEST_LINE).join('') + (characters.length > LONGEST_LINE ? '...' : '');
+  return characters.slice(0, MAX_LINE_LENGTH).join('') + (characters.length > MAX_LINE_LENGTH ? '...' : '');
 }
 
 export function redactCrashLine(line: string): string {

@@ -51,7 +51,7 @@ function traceStep({ location, text, number, chance, doubt, does }: RuleStep): T
   return { chain: describeLocation(location), rule: text, number, kubeProxy: location.own, chance, undecided };
 }
 
-function fateOf(
+function describeOutcome(
   { verdict, backend, masquerade, local, gaveUp, trail }: Outcome,
   plan: ServicePortPlan | undefined,
 ): string {
@@ -66,22 +66,23 @@ function fateOf(
   return `goes to ${backend}${remark} (${masquerade ? 'source rewritten' : 'source kept'})`;
 }
 
-function told(outcome: Outcome, plan: ServicePortPlan | undefined): TraceOutcome {
+function traceOutcomeOf(outcome: Outcome, plan: ServicePortPlan | undefined): TraceOutcome {
   const { certain, verdict, probability, backend, masquerade, trail } = outcome;
   const steps = stepsOf(trail).map(traceStep);
-  const fate = fateOf(outcome, plan);
+  const description = describeOutcome(outcome, plan);
   if (!certain) {
     const doubt = steps.findLast(({ undecided }) => undecided)?.undecided?.dependsOn;
-    const summary = verdict === 'unknown' ? fate : `perhaps ${fate}${doubt ? `, depending on ${doubt}` : ''}`;
+    const summary =
+      verdict === 'unknown' ? description : `perhaps ${description}${doubt ? `, depending on ${doubt}` : ''}`;
     return { verdict: 'unknown', probability, summary, steps };
   }
-  return { verdict, probability, ...(verdict === 'forward' && { backend, masquerade }), summary: fate, steps };
+  return { verdict, probability, ...(verdict === 'forward' && { backend, masquerade }), summary: description, steps };
 }
 
 /**
  * Turns uncertainty that is normal on a healthy node into notes: a network policy, or the pod network's masquerading.
  */
-function settled(outcomes: Outcome[], notes: string[]): Outcome[] {
+function withDoubtsAsNotes(outcomes: Outcome[], notes: string[]): Outcome[] {
   const isPolicyDrop = ({ certain, verdict, trail }: Outcome): boolean =>
     !certain && verdict !== 'forward' && trail !== undefined && isPolicyEngine(trail.location);
   return [...groupBy(outcomes, ({ backend }) => backend).values()].flatMap((ways) => {
@@ -111,8 +112,8 @@ function walkEitherOrder(
   options: WalkOptions,
   notes: string[],
 ): Outcome[] {
-  const one = settled(walk(dataplane.allRules, sender, destination, options), notes);
-  const other = settled(walk(dataplane.proxyFirst, sender, destination, options), notes);
+  const one = withDoubtsAsNotes(walk(dataplane.allRules, sender, destination, options), notes);
+  const other = withDoubtsAsNotes(walk(dataplane.proxyFirst, sender, destination, options), notes);
   if (signatureOf(one) === signatureOf(other)) return other;
   notes.push(
     'Two NAT chains of equal priority both take this packet. The one loaded later wins, and no dump shows which that is.',
@@ -147,7 +148,7 @@ export function traceTarget(
     return hops ? { ...outcome, hops } : outcome;
   };
   let outcomes = walkEitherOrder(dataplane, packet, options, notes).map((outcome) =>
-    withHops(told(outcome, plan), outcome.backend),
+    withHops(traceOutcomeOf(outcome, plan), outcome.backend),
   );
 
   const unknown = (summary: string): TraceOutcome[] => [

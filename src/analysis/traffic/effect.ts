@@ -64,7 +64,7 @@ export function whyNotBackend(address: string, plan: ServicePortPlan | undefined
   return "which the Service's traffic policy or hints rule out";
 }
 
-const FATES = {
+const VERDICT_WORDS = {
   drop: 'dropped',
   reject: 'rejected',
   untouched: 'passed on unchanged',
@@ -85,7 +85,7 @@ function changeOfVerdict(
     const change = (kind: EffectKind, words: string): OutcomeChange => ({ kind, words, expected, actual });
     const share = found.reduce((sum, other) => sum + (other.verdict === verdict ? other.probability : 0), 0);
     const part = share < 0.999 ? ` ${percent(share)} of the time` : '';
-    const should = `it should be ${FATES[expected?.verdict ?? 'unknown']}`;
+    const should = `it should be ${VERDICT_WORDS[expected?.verdict ?? 'unknown']}`;
     if (verdict === 'forward') {
       const isReady = plan?.endpoints.some(({ address, ready }) => ready && address === backend);
       return backends.size === 0 && isReady
@@ -98,12 +98,12 @@ function changeOfVerdict(
         kind,
         verdict === 'untouched'
           ? `matches no rule of kube-proxy's, but ${should}`
-          : `is ${FATES[verdict]}, but ${should}`,
+          : `is ${VERDICT_WORDS[verdict]}, but ${should}`,
       );
     }
     if (verdict === 'untouched')
       return change('not-forwarded', `reaches no backend${part}, because no rule sends it to one`);
-    return change('refused', `is ${FATES[verdict]}${part}, although the Service has a usable endpoint`);
+    return change('refused', `is ${VERDICT_WORDS[verdict]}${part}, although the Service has a usable endpoint`);
   }
   return undefined;
 }
@@ -150,7 +150,7 @@ function changeOfShares(wanted: Outcome[], found: Outcome[]): OutcomeChange | un
 /**
  * The outcomes of the same client's next connection. IPVS keeps session affinity without any rule, so it needs no walk.
  */
-function returning(
+function nextConnection(
   pipeline: HookPipeline,
   frontendAddress: FrontendAddress,
   { sender }: Client,
@@ -161,7 +161,7 @@ function returning(
     : walk(pipeline, { ...sender, remembered: [...first.packet.remembers] }, frontendAddress);
 }
 
-function stickiness(again: Outcome[], backend: string): Packet['affinitySeconds'] {
+function affinitySecondsOf(again: Outcome[], backend: string): Packet['affinitySeconds'] {
   return again.every((outcome) => outcome.backend === backend) ? again[0]?.packet.affinitySeconds : undefined;
 }
 
@@ -178,15 +178,15 @@ function changeOfAffinity(
   for (const [backend, expected] of [...forwarded(wanted)].slice(0, MAX_AFFINITY_WALKS)) {
     const actual = reached.get(backend);
     if (!actual) continue;
-    const wantedAgain = returning(dataplane.expectedOnly, frontendAddress, client, expected);
-    const foundAgain = returning(dataplane.proxyOnly, frontendAddress, client, actual);
-    const astray =
+    const wantedAgain = nextConnection(dataplane.expectedOnly, frontendAddress, client, expected);
+    const foundAgain = nextConnection(dataplane.proxyOnly, frontendAddress, client, actual);
+    const changeOnReturn =
       actual.packet.remembers.length > 0 &&
       (changeOfVerdict(wanted, foundAgain, plan) ?? changeOfBackends(wantedAgain, foundAgain, client));
-    if (astray && astray.kind !== 'missing-backend')
-      return { ...astray, words: `${astray.words}, when the client returns` };
+    if (changeOnReturn && changeOnReturn.kind !== 'missing-backend')
+      return { ...changeOnReturn, words: `${changeOnReturn.words}, when the client returns` };
     if (reached.size < 2) continue;
-    const [should, does] = [stickiness(wantedAgain, backend), stickiness(foundAgain, backend)];
+    const [should, does] = [affinitySecondsOf(wantedAgain, backend), affinitySecondsOf(foundAgain, backend)];
     const change = (kind: EffectKind, words: string): OutcomeChange => ({ kind, words, expected, actual });
     if (should === undefined && does !== undefined) {
       return change('affinity', `sticks to ${backend}, although the Service has no session affinity`);
@@ -205,7 +205,7 @@ function inWords(wanted: Outcome[]): string {
   const backends = [...forwarded(wanted).keys()];
   return backends.length > 0
     ? `It should go to ${listed(backends)}`
-    : `It should be ${FATES[wanted[0]?.verdict ?? 'unknown']}`;
+    : `It should be ${VERDICT_WORDS[wanted[0]?.verdict ?? 'unknown']}`;
 }
 
 export function effectOn(

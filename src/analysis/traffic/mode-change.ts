@@ -37,15 +37,20 @@ export interface ModeComparison {
   changes: ModeChange[];
 }
 
-const FATES = { drop: 'is dropped', reject: 'is rejected', untouched: 'is not served', unknown: 'is undecided' };
+const VERDICT_WORDS = {
+  drop: 'is dropped',
+  reject: 'is rejected',
+  untouched: 'is not served',
+  unknown: 'is undecided',
+};
 
-function fateOf(outcomes: Outcome[], withSource: boolean): string {
-  const fates = outcomes.map(({ verdict, masquerade }) => {
-    if (verdict !== 'forward') return FATES[verdict];
+function describeOutcomes(outcomes: Outcome[], withSource: boolean): string {
+  const descriptions = outcomes.map(({ verdict, masquerade }) => {
+    if (verdict !== 'forward') return VERDICT_WORDS[verdict];
     const reached = `reaches ${counted(unique(outcomes.map(({ backend }) => backend)).length, 'backend')}`;
     return withSource ? `${reached} ${masquerade ? 'masqueraded' : 'with its source kept'}` : reached;
   });
-  return unique(fates).join(' or ');
+  return unique(descriptions).join(' or ');
 }
 
 function kindOf(
@@ -78,7 +83,10 @@ function changesOf(now: NodeDataplane, then: NodeDataplane, plan: ServicePortPla
       const kind = kindOf(frontendAddress, plan, old, future);
       // The node's own packets end up with one of its addresses either way.
       if (!kind || (kind === 'masquerade' && sender.kind === 'node')) continue;
-      const [before, after] = [fateOf(old, kind === 'masquerade'), fateOf(future, kind === 'masquerade')];
+      const [before, after] = [
+        describeOutcomes(old, kind === 'masquerade'),
+        describeOutcomes(future, kind === 'masquerade'),
+      ];
       const destination = describeDestination(frontendAddress);
       const key = `${destination} ${before} ${after}`;
       const clients = [...(changes.get(key)?.clients ?? []), name];

@@ -42,7 +42,7 @@ export function podDatapathOf({ carrier }: Carried): { carrier: Carrier; words: 
 }
 
 /** For a carrier that runs beside kube-proxy: which clients the rules decide, and which they do not. */
-export function divisionOf({ name, takes }: Carrier): string {
+export function describeTrafficSplit({ name, takes }: Carrier): string {
   const left = LEFT_TO_PROXY[takes];
   return left
     ? `${name} balances ${TAKEN[takes]} itself, which is not checked; kube-proxy's rules decide ${left}`

@@ -125,9 +125,9 @@ function backendFor(entry: SavedDump, ofFamily: SavedDump[]): IptablesBackend {
       ? [...(table?.chains.keys() ?? [])].filter((name) => entry.table?.chains.has(name)).length
       : 0;
   const filled = named.filter(({ table }) => table).sort((left, right) => shared(right) - shared(left));
-  const twin =
+  const similar =
     entry.section.form === 'iptables-save' && named.length > 0 && !filled.some(shared) ? undefined : filled[0];
-  return twin?.backend ?? (named.some((other) => other.backend === 'nft') ? 'legacy' : 'nft');
+  return similar?.backend ?? (named.some((other) => other.backend === 'nft') ? 'legacy' : 'nft');
 }
 
 /** A saved dump may be `-t nat` alone, or cut between two tables, and looks whole all the same. */

@@ -51,7 +51,7 @@ export function parseJson(lines: Lines): Parsed<unknown> {
 }
 
 /** Goes by the text, so that it also tells what a broken document was. */
-export function topicOfJson(text: string): DumpKind | 'objects' | undefined {
+export function dumpKindOfJson(text: string): DumpKind | 'objects' | undefined {
   const head = text.slice(0, 4096);
   if (/^\s*\{\s*"nftables"/.test(head)) return 'nftables';
   if (/^\s*\{\s*"kubeproxy\.config\.k8s\.io"/.test(head)) return 'configz';

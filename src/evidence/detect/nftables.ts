@@ -98,12 +98,13 @@ export function dropIptablesMirrors(state: NodeState): void {
   state.rules.nftables = state.rules.nftables.filter((table) => {
     if (!IPTABLES_TABLES.has(table.name) || (table.family !== 'ip' && table.family !== 'ip6')) return true;
     const family = table.family === 'ip' ? 'IPv4' : 'IPv6';
-    const twin = state.rules.iptables
+    const iptablesTable = state.rules.iptables
       .find((rules) => rules.family === family && rules.backend !== 'legacy')
       ?.tables.get(table.name);
-    if (twin) {
-      const hasOwnHook = [...table.chains].some(([name, { hook }]) => hook && !twin.chains.has(name));
-      for (const name of twin.chains.keys()) if (twin.chains.get(name)?.policy) table.chains.delete(name);
+    if (iptablesTable) {
+      const hasOwnHook = [...table.chains].some(([name, { hook }]) => hook && !iptablesTable.chains.has(name));
+      for (const name of iptablesTable.chains.keys())
+        if (iptablesTable.chains.get(name)?.policy) table.chains.delete(name);
       return hasOwnHook;
     }
     if (!writtenByIptables(table)) return true;

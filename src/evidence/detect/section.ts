@@ -27,7 +27,7 @@ export function placeOf(section: DumpSection, line = 0): string {
   return `${section.file}:${section.offset + line + 1}`;
 }
 
-const WAYS_OUT: Record<ParseProblem['code'], string> = {
+const FIXES: Record<ParseProblem['code'], string> = {
   truncated: 'Save the whole output again.',
   filtered: 'Save the whole output, unfiltered.',
   unreadable: 'Save the output again, unedited.',
@@ -37,8 +37,8 @@ const WAYS_OUT: Record<ParseProblem['code'], string> = {
 };
 
 export function gapOf(section: DumpSection, flaw: ParseProblem): Gap {
-  const wayOut = section.trusted ? '' : ` ${WAYS_OUT[flaw.code]}`;
-  return { reasonCode: flaw.code, reason: `${placeOf(section, flaw.line)}: ${flaw.cause}.${wayOut}` };
+  const fix = section.trusted ? '' : ` ${FIXES[flaw.code]}`;
+  return { reasonCode: flaw.code, reason: `${placeOf(section, flaw.line)}: ${flaw.cause}.${fix}` };
 }
 
 /** A section, parsed. */
@@ -63,8 +63,8 @@ export function pieceOf<Value>(
 export function chooseOne<Value>(pieces: Piece<Value>[], fingerprint: (value: Value) => string): Piece<Value> {
   const [first, ...others] = pieces.filter((piece) => !piece.gap);
   if (!first) return pieces[0] as Piece<Value>;
-  const rival = others.find((other) => fingerprint(other.value) !== fingerprint(first.value));
-  if (!rival) return first;
+  const conflicting = others.find((other) => fingerprint(other.value) !== fingerprint(first.value));
+  if (!conflicting) return first;
   const cause = `this dump disagrees with another of the same thing at ${placeOf(first.section)}`;
-  return { ...first, gap: gapOf(rival.section, { line: 0, code: 'ambiguous', cause }) };
+  return { ...first, gap: gapOf(conflicting.section, { line: 0, code: 'ambiguous', cause }) };
 }

@@ -18,7 +18,7 @@ import {
 } from './clutter.ts';
 import { belongsTo, FORMS, type FormName, formStartedBy } from './forms.ts';
 import { type DumpKind, type Hint, hintOfCommand, hintOfKind, hintOfName } from './hint.ts';
-import { endOfJson, topicOfJson } from './json.ts';
+import { dumpKindOfJson, endOfJson } from './json.ts';
 import type { DumpSection } from './section.ts';
 
 export interface Split {
@@ -107,7 +107,7 @@ function filterFlaw({ filter }: Hint): ParseProblem | undefined {
 const PROXY_LOG =
   /\b(proxier|server_others|server_linux|proxy_health|proxier_health|bounded_frequency_runner|graceful_termination)\.go|Starting service config controller|Using \w+ Proxier/;
 
-function topicOf(form: FormName, lines: string[], hint: Hint): DumpSection['dumpKind'] | undefined {
+function dumpKindOf(form: FormName, lines: string[], hint: Hint): DumpSection['dumpKind'] | undefined {
   if (form === 'metrics') return lines.some((line) => line.startsWith('kubeproxy_')) ? 'metrics' : undefined;
   if (form === 'log') {
     if (hint.dumpKind === 'proxy-log' || hint.dumpKind === 'proxy-log-previous') return hint.dumpKind;
@@ -117,7 +117,7 @@ function topicOf(form: FormName, lines: string[], hint: Hint): DumpSection['dump
   if (form === 'ip-address' && hint.dumpKind !== 'addresses' && !lines.some((line) => /inet6? |\d\/\d/.test(line)))
     return 'links';
   if (form !== 'json') return FORMS[form].dumpKind;
-  const dumpKind = topicOfJson(lines.slice(0, 200).join('\n'));
+  const dumpKind = dumpKindOfJson(lines.slice(0, 200).join('\n'));
   const mayBeProbes = dumpKind === 'healthz' || lines.join('').length <= 2;
   return mayBeProbes && (hint.dumpKind === 'health-checks' || hint.dumpKind === 'healthz') ? hint.dumpKind : dumpKind;
 }
@@ -129,7 +129,7 @@ function sectionOfSpan(span: Span, strays: Set<number>, lines: string[], common:
   const next = span.last + 1;
   const touched = span.form !== 'json' && span.form !== 'yaml' && strays.has(next);
   const own = lines.slice(span.first, touched ? next + 1 : next);
-  const dumpKind = topicOf(span.form, own, common.hint);
+  const dumpKind = dumpKindOf(span.form, own, common.hint);
   if (!dumpKind) return undefined;
   if (touched) strays.delete(next);
   const hint = dumpKind === common.hint.dumpKind ? common.hint : { filter: common.hint.filter };
@@ -151,7 +151,7 @@ function sectionOfSpan(span: Span, strays: Set<number>, lines: string[], common:
 const OFTEN_IN_NAMES = new Set<DumpKind>(['metrics', 'healthz', 'health-checks', 'modules', 'listeners', 'addresses']);
 
 /** An empty or failed section, for a command or file name that names a kind but has no output of it. */
-function sectionOfSilence(block: TextBlock, lines: string[], common: Common): DumpSection | undefined {
+function sectionWithoutOutput(block: TextBlock, lines: string[], common: Common): DumpSection | undefined {
   const { dumpKind } = common.hint;
   const [stray] = block.strays;
   if (!dumpKind) return undefined;
@@ -199,9 +199,9 @@ export function splitOutput({ name, text, kind }: RawOutput): Split {
     }
     // No output counts as an empty result only when the next prompt shows that the command ended.
     const answered = ofCommand.dumpKind && (block.endsAtPrompt || strays.size > 0) && !/[^2]>/.test(command ?? '');
-    const silence =
-      block.spans.length === 0 && (blocks.length === 1 || answered) && sectionOfSilence(block, lines, common);
-    if (silence) split.sections.push(silence);
+    const withoutOutput =
+      block.spans.length === 0 && (blocks.length === 1 || answered) && sectionWithoutOutput(block, lines, common);
+    if (withoutOutput) split.sections.push(withoutOutput);
     else for (const stray of strays) split.strays.push(stray);
   }
   return split;

@@ -3,7 +3,7 @@ import { DoctorError } from '../../base/errors.ts';
 import { groupBy, listed, pushTo } from '../../base/util.ts';
 import type { ClusterObjects } from '../../model/evidence.ts';
 import { KUBECTL_TABLE } from '../detect/clutter.ts';
-import { readJson, topicOfJson } from '../detect/json.ts';
+import { dumpKindOfJson, readJson } from '../detect/json.ts';
 import { splitOutput } from '../detect/split.ts';
 import { type EvidenceFile, type Input, type Limits, outputOf, textOf } from './files.ts';
 import { nodeNamedIn, nodeShownBy } from './node-name.ts';
@@ -67,7 +67,7 @@ export class FileSorter {
     }
     // The usual large file is one JSON list, which need not be taken apart line by line.
     const whole =
-      inHead[0]?.form === 'json' && topicOfJson(output.text) === 'objects' ? readJson(output.text) : undefined;
+      inHead[0]?.form === 'json' && dumpKindOfJson(output.text) === 'objects' ? readJson(output.text) : undefined;
     if (whole && 'value' in whole) {
       if (!this.#objects.add(whole.value, file.name)) this.#unrecognised.push(file.name);
       return;

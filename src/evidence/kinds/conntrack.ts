@@ -11,14 +11,14 @@ const PROTOCOL_NUMBERS = { TCP: 6, UDP: 17, SCTP: 132 };
 
 const FLOW_COUNT = 'net.netfilter.nf_conntrack_count';
 /** A few flows may begin between the dump and the count, so a smaller count proves nothing. */
-const FLOWS_OF_A_MOMENT = 10;
+const MIN_FLOWS_EXPECTED = 10;
 
 /** `conntrack -L > FILE` leaves an empty file when it fails, too. */
 function missingFlows({ sysctls }: NodeState, sections: DumpSection[]): Gap | undefined {
   const count = Number(sysctls.get(FLOW_COUNT));
   const isBlank = ({ form, trusted, command, file }: DumpSection): boolean =>
     form === 'empty' && !trusted && !command && !/udp[^\\/]*$/i.test(file);
-  if (!(count >= FLOWS_OF_A_MOMENT) || !sections.every(isBlank)) return undefined;
+  if (!(count >= MIN_FLOWS_EXPECTED) || !sections.every(isBlank)) return undefined;
   const cause = `the file is empty, although ${FLOW_COUNT} is ${count}`;
   return gapOf(sections[0] as DumpSection, { line: 0, code: 'truncated', cause });
 }

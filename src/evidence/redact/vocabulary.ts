@@ -25,7 +25,7 @@ const KUBERNETES = `admissionregistration apiregistration networking dns openshi
 const PROTOCOLS = 'tcp udp sctp ipv4 ipv6 ip6 iptables ip6tables nftables nft ipvs legacy rr wrr lc wlc sed nq mh dh';
 
 /** Other agents that the checks recognise by name. */
-const NEIGHBOURS = `backend com coreos data public v6 vni vtepmac anetd antrea azure bpf cali calico cilium cni crio dn docker firewalld flannel hostport hostports hp
+const OTHER_AGENTS = `backend com coreos data public v6 vni vtepmac anetd antrea azure bpf cali calico cilium cni crio dn docker firewalld flannel hostport hostports hp
   isolation metallb network networkpolicy npc npm nwplcy ovn ovnkube pol policies policy router setmark speaker stage ufw user
   weave canal cloud com consul crun dataplane envoy kindnet kuma nodeagent nodelocaldns nodepool nvidia runc sidecar upstream istio
   linkerd gvisor runsc kata cache tailscale ts projectcalico ipv4vxlantunneladdr ipv4ipiptunneladdr vxlan geneve ipip wireguard host gw ambient redirection migration datapath`;
@@ -34,7 +34,7 @@ const NEIGHBOURS = `backend com coreos data public v6 vni vtepmac anetd antrea a
 const DISTRIBUTIONS = `aks amazonaws aws eks fargate gke google hardened k0s kops instancegroup microk8s openshift rancher svclb talos virtual
   compute gardener managedby worker`;
 
-const NAME_WORDS = wordsOf(RULES, KUBERNETES, PROTOCOLS, NEIGHBOURS, DISTRIBUTIONS);
+const NAME_WORDS = wordsOf(RULES, KUBERNETES, PROTOCOLS, OTHER_AGENTS, DISTRIBUTIONS);
 const ALL_WORDS = new Set([...NAME_WORDS, ...wordsOf(MESSAGE_WORDS, STATUS_WORDS, SETTING_WORDS)]);
 
 /** The end of a version such as v1.30.3+k3s1 or +rke2r1. */

@@ -38,8 +38,8 @@ function familyRouting(network: NodeNetwork, family: Family): FamilyRouting {
     const lengths = byTable.get(route.table) ?? new Map<number, Map<bigint, KernelRoute>>();
     const routes = lengths.get(destination.prefix) ?? new Map<bigint, KernelRoute>();
     byTable.set(route.table, lengths.set(destination.prefix, routes));
-    const rival = routes.get(destination.first);
-    if (!rival || route.metric < rival.metric) routes.set(destination.first, route);
+    const existing = routes.get(destination.first);
+    if (!existing || route.metric < existing.metric) routes.set(destination.first, route);
   }
   return {
     tables: new Map([...byTable].map(([name, lengths]) => [name, [...lengths].sort(([a], [b]) => b - a)])),

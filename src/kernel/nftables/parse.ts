@@ -82,7 +82,7 @@ export function parseNftText(lines: Lines): Parsed<NftTable[]> {
   let inElements = false;
   /** Depth within a block that holds no rules of the table's own chains, such as a flowtable. */
   let skipped = 0;
-  const spoil = (found: ParseProblem): void => {
+  const markPartial = (found: ParseProblem): void => {
     flaw ??= found;
     if (table) table.partial = true;
   };
@@ -92,14 +92,14 @@ export function parseNftText(lines: Lines): Parsed<NftTable[]> {
     const opens = text.endsWith('{');
     const [, block, first = '', second] = (opens && /^(table|chain|set|map) (\S+)(?: (\S+))? \{$/.exec(text)) || [];
     if (block === 'table') {
-      if (table) spoil({ line, code: 'truncated', cause: `table ${table.name} is not closed` });
+      if (table) markPartial({ line, code: 'truncated', cause: `table ${table.name} is not closed` });
       table = { family: second ? first : 'ip', name: second ?? first, chains: new Map(), sets: new Map() };
       tables.push(table);
       [chain, set, inElements, skipped] = [undefined, undefined, false, 0];
     } else if (!table) {
-      if (block || text === '}') spoil({ line, code: 'filtered', cause: 'no table starts before this line' });
+      if (block || text === '}') markPartial({ line, code: 'filtered', cause: 'no table starts before this line' });
     } else if (block) {
-      if (chain || set) spoil({ line, code: 'filtered', cause: 'the block before this line is not closed' });
+      if (chain || set) markPartial({ line, code: 'filtered', cause: 'the block before this line is not closed' });
       [chain, set, isMap, inElements] = [undefined, undefined, block === 'map', false];
       if (block === 'chain') chain = { rules: [] };
       else set = { keyType: '', flags: [], elements: new Map() };
@@ -109,7 +109,7 @@ export function parseNftText(lines: Lines): Parsed<NftTable[]> {
       skipped += Number(opens) - Number(text === '}');
     } else if (set && (inElements || text.startsWith('elements = {'))) {
       inElements = addElements(set, inElements ? text : text.slice('elements = {'.length));
-      if (inElements && !opens && !text.endsWith(',')) spoil(badLine(lines, line, 'a list of elements'));
+      if (inElements && !opens && !text.endsWith(',')) markPartial(badLine(lines, line, 'a list of elements'));
     } else if (text === '}') {
       if (!chain && !set) table = undefined;
       [chain, set] = [undefined, undefined];
@@ -117,20 +117,20 @@ export function parseNftText(lines: Lines): Parsed<NftTable[]> {
       chain?.rules.push(`${text} }`);
       skipped = 1;
     } else if (set) {
-      if (!readSetting(set, isMap, text)) spoil(badLine(lines, line, 'part of a set'));
+      if (!readSetting(set, isMap, text)) markPartial(badLine(lines, line, 'part of a set'));
     } else if (text.startsWith('comment "')) {
       (chain ?? table).comment = unquote(text.slice('comment '.length));
     } else if (chain && text.startsWith('type ')) {
       chain.hook = readHook(text, table.family);
-      if (!chain.hook) spoil(badLine(lines, line, 'a hook'));
+      if (!chain.hook) markPartial(badLine(lines, line, 'a hook'));
     } else if (chain && /^[a-z@(]/.test(text)) {
       chain.rules.push(text);
     } else if (!chain && text.startsWith('flags ')) {
       table.flags = text.slice('flags '.length).split(/, ?/);
     } else {
-      spoil(badLine(lines, line, 'part of an nftables table'));
+      markPartial(badLine(lines, line, 'part of an nftables table'));
     }
   }
-  if (table) spoil({ line: lastTextLine(lines), code: 'truncated', cause: `table ${table.name} is not closed` });
+  if (table) markPartial({ line: lastTextLine(lines), code: 'truncated', cause: `table ${table.name} is not closed` });
   return { value: tables.map(withNames), flaw };
 }

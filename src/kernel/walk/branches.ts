@@ -87,8 +87,8 @@ function joinedBy(branches: Branch[], keyOf: (branch: Branch) => string): Branch
   const states = new Map<string | Branch, Branch>();
   for (const branch of branches) {
     const key = branch.doubtful ? keyOf(branch) : branch;
-    const twin = states.get(key);
-    states.set(key, twin ? joined(twin, branch) : branch);
+    const existing = states.get(key);
+    states.set(key, existing ? joined(existing, branch) : branch);
   }
   return [...states.values()];
 }

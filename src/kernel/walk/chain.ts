@@ -12,7 +12,7 @@ import { elementsOf } from './sets.ts';
 import type { Chain, RuleStep } from './types.ts';
 
 /** The kernel refuses loops, but a saved file may hold one. */
-const DEEPEST_JUMP = 64;
+const MAX_JUMP_DEPTH = 64;
 const MAX_RANDOM_CHOICES = 100_000;
 
 type MapAction = Action & { kind: 'map' };
@@ -33,7 +33,7 @@ function giveUp(branch: Branch, { chain, left }: Visit, doubt: string): void {
 
 function enter(action: Action & { chain: string }, branch: Branch, step: RuleStep, visit: Visit): void {
   const target = visit.chain.neighbour(action.chain);
-  if (visit.depth >= DEEPEST_JUMP) {
+  if (visit.depth >= MAX_JUMP_DEPTH) {
     visit.context.budget.rules = 0;
     giveUp(branch, visit, 'a loop of jumps');
   } else if (!target) {

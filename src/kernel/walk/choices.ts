@@ -2,7 +2,7 @@
 // choices form a tree. An undecided match gives several branches for the same packets, of which any one may be true.
 
 const MIXED = Symbol('mixed');
-type Fates = string | typeof MIXED | undefined;
+type Results = string | typeof MIXED | undefined;
 
 /** The packets that got the same result in every random choice so far. */
 export interface Choice {
@@ -13,7 +13,7 @@ export interface Choice {
   children: Map<object, Map<string | number, Choice>> | undefined;
 }
 
-function both(left: Fates, right: Fates): Fates {
+function both(left: Results, right: Results): Results {
   if (left === undefined || right === undefined) return left ?? right;
   return left === right ? left : MIXED;
 }
@@ -39,21 +39,21 @@ export class ChoiceTree {
    * For each ending, whether all endings that can apply to the same packets have the same result. Two endings apply to
    * different packets only if one random choice had a different result for them.
    */
-  agreements(endings: { choice: Choice; fate: string }[]): boolean[] {
-    const here: Fates[] = this.all.map(() => undefined);
-    for (const { choice, fate } of endings) here[choice.id] = both(here[choice.id], fate);
+  agreements(endings: { choice: Choice; result: string }[]): boolean[] {
+    const here: Results[] = this.all.map(() => undefined);
+    for (const { choice, result } of endings) here[choice.id] = both(here[choice.id], result);
     const below = [...here];
     for (const { id, parent } of this.all.toReversed())
       if (parent) below[parent.id] = both(below[parent.id], below[id]);
-    const elsewhere: Fates[] = this.all.map(() => undefined);
+    const elsewhere: Results[] = this.all.map(() => undefined);
     for (const { id, children } of this.all) {
       const groups = [...(children?.values() ?? [])].map((results) => [...results.values()]);
       const ofGroup = groups.map((group) =>
-        group.reduce<Fates>((fates, child) => both(fates, below[child.id]), undefined),
+        group.reduce<Results>((fates, child) => both(fates, below[child.id]), undefined),
       );
       for (const [at, group] of groups.entries()) {
-        const rivals = ofGroup.filter((_, other) => other !== at).reduce(both, both(elsewhere[id], here[id]));
-        for (const child of group) elsewhere[child.id] = rivals;
+        const alternatives = ofGroup.filter((_, other) => other !== at).reduce(both, both(elsewhere[id], here[id]));
+        for (const child of group) elsewhere[child.id] = alternatives;
       }
     }
     return endings.map(({ choice: { id } }) => both(elsewhere[id], below[id]) !== MIXED);

@@ -8,7 +8,7 @@ import type { Link } from './types.ts';
 const POD_DEVICE = /^(?:cali|lxc|veth|cni|cbr|azv|eni|gke|kube-bridge|weave|antrea-gw|tap)/;
 const UPLINK_DEVICE = /^(?:eth|en[ospx]|em\d|bond|wl|tunl|flannel|vxlan|wg|wireguard|tailscale|cilium_(?:vxlan|wg))/;
 /** They carry no Service traffic. */
-const ASIDE_DEVICE = /^(?:lo$|docker|br-|virbr|podman|lxdbr|lxcbr|kube-ipvs0|kube-dummy|nodelocaldns|dummy)/;
+const UNRELATED_DEVICE = /^(?:lo$|docker|br-|virbr|podman|lxdbr|lxcbr|kube-ipvs0|kube-dummy|nodelocaldns|dummy)/;
 
 export interface Subnet {
   ip: string;
@@ -31,7 +31,7 @@ export function linkFits(link: Link | undefined, pattern: string): boolean | und
     return fitting === 0 ? false : fitting === link.names.length || undefined;
   }
   const otherRole = link.role === 'pod' ? UPLINK_DEVICE : POD_DEVICE;
-  return ASIDE_DEVICE.test(pattern) || otherRole.test(pattern) || link.never.includes(pattern) ? false : undefined;
+  return UNRELATED_DEVICE.test(pattern) || otherRole.test(pattern) || link.never.includes(pattern) ? false : undefined;
 }
 
 /** The device's name, when there is no doubt of it. */
@@ -51,7 +51,7 @@ export class LinkGuesses {
   constructor(addresses: InterfaceAddress[], nodeIps: string[]) {
     this.subnets = addresses
       .flatMap(({ ip, prefix, device }) => {
-        if (device === undefined || ASIDE_DEVICE.test(device) || isLinkLocalV6(ip)) return [];
+        if (device === undefined || UNRELATED_DEVICE.test(device) || isLinkLocalV6(ip)) return [];
         return [{ ip, device, cidr: parseCidr(prefix === undefined ? ip : `${ip}/${prefix}`) as Cidr }];
       })
       .sort((left, right) => right.cidr.prefix - left.cidr.prefix);

@@ -65,23 +65,23 @@ function outcomeOf(branch: Branch, certain: boolean, { context, first }: WalkSta
 }
 
 /** What must agree for an outcome to be certain. Masquerading, and drop versus reject, may differ. */
-function fateOf({ end, packet }: Branch): string {
+function resultOf({ end, packet }: Branch): string {
   return end === 'drop' || end === 'reject' ? 'refused' : (end ?? formatSocket(packet.destination));
 }
 
 function outcomesOf(state: WalkState): Outcome[] {
   const { ended, context } = state;
   const agreed = ended.some(({ doubtful }) => doubtful)
-    ? context.choices.agreements(ended.map((branch) => ({ choice: branch.choice, fate: fateOf(branch) })))
+    ? context.choices.agreements(ended.map((branch) => ({ choice: branch.choice, result: resultOf(branch) })))
     : undefined;
   const outcomes = new Map<string, Outcome>();
   for (const [at, branch] of ended.entries()) {
     const outcome = outcomeOf(branch, agreed?.[at] ?? true, state);
     const ending = branch.end ? endingOf(branch) : branch.packet.tracking;
     const key = `${outcome.backend} ${outcome.masquerade} ${outcome.certain} ${ending}`;
-    const twin = outcomes.get(key);
-    const kept = twin && twin.assumptions <= outcome.assumptions ? twin : outcome;
-    kept.probability = outcome.probability + (twin?.probability ?? 0);
+    const existing = outcomes.get(key);
+    const kept = existing && existing.assumptions <= outcome.assumptions ? existing : outcome;
+    kept.probability = outcome.probability + (existing?.probability ?? 0);
     outcomes.set(key, kept);
   }
   return [...outcomes.values()];

@@ -98,7 +98,7 @@ function stateHolds(state: string, { tracking, translated, masqueraded }: Packet
 }
 
 /** Whether there is a route back to the source: by any device, or for `strict` by the one that the packet came in on. */
-function hasWayBack(strict: boolean, packet: Packet, { pipeline: { host }, inLink }: MatchContext): MatchResult {
+function hasReversePath(strict: boolean, packet: Packet, { pipeline: { host }, inLink }: MatchContext): MatchResult {
   const { source, destination, mark } = packet;
   if (source.standsFor || host.isLocal(source.ip)) return true;
   const back = host.route({ destination: source.ip, source: destination.ip, mark });
@@ -110,7 +110,7 @@ function hasWayBack(strict: boolean, packet: Packet, { pipeline: { host }, inLin
 function propertyHolds(name: string, packet: Packet, context: MatchContext): MatchResult {
   const { opening, phase, inLink, pipeline } = context;
   if (name === 'ipvs') return packet.translated === 'ipvs';
-  if (name === 'strict-way-back' || name === 'way-back') return hasWayBack(name !== 'way-back', packet, context);
+  if (name === 'strict-way-back' || name === 'way-back') return hasReversePath(name !== 'way-back', packet, context);
   const isFromPod = phase === 'reply' ? pipeline.isLocalPod(packet.source.ip) : opening.sender.kind === 'pod';
   if (!isFromPod || !inLink) return false;
   const kind = pipeline.network?.devices.get(deviceOf(inLink) ?? '')?.kind;

@@ -7,7 +7,7 @@ import { objectKey, type Service } from '../../../model/objects.ts';
 import type { FlowContext, FrontendFinder } from './frontends.ts';
 
 /** The words of all rules that are not kube-proxy's: Docker and hostPort translate flows too. */
-function foreignWords({ rules }: NodeState): Set<string> {
+function foreignRuleTokens({ rules }: NodeState): Set<string> {
   const iptables = rules.iptables
     .flatMap(({ tables }) => [...(tables.get('nat')?.chains ?? [])])
     .flatMap(([name, chain]) => (name.startsWith('KUBE-') ? [] : chain.rules));
@@ -27,22 +27,22 @@ function mayHaveUnseenRules({ gaps }: NodeState): boolean {
   );
 }
 
-export interface Abandoned {
+export interface RemovedFrontend {
   /** Set when the Service is still there and only the port went. */
   service?: string;
   viaNodePort: boolean;
 }
 
 /** Judges a translated flow whose destination is no frontend. Undefined means that kube-proxy did not translate it. */
-export function abandonedFinder(
+export function removedFrontendFinder(
   { cluster, state, profile }: FlowContext,
   frontends: FrontendFinder,
-): (destination: SocketAddress, target: SocketAddress) => Abandoned | undefined {
+): (destination: SocketAddress, target: SocketAddress) => RemovedFrontend | undefined {
   const { nodes, pods } = cluster.index;
   let serviceCidrs: Cidr[] | undefined;
   let words: Set<string> | undefined;
   const isNamedByOthers = (word: string): boolean => {
-    words ??= foreignWords(state);
+    words ??= foreignRuleTokens(state);
     return words.has(word);
   };
   const isPodAddress = (ip: string): boolean =>
@@ -50,7 +50,7 @@ export function abandonedFinder(
   const declares = (service: Service, port: number, field: 'port' | 'nodePort'): boolean =>
     (service.spec.ports ?? []).some((each) => each.protocol === 'UDP' && each[field] === port);
 
-  const judge = ({ ip, port }: SocketAddress, target: SocketAddress): Abandoned | undefined => {
+  const judge = ({ ip, port }: SocketAddress, target: SocketAddress): RemovedFrontend | undefined => {
     const owner = cluster.services.byClusterIp.get(ip);
     // A port that the Service declares, but that is no frontend, belongs to another proxy.
     if (owner) return declares(owner, port, 'port') ? undefined : { service: objectKey(owner), viaNodePort: false };
@@ -78,7 +78,7 @@ export function abandonedFinder(
     return sentByOthers ? undefined : { viaNodePort };
   };
 
-  const judged = new Map<string, Abandoned | undefined>();
+  const judged = new Map<string, RemovedFrontend | undefined>();
   return (destination, target) => {
     const key = `${formatSocket(destination)} ${target.ip}`;
     if (!judged.has(key)) judged.set(key, judge(destination, target));

@@ -33,7 +33,7 @@ interface StaleEntries<Entry> {
   entries: Entry[];
 }
 
-interface Judged {
+interface FlowResult {
   observation: Observation;
   /** How long until flows that send nothing can be called idle. */
   waitMs: number;
@@ -48,7 +48,7 @@ function judge<Entry extends { text: string }>(
   context: NodeContext,
   table: FlowTable<Entry>,
   all: StaleEntries<Entry>[],
-): Judged {
+): FlowResult {
   const { cluster, scope, analysis } = context;
   const failure =
     table.code === 'conntrack-stale-udp'
@@ -107,8 +107,8 @@ function byCause<Entry>(found: StaleEntries<Entry>[]): StaleEntries<Entry>[][] {
   return [...groupBy(found, ({ staleness }) => causeOf(staleness)).values()];
 }
 
-function judgeRows(context: NodeContext, rows: StaleIpvsConnection[]): Judged[] {
-  if (rows.length === 0) return [];
+function judgeIpvsConnections(context: NodeContext, connections: StaleIpvsConnection[]): FlowResult[] {
+  if (connections.length === 0) return [];
   const table: FlowTable<IpvsConnection> = {
     code: 'conntrack-ipvs-pinned',
     noun: 'IPVS UDP flow',
@@ -116,7 +116,7 @@ function judgeRows(context: NodeContext, rows: StaleIpvsConnection[]): Judged[] 
     activityOf: ipvsActivity(context),
     steps: removeRealServerSteps,
   };
-  const found = rows.map(({ connection, ...staleness }) => ({ staleness, entries: [connection] }));
+  const found = connections.map(({ connection, ...staleness }) => ({ staleness, entries: [connection] }));
   return byCause(found).map((alike) => judge(context, table, alike));
 }
 
@@ -124,9 +124,9 @@ function judgeRows(context: NodeContext, rows: StaleIpvsConnection[]): Judged[] 
  * IPVS also keeps a conntrack entry for each of its connections. Deleting that entry does not move the flow, so only
  * the IPVS connection is reported.
  */
-function judgeFlows(context: NodeContext, rows: StaleIpvsConnection[]): Judged[] {
+function judgeFlows(context: NodeContext, connections: StaleIpvsConnection[]): FlowResult[] {
   const keyOf = (client: SocketAddress, to: SocketAddress): string => `${formatSocket(client)} ${formatSocket(to)}`;
-  const pinned = new Set(rows.map(({ connection }) => keyOf(connection.client, connection.virtual)));
+  const pinned = new Set(connections.map(({ connection }) => keyOf(connection.client, connection.virtual)));
   const isUnpinned = ({ original }: Flow): boolean => !pinned.has(keyOf(original.source, original.destination));
   const found = [...groupStaleFlows(context)]
     .map(([staleness, flows]) => ({ staleness, entries: pinned.size > 0 ? flows.filter(isUnpinned) : flows }))
@@ -152,8 +152,8 @@ function run(context: NodeContext): CheckResult {
   if (notApplicable) return { observations: [], notApplicable };
   const unreadObjects = cluster.gaps.Service ?? cluster.gaps.EndpointSlice;
   if (unreadObjects) return { observations: [], gap: unreadObjects };
-  const rows = findStaleIpvsConnections(context);
-  const judged = [...judgeFlows(context, rows), ...judgeRows(context, rows)];
+  const connections = findStaleIpvsConnections(context);
+  const judged = [...judgeFlows(context, connections), ...judgeIpvsConnections(context, connections)];
   return {
     observations: judged.map(({ observation }) => observation),
     gap: gapOf(context),

@@ -7,7 +7,7 @@ const NEARLY_FULL = 0.8;
 /** A table that overflows stays just under its limit, because entries keep expiring. */
 const FULL = 0.99;
 
-function riseOf({ state, previous }: NodeContext, counter: string): number {
+function increaseOf({ state, previous }: NodeContext, counter: string): number {
   const before = previous?.conntrackStats.get(counter);
   return before === undefined ? 0 : (state.conntrackStats.get(counter) ?? 0) - before;
 }
@@ -16,8 +16,8 @@ function tableFull(context: NodeContext): Observation[] {
   const count = Number(context.state.sysctls.get(COUNT));
   const max = Number(context.state.sysctls.get(MAX));
   if (!(max > 0 && count >= max * NEARLY_FULL)) return [];
-  const dropped = riseOf(context, 'drop');
-  const isFull = count >= max * FULL || dropped > riseOf(context, 'insert_failed');
+  const dropped = increaseOf(context, 'drop');
+  const isFull = count >= max * FULL || dropped > increaseOf(context, 'insert_failed');
   return [
     {
       code: 'conntrack-table-full',
@@ -44,8 +44,8 @@ function tableFull(context: NodeContext): Observation[] {
 }
 
 function insertsFailing(context: NodeContext): Observation[] {
-  const rise = riseOf(context, 'insert_failed');
-  if (rise <= 0) return [];
+  const increase = increaseOf(context, 'insert_failed');
+  if (increase <= 0) return [];
   const now = context.state.conntrackStats.get('insert_failed') ?? 0;
   return [
     {
@@ -54,7 +54,7 @@ function insertsFailing(context: NodeContext): Observation[] {
       cause: 'insert_failed',
       services: [],
       summary: 'New flows collide in conntrack and lose their first packet, which delays lookups and connections',
-      evidence: [`insert_failed rose from ${now - rise} to ${now} between two readings`],
+      evidence: [`insert_failed rose from ${now - increase} to ${now} between two readings`],
       next: [{ why: 'Watch the counter', changes: false, run: 'node', args: ['conntrack', '-S'] }],
       settled: true,
     },

@@ -6,7 +6,7 @@ import type { ProxiedPort } from '../../../dataplane/kube-proxy/plan/types.ts';
 import type { Flow, IpvsConnection } from '../../../kernel/types.ts';
 import type { UdpFrontend } from '../../../model/index/services.ts';
 import type { StaleShape } from '../../types.ts';
-import { abandonedFinder } from './abandoned.ts';
+import { removedFrontendFinder } from './abandoned.ts';
 import { type FlowContext, frontendFinder } from './frontends.ts';
 
 export interface Staleness {
@@ -30,12 +30,12 @@ function shapeOf({ serving, port }: UdpFrontend, target: SocketAddress): StaleSh
     : 'dead-target';
 }
 
-function stalenessJudge(
+function stalenessTest(
   context: FlowContext,
 ): (destination: SocketAddress, target: SocketAddress, replied: boolean) => Staleness | undefined {
   const { cluster, scope } = context;
   const frontends = frontendFinder(context);
-  const abandoned = abandonedFinder(context, frontends);
+  const findRemoved = removedFrontendFinder(context, frontends);
 
   const hadNoBackend = ({ service, name, family }: ProxiedPort): boolean =>
     (cluster.earlier.get(service) ?? []).some(
@@ -67,13 +67,13 @@ function stalenessJudge(
       const shape = translated ? shapeOf(frontend, target) : 'never-translated';
       return { shape, destination, target, viaNodePort: kind === 'node-port', service: port.service, port };
     }
-    const left = abandoned(destination, target);
-    if (!left) return undefined;
+    const removed = findRemoved(destination, target);
+    if (!removed) return undefined;
     const wanted =
-      (left.service !== undefined && scope.includes(left.service)) ||
+      (removed.service !== undefined && scope.includes(removed.service)) ||
       scope.includesAddress(destination.ip, destination.port, 'UDP');
     return wanted
-      ? { shape: left.service ? 'port-removed' : 'service-deleted', destination, target, ...left }
+      ? { shape: removed.service ? 'port-removed' : 'service-deleted', destination, target, ...removed }
       : undefined;
   };
 }
@@ -83,7 +83,7 @@ function stalenessJudge(
  * Flows that share a destination and a target are judged once.
  */
 export function groupStaleFlows(context: FlowContext): Map<Staleness, Flow[]> {
-  const judge = stalenessJudge(context);
+  const judge = stalenessTest(context);
   type Judged = Map<SocketAddress, Map<SocketAddress, Staleness | undefined>>;
   const [replied, unreplied]: [Judged, Judged] = [new Map(), new Map()];
   const groups = new Map<Staleness, Flow[]>();
@@ -107,7 +107,7 @@ export function findStaleFlows(context: FlowContext): StaleFlow[] {
 export function findStaleIpvsConnections(context: FlowContext): StaleIpvsConnection[] {
   const { ipvsConnections, rules, sysctls, gaps } = context.state;
   if (ipvsConnections.length === 0) return [];
-  const judge = stalenessJudge(context);
+  const judge = stalenessTest(context);
   const programmed = new Set(
     rules.virtualServers
       .filter(({ protocol }) => protocol === 'UDP')

@@ -12,7 +12,7 @@ import {
 } from './health.ts';
 
 /** Copies that name no Pod cannot be told apart, and count only when they differ in readiness. */
-function isContested({ copies }: Backend): boolean {
+function hasConflictingCopies({ copies }: Backend): boolean {
   if (!copies?.some(({ ready }) => ready)) return false;
   const owners = unique(copies.map(({ targetRef }) => targetRef && `${targetRef.name} ${targetRef.uid}`));
   return owners[0] === undefined || owners.includes(undefined) ? copies.some(({ ready }) => !ready) : owners.length > 1;
@@ -40,10 +40,10 @@ function stepFor(health: ServiceHealth, copies: Backend[]): Remedy {
 }
 
 function observe(context: ClusterContext, health: ServiceHealth): Observation[] {
-  const ports = health.ports.filter(({ endpoints }) => endpoints.some(isContested));
+  const ports = health.ports.filter(({ endpoints }) => endpoints.some(hasConflictingCopies));
   if (ports.length === 0 || slicesAreChanging(context, health)) return [];
-  const contested = ports.flatMap(({ endpoints }) => endpoints.filter(isContested));
-  const copies = contested.flatMap((backend) => backend.copies ?? []);
+  const conflicting = ports.flatMap(({ endpoints }) => endpoints.filter(hasConflictingCopies));
+  const copies = conflicting.flatMap((backend) => backend.copies ?? []);
   return [
     {
       code: 'endpoints-duplicate-address',
@@ -51,7 +51,7 @@ function observe(context: ClusterContext, health: ServiceHealth): Observation[] 
       cause: health.key,
       services: [health.key],
       ports: portRefs(ports),
-      summary: `${health.key} lists ${listed(unique(contested.map(({ ip }) => ip)))} more than once, and kube-proxy may keep the wrong copy`,
+      summary: `${health.key} lists ${listed(unique(conflicting.map(({ ip }) => ip)))} more than once, and kube-proxy may keep the wrong copy`,
       evidence: firstLines(copies, copyLine),
       next: [stepFor(health, copies)],
     },

@@ -56,7 +56,7 @@ function unlistedPods({ pods = [] }: ServiceHealth, port: PortHealth): Pod[] {
 }
 
 /** The members that are not ready. */
-export function ailingMembers(cluster: ClusterView, health: ServiceHealth, port: PortHealth): Member[] {
+export function unreadyMembers(cluster: ClusterView, health: ServiceHealth, port: PortHealth): Member[] {
   const { namespace } = health.service.metadata;
   const unlisted = port.outage && port.outage !== 'unready' ? [] : unlistedPods(health, port);
   return [
@@ -75,7 +75,7 @@ export function ailingMembers(cluster: ClusterView, health: ServiceHealth, port:
 
 export function allMembers(cluster: ClusterView, health: ServiceHealth, port: PortHealth): Member[] {
   const ready = port.endpoints.filter((backend) => backend.ready);
-  return [...ailingMembers(cluster, health, port), ...ready.map((backend) => memberOf(cluster, backend, undefined))];
+  return [...unreadyMembers(cluster, health, port), ...ready.map((backend) => memberOf(cluster, backend, undefined))];
 }
 
 /** `2 CrashLoopBackOff`, `1 unscheduled`, the most common first. */

@@ -20,7 +20,7 @@ import {
   subjectOf,
   workloadOf,
 } from './health.ts';
-import { ailingMembers, type Member, tallyReasons } from './members.ts';
+import { type Member, tallyReasons, unreadyMembers } from './members.ts';
 import { podsMissing, workloadStopped } from './no-pods.ts';
 import { podRemedies } from './pod-remedies.ts';
 import { formatReason } from './reasons.ts';
@@ -39,7 +39,7 @@ function memberLines(cluster: ClusterView, members: Member[]): string[] {
 
 /** A Pod appears once, however many ports and families it has. */
 function membersOf(cluster: ClusterView, health: ServiceHealth, ports: PortHealth[]): Member[] {
-  const members = ports.flatMap((port) => ailingMembers(cluster, health, port));
+  const members = ports.flatMap((port) => unreadyMembers(cluster, health, port));
   const alike = groupBy(members, ({ podName, address }) => podName ?? address?.replace(/:\d+$/, ''));
   return [...alike.values()].map(([first]) => first as Member);
 }

@@ -56,10 +56,12 @@ function stoppedReason({ name, state, lastState, restartCount = 0 }: ContainerSt
   const ended = terminated ?? lastState?.terminated;
   if (!waiting && !terminated) return undefined;
   const exit = ended && `exited with code ${ended.exitCode}${ended.reason === 'OOMKilled' ? ' (OOMKilled)' : ''}`;
-  const story = exit ? `${exit} after ${counted(restartCount, 'restart')}` : oneLine(waiting?.message) || 'is waiting';
+  const description = exit
+    ? `${exit} after ${counted(restartCount, 'restart')}`
+    : oneLine(waiting?.message) || 'is waiting';
   return {
     label: waiting?.reason ?? terminated?.reason ?? 'not running',
-    detail: `container ${name}${exit || !waiting?.message ? ' ' : ': '}${story}`,
+    detail: `container ${name}${exit || !waiting?.message ? ' ' : ': '}${description}`,
     outOfMemory: ended?.reason === 'OOMKilled',
     crashed: ended && restartCount > 0 ? name : undefined,
   };

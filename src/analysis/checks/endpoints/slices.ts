@@ -54,9 +54,13 @@ function whyDead(
   if (!isLocal || !podsWereRead(cluster, targetRef.namespace ?? namespace)) return undefined;
   if (health.pods?.some((other) => isActive(other) && podAddressesOf(other).includes(ip))) return undefined;
   const own = pod ? podAddressesOf(pod) : [];
-  const fate = !pod ? 'does not exist' : hasFinished(pod) ? 'has finished' : `has ${own.join(' and ') || 'no address'}`;
+  const podState = !pod
+    ? 'does not exist'
+    : hasFinished(pod)
+      ? 'has finished'
+      : `has ${own.join(' and ') || 'no address'}`;
   const newOwner = pods.withAddress(ip);
-  return `${ip}: Pod ${targetRef.name} ${fate}${newOwner ? `, and the address now belongs to ${objectKey(newOwner)}` : ''}`;
+  return `${ip}: Pod ${targetRef.name} ${podState}${newOwner ? `, and the address now belongs to ${objectKey(newOwner)}` : ''}`;
 }
 
 function deadLines(cluster: ClusterView, health: ServiceHealth, slice: EndpointSlice): string[] {
@@ -159,7 +163,7 @@ function orphaned({ cluster }: ClusterContext, health: ServiceHealth, slices: En
   ];
 }
 
-function whyMisdescribed(
+function whyOutOfDate(
   pod: Pod,
   ip: string,
   entry: Endpoint | undefined,
@@ -174,7 +178,7 @@ function whyMisdescribed(
   return `${who} is ${isActive(pod) ? 'not ready' : 'terminating'}, and its slice says that it is ready`;
 }
 
-function misdescribedLines(cluster: ClusterView, health: ServiceHealth, maintained: EndpointSlice[]): string[] {
+function outOfDateLines(cluster: ClusterView, health: ServiceHealth, maintained: EndpointSlice[]): string[] {
   const { pods = [], service, ports } = health;
   // Files saved by hand are read only once, and their lists were saved at slightly different times.
   if (cluster.origin === 'by-hand' && pods.some(({ metadata }) => metadata.deletionTimestamp)) return [];
@@ -192,7 +196,7 @@ function misdescribedLines(cluster: ClusterView, health: ServiceHealth, maintain
     if (hasFinished(pod) || (cluster.nodes.size > 0 && !cluster.nodes.has(pod.spec.nodeName ?? ''))) continue;
     for (const ip of podAddressesOf(pod)) {
       if (!ports.some(({ family }) => family === familyOf(ip))) continue;
-      const line = whyMisdescribed(pod, ip, entries.get(ip), service.spec.publishNotReadyAddresses === true);
+      const line = whyOutOfDate(pod, ip, entries.get(ip), service.spec.publishNotReadyAddresses === true);
       if (line) lines.push(line);
     }
   }
@@ -202,7 +206,7 @@ function misdescribedLines(cluster: ClusterView, health: ServiceHealth, maintain
 function stale(context: ClusterContext, health: ServiceHealth, maintained: EndpointSlice[]): Observation[] {
   if (!health.pods || slicesAreChanging(context, health)) return [];
   const dead = maintained.flatMap((slice) => deadLines(context.cluster, health, slice));
-  const lines = [...dead, ...misdescribedLines(context.cluster, health, maintained)];
+  const lines = [...dead, ...outOfDateLines(context.cluster, health, maintained)];
   if (lines.length === 0) return [];
   const { name, namespace } = health.service.metadata;
   const isCutOff = health.ports.some(({ outage }) => outage === 'unready') && health.pods.some(isReady);
@@ -230,7 +234,7 @@ function stale(context: ClusterContext, health: ServiceHealth, maintained: Endpo
   ];
 }
 
-function leftBehind({ key, slices }: ServiceState): Observation[] {
+function slicesWithoutService({ key, slices }: ServiceState): Observation[] {
   return slices
     .filter(({ endpoints }) => endpoints?.length)
     .map((slice) => ({
@@ -258,6 +262,6 @@ export const slicesCheck: Check<ClusterContext> = {
       return [...orphaned(context, health, others), ...stale(context, health, maintained)];
     });
     const ownerless = [...cluster.services.values()].filter(({ service, key }) => !service && scope.includes(key));
-    return { observations: [...wrong, ...ownerless.flatMap(leftBehind)] };
+    return { observations: [...wrong, ...ownerless.flatMap(slicesWithoutService)] };
   },
 };

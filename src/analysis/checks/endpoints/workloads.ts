@@ -36,9 +36,9 @@ function stateOf(workload: KindedWorkload): WorkloadState {
   if (stopped) return { workload, stopped: true, text: `${kind} ${metadata.name} ${stopped}` };
   const failure = trueCondition(workload, 'ReplicaFailure') ?? trueCondition(workload, 'Failed');
   const wanted = counted(spec?.replicas ?? status?.desiredNumberScheduled ?? 1, 'Pod');
-  const fate = failure?.type === 'Failed' ? 'has failed' : `should run ${wanted}, but has none`;
+  const problem = failure?.type === 'Failed' ? 'has failed' : `should run ${wanted}, but has none`;
   const detail = failure && `${failure.reason}: ${oneLine(failure.message)}`;
-  return { workload, stopped: false, text: `${kind} ${metadata.name} ${fate}`, detail };
+  return { workload, stopped: false, text: `${kind} ${metadata.name} ${problem}`, detail };
 }
 
 /** Pods name the Job that ran them, even where Jobs were not read. */

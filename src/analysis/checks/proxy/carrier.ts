@@ -1,5 +1,5 @@
 // Says what carries Service traffic on this node, where that is not kube-proxy alone.
-import { divisionOf } from '../../../dataplane/carriers/index.ts';
+import { describeTrafficSplit } from '../../../dataplane/carriers/index.ts';
 import type { Carrier } from '../../../dataplane/carriers/types.ts';
 import type { NodeContext, Observation, Remedy } from '../../types.ts';
 
@@ -20,7 +20,7 @@ export function otherCarrier({ profile: { carrier, replacement, hasRules } }: No
     services: [],
     summary: replacement
       ? `${carrier.name} serves Services in kube-proxy's place, and its data path is not checked`
-      : divisionOf(carrier),
+      : describeTrafficSplit(carrier),
     evidence: [carrier.evidence],
     next: [
       ...inspectSteps(carrier),

@@ -6,7 +6,7 @@ import type { LogEntry } from '../../../dataplane/kube-proxy/discover/log.ts';
 import type { ProxiedPort } from '../../../dataplane/kube-proxy/plan/types.ts';
 import type { NodeContext, Remedy } from '../../types.ts';
 
-export interface Culprit {
+export interface SyncFailureCause {
   /** Stable from run to run. */
   cause: string;
   /** Completes "kube-proxy cannot write its rules: ". */
@@ -74,7 +74,7 @@ function servicesNamed(entry: LogEntry, context: NodeContext): string[] {
   return (text.match(SERVICE_KEY) ?? []).filter((key) => context.cluster.services.has(key));
 }
 
-function moduleCulprit(module: string, context: NodeContext, isCertain: boolean): Culprit {
+function moduleCause(module: string, context: NodeContext, isCertain: boolean): SyncFailureCause {
   const services = module === 'xt_recent' ? servicesWith(context, (port) => port.affinitySeconds !== undefined) : [];
   const need = services.length > 0 ? `, which the session affinity of ${listed(services)} needs` : '';
   return {
@@ -87,7 +87,7 @@ function moduleCulprit(module: string, context: NodeContext, isCertain: boolean)
   };
 }
 
-function busyChainCulprit(chain: string, context: NodeContext, services: string[]): Culprit | undefined {
+function busyChainCause(chain: string, context: NodeContext, services: string[]): SyncFailureCause | undefined {
   for (const { family, backend, tables } of context.state.rules.iptables) {
     for (const [name, { rules }] of tables.get('nat')?.chains ?? []) {
       const index = name.startsWith('KUBE-') ? -1 : rules.findIndex((rule) => rule.endsWith(` ${chain}`));
@@ -106,11 +106,11 @@ function busyChainCulprit(chain: string, context: NodeContext, services: string[
 }
 
 /** With no log, the most likely cause is a module that a Service needs and the node has not loaded. */
-function guessWithoutLog(context: NodeContext): Culprit | undefined {
+function guessWithoutLog(context: NodeContext): SyncFailureCause | undefined {
   const { state, profile } = context;
   const dependsOnModules = state.modules.has('xt_comment') || state.modules.has('xt_conntrack');
   if (profile.mode !== 'iptables' || !dependsOnModules || state.modules.has('xt_recent')) return undefined;
-  const culprit = moduleCulprit('xt_recent', context, false);
+  const culprit = moduleCause('xt_recent', context, false);
   return culprit.services.length > 0 ? culprit : undefined;
 }
 
@@ -118,7 +118,7 @@ function guessWithoutLog(context: NodeContext): Culprit | undefined {
  * To list its own table, an old nft reads the sets of every table. A table that also crashed our nft is the likely
  * cause.
  */
-function crashCulprit({ state }: NodeContext): Culprit {
+function crashCause({ state }: NodeContext): SyncFailureCause {
   const tables = state.notes.flatMap(
     (note) => /nft list table (\w+ [\w./-]+) (?:crashed|failed: exit code 13[49])/.exec(note)?.[1] ?? [],
   );
@@ -134,19 +134,19 @@ function crashCulprit({ state }: NodeContext): Culprit {
   };
 }
 
-export function findCulprit(entry: LogEntry | undefined, context: NodeContext): Culprit | undefined {
+export function findSyncFailureCause(entry: LogEntry | undefined, context: NodeContext): SyncFailureCause | undefined {
   if (!entry) return guessWithoutLog(context);
   const module = missingModule(entry, context);
-  if (module) return moduleCulprit(module, context, true);
+  if (module) return moduleCause(module, context, true);
   const text = entry.lines.join('\n');
-  if (/nft.*signal: (segmentation fault|aborted)/.test(text)) return crashCulprit(context);
+  if (/nft.*signal: (segmentation fault|aborted)/.test(text)) return crashCause(context);
   if (/xtables(\.| )lock/.test(text)) {
     const next: Remedy[] = [{ why: 'See who holds the lock', changes: false, run: 'node', args: ['lslocks'] }];
     return { cause: 'lock', text: 'another program holds the xtables lock', services: [], next };
   }
   const services = sortedUnique(servicesNamed(entry, context));
   const busyChain = /CHAIN_(?:USER_)?DEL failed.*chain (\S+?)(?:\\n|\s|$)/.exec(text)?.[1];
-  const busy = busyChain === undefined ? undefined : busyChainCulprit(busyChain, context, services);
+  const busy = busyChain === undefined ? undefined : busyChainCause(busyChain, context, services);
   if (busy || services.length === 0) return busy;
   const [namespace = '', name = ''] = (services[0] as string).split('/');
   const args = ['-n', namespace, 'get', 'service', name, '-o', 'yaml'];

@@ -60,12 +60,12 @@ const CAPTURE_STEP: Remedy = {
 /**
  * If the command that restarts kube-proxy is not known, tell the user to restart it, and show what that would repair.
  */
-export function unstickSteps(context: NodeContext): Remedy[] {
+export function captureAndRestartSteps(context: NodeContext): Remedy[] {
   const restart = restartSteps(context);
-  const cure = distributionAt(context.cluster, context.state.node).locked
+  const action = distributionAt(context.cluster, context.state.node).locked
     ? 'replace the node'
     : 'restart kube-proxy on the node';
-  const byHand = { ...DIFF_STEP, why: `See which rules are behind, then ${cure}` };
+  const byHand = { ...DIFF_STEP, why: `See which rules are behind, then ${action}` };
   return [CAPTURE_STEP, ...(restart.length > 0 ? restart : [byHand])];
 }
 

@@ -1,8 +1,8 @@
 // The kernel, or the tool that talks to it, refuses every sync.
 import { counted, sortedUnique } from '../../../base/util.ts';
 import {
+  exitLogEntry,
   type LogEntry,
-  lastWords,
   parseLog,
   quoted,
   syncErrors,
@@ -11,12 +11,12 @@ import {
 import { proxyContainerStatus } from '../../../dataplane/kube-proxy/discover/pod.ts';
 import { DIFF_STEP } from '../../remedies.ts';
 import type { Observation } from '../../types.ts';
-import { findCulprit } from './culprit.ts';
+import { findSyncFailureCause } from './culprit.ts';
 import { logSteps } from './effects.ts';
 import { type Backlog, type SyncHealth, sameLoop } from './sync-health.ts';
 
 /** kube-proxy retries at least once per sync period, so an error older than this many periods has stopped. */
-const PERIODS_OF_AN_ERROR = 3;
+const ERROR_EXPIRY_PERIODS = 3;
 
 /** The last sync error, unless it is so old that kube-proxy must have retried since without an error. */
 function currentError({ context: { state, profile }, log, loops }: SyncHealth): LogEntry | undefined {
@@ -26,7 +26,7 @@ function currentError({ context: { state, profile }, log, loops }: SyncHealth): 
   const lastLogged = timeOf(log.findLast(({ stamp }) => stamp !== undefined) ?? error, near);
   const times = [state.finished, lastLogged, ...loops.map(({ syncedMs }) => syncedMs)];
   const latest = Math.max(...times.filter((time) => time !== undefined));
-  return latest - (timeOf(error, near) ?? latest) <= PERIODS_OF_AN_ERROR * profile.config.syncPeriodMs
+  return latest - (timeOf(error, near) ?? latest) <= ERROR_EXPIRY_PERIODS * profile.config.syncPeriodMs
     ? error
     : undefined;
 }
@@ -41,13 +41,13 @@ export function errorOfLastRun({ context: { state, profile, cluster }, log, loop
   const isDown = status !== undefined && !running;
   if ((status?.state?.terminated ?? status?.lastState?.terminated)?.reason === 'OOMKilled') return undefined;
   const uptimeMs = (cluster.time ?? Number.NaN) - Date.parse(running?.startedAt ?? '');
-  const limitMs = PERIODS_OF_AN_ERROR * profile.config.syncPeriodMs;
+  const limitMs = ERROR_EXPIRY_PERIODS * profile.config.syncPeriodMs;
   const isUnproven =
     loops.length > 0 ? loops.some(({ syncedMs }) => syncedMs === undefined) : isDown || uptimeMs <= limitMs;
   if (!isUnproven || uptimeMs > limitMs) return undefined;
   const lastRun = isDown && state.proxyLog ? log : parseLog(state.previousProxyLog ?? '');
-  const words = lastWords(lastRun);
-  return words && syncErrors(lastRun).includes(words) ? words : undefined;
+  const lastError = exitLogEntry(lastRun);
+  return lastError && syncErrors(lastRun).includes(lastError) ? lastError : undefined;
 }
 
 function failingBacklogs({ backlogs, rulesAreWrong }: SyncHealth, error: LogEntry | undefined): Backlog[] {
@@ -102,7 +102,7 @@ export function syncFailing(health: SyncHealth): Observation {
   const lastRun = current ? undefined : errorOfLastRun(health);
   const error = current ?? lastRun;
   const failing = lastRun ? health.backlogs : failingBacklogs(health, current);
-  const culprit = findCulprit(error, context);
+  const culprit = findSyncFailureCause(error, context);
   const only = failing.length === 1 && loops.length > 1 ? `${failing[0]?.family} ` : '';
   const triggers = (culprit?.services ?? []).filter((service) => context.scope.includes(service));
   const status = context.profile.pod && proxyContainerStatus(context.profile.pod);

@@ -19,7 +19,7 @@ import {
 } from './stalled.ts';
 import type { SyncHealth } from './sync-health.ts';
 import { syncHealthOf } from './sync-health.ts';
-import { apiReadsFail, cutOffFromApi, deadWatch, unheardChange } from './watch.ts';
+import { apiReadsFail, cutOffFromApi, deadWatch, missedChange } from './watch.ts';
 
 type HealthRule = (health: SyncHealth) => Observation | undefined;
 
@@ -39,7 +39,7 @@ const DIAGNOSES: HealthRule[] = [
   when(unhealthyAnswer, loopHung),
   when(backlogIsOverdue, loopHung),
   when(({ backlogs, rulesAreWrong }) => backlogs.length > 0 && rulesAreWrong, changesQueued),
-  when(unheardChange, deadWatch),
+  when(missedChange, deadWatch),
   lostUpdate,
 ];
 

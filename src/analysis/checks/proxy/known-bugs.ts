@@ -106,7 +106,7 @@ interface BugInRules extends UpstreamBug {
   harms(plan: ServicePortPlan): boolean;
 }
 
-const FLAWS_IN_RULES: BugInRules[] = [
+const BUGS_IN_RULES: BugInRules[] = [
   {
     ...UPSTREAM_BUGS.localPolicyDrop,
     flaw: "drops pods' and the node's own traffic to an external address under a Local policy, where it has no endpoint",
@@ -127,15 +127,17 @@ const FLAWS_IN_RULES: BugInRules[] = [
 ];
 
 /** Only for TARGETs, since it is not known whether any packet reaches the node with such an address. */
-function flawsInRules(context: ExplainerContext): Observation[] {
+function bugsInRules(context: ExplainerContext): Observation[] {
   const { profile, scope } = context;
   if (scope.targets.length === 0) return [];
-  return FLAWS_IN_RULES.filter((bug) => bug.mode === profile.mode && hasBug(bug, profile.release)).flatMap((bug) => {
+  return BUGS_IN_RULES.filter((bug) => bug.mode === profile.mode && hasBug(bug, profile.release)).flatMap((bug) => {
     const harmed = context.analysis.expectation.plans
       .filter(({ port }) => scope.isTarget(port.service) && scope.includes(port.service, port))
       .filter(bug.harms)
       .map(({ port }) => port.service);
-    return harmed.length > 0 ? observe(bug, profile.release, harmed, look('See the rules that drop it', 'rules')) : [];
+    return harmed.length > 0
+      ? observe(bug, profile.release, harmed, inspectStep('See the rules that drop it', 'rules'))
+      : [];
   });
 }
 
@@ -155,7 +157,7 @@ function observe(bug: UpstreamBug, release: Release, services: string[], step: R
   };
 }
 
-const look = (why: string, subcommand: string): Remedy => ({
+const inspectStep = (why: string, subcommand: string): Remedy => ({
   why,
   changes: false,
   run: 'plugin',
@@ -163,11 +165,11 @@ const look = (why: string, subcommand: string): Remedy => ({
   nodes: 'first',
 });
 
-function behindEffects(bug: KnownBug, release: Release, effects: Observation[]): Observation {
+function bugBehind(bug: KnownBug, release: Release, effects: Observation[]): Observation {
   const step =
     effects[0]?.code === 'conntrack-stale-udp'
-      ? look('Until you upgrade, look for such flows after each change', 'conntrack')
-      : look('See which rules are wrong', 'diff');
+      ? inspectStep('Until you upgrade, look for such flows after each change', 'conntrack')
+      : inspectStep('See which rules are wrong', 'diff');
   const observation = observe(
     bug,
     release,
@@ -190,7 +192,7 @@ export const knownBugs: Check<ExplainerContext> = {
     const bugs = KNOWN_BUGS.filter((bug) => hasBug(bug, release));
     const wrong = servicesWithWrongRules(context);
     const explained = groupBy(observed, (observation) => bugs.find((bug) => bug.explains(observation, context, wrong)));
-    const observations = [...explained].flatMap(([bug, effects]) => (bug ? behindEffects(bug, release, effects) : []));
-    return { observations: [...observations, ...flawsInRules(context)] };
+    const observations = [...explained].flatMap(([bug, effects]) => (bug ? bugBehind(bug, release, effects) : []));
+    return { observations: [...observations, ...bugsInRules(context)] };
   },
 };

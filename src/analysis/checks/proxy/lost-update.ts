@@ -3,7 +3,7 @@ import { listed } from '../../../base/util.ts';
 import { clockText, processStartMs } from '../../../dataplane/kube-proxy/discover/progress.ts';
 import { servicesInOtherState } from '../../../dataplane/kube-proxy/expect/other-state.ts';
 import type { Observation } from '../../types.ts';
-import { unstickSteps } from './effects.ts';
+import { captureAndRestartSteps } from './effects.ts';
 import { type SyncHealth, sameLoop } from './sync-health.ts';
 import { CLOCK_SKEW_MS, changedAt } from './watch.ts';
 
@@ -41,6 +41,6 @@ export function lostUpdate(health: SyncHealth): Observation | undefined {
       `last successful sync ${clockText(Math.max(...synced))}, with no change waiting`,
       'the wrong rules are whole and consistent, as kube-proxy writes them; the other Services checked are right',
     ],
-    next: unstickSteps(context),
+    next: captureAndRestartSteps(context),
   };
 }

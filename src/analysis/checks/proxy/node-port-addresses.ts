@@ -5,7 +5,7 @@ import type { Check, NodeContext, Observation } from '../../types.ts';
 import { reconfigureSteps } from './effects.ts';
 import { portsInScope, servicesOf } from './local.ts';
 
-function leftWithout(context: NodeContext, family: Family): Observation[] {
+function noNodePortAddress(context: NodeContext, family: Family): Observation[] {
   const { state, profile } = context;
   const ports = portsInScope(context).filter((port) => port.family === family && port.nodePort !== undefined);
   const addresses = state.rules.addresses
@@ -45,6 +45,6 @@ export const nodePortAddresses: Check<NodeContext> = {
     const unserved = context.analysis.expectation.families.filter(
       ({ nodePortIps }) => nodePortIps !== 'all' && !nodePortIps.some(serves),
     );
-    return { observations: unserved.flatMap(({ family }) => leftWithout(context, family)) };
+    return { observations: unserved.flatMap(({ family }) => noNodePortAddress(context, family)) };
   },
 };

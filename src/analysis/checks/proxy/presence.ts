@@ -2,7 +2,7 @@
 
 import { counted, shortened } from '../../../base/util.ts';
 import { distributionAt } from '../../../dataplane/kube-proxy/discover/declared.ts';
-import { lastWords, parseLog, quoted } from '../../../dataplane/kube-proxy/discover/log.ts';
+import { exitLogEntry, parseLog, quoted } from '../../../dataplane/kube-proxy/discover/log.ts';
 import { hasProxyPods, proxyContainerStatus } from '../../../dataplane/kube-proxy/discover/pod.ts';
 import { answers, rulesWereRead } from '../../../dataplane/kube-proxy/discover/signs.ts';
 import { isVirtualNode } from '../../../model/nodes.ts';
@@ -15,7 +15,7 @@ import { apiReadsFail } from './watch.ts';
 
 /** kubelet resets its back-off after a container has run this long. */
 const STABLE_AFTER_MS = 600_000;
-const RESTARTS_OF_A_LOOP = 3;
+const CRASH_LOOP_RESTARTS = 3;
 const STARTING = ['ContainerCreating', 'PodInitializing'];
 const START_ALLOWANCE_MS = 120_000;
 
@@ -30,7 +30,7 @@ function isRestarting({ cluster }: ExplainerContext, state: ContainerState | und
   if (state?.waiting) return state.waiting.reason === 'CrashLoopBackOff' || restarts > 0;
   if (state?.terminated) return state.terminated.exitCode !== 0;
   const runningMs = (cluster.time ?? Number.NaN) - Date.parse(state?.running?.startedAt ?? '');
-  return restarts >= RESTARTS_OF_A_LOOP && runningMs < STABLE_AFTER_MS;
+  return restarts >= CRASH_LOOP_RESTARTS && runningMs < STABLE_AFTER_MS;
 }
 
 export function crashLooping(health: SyncHealth): Observation | undefined {
@@ -44,20 +44,20 @@ export function crashLooping(health: SyncHealth): Observation | undefined {
   const ended = status.state?.terminated ?? status.lastState?.terminated;
   // Every reboot adds a restart, and leaves this reason or a clean exit.
   if (isRunning && (!ended || ended.reason === 'Unknown' || ended.exitCode === 0)) return undefined;
-  const words = lastWords(isRunning || !state.proxyLog ? parseLog(state.previousProxyLog ?? '') : health.log);
+  const lastError = exitLogEntry(isRunning || !state.proxyLog ? parseLog(state.previousProxyLog ?? '') : health.log);
   const how = ended?.reason === 'OOMKilled' ? 'running out of memory' : 'crashing';
   const harm = harmOf(context);
   return {
     code: 'proxy-crash-looping',
     ...harm,
-    severity: isBare(context) ? 'error' : harm.severity,
+    severity: hasNoRules(context) ? 'error' : harm.severity,
     cause: how,
-    summary: `kube-proxy keeps ${how}, so ${isBare(context) ? 'no Service has rules' : 'the rules do not follow changes'}`,
+    summary: `kube-proxy keeps ${how}, so ${hasNoRules(context) ? 'no Service has rules' : 'the rules do not follow changes'}`,
     evidence: [
       `Pod ${objectKey(profile.pod)}: ${status.state?.waiting?.reason ?? (isRunning ? 'Running' : 'Terminated')}, ${counted(restarts, 'restart')}`,
       ...(ended ? [`last exit: code ${ended.exitCode ?? 'unknown'}, ${ended.reason ?? 'no reason given'}`] : []),
       ...(ended?.message ? [shortened(ended.message, 400)] : []),
-      ...(words ? quoted(words) : []),
+      ...(lastError ? quoted(lastError) : []),
     ],
     next: [
       ...(ended?.reason === 'OOMKilled' ? editSteps(context, "Raise kube-proxy's memory limit", 'pod') : []),
@@ -69,7 +69,7 @@ export function crashLooping(health: SyncHealth): Observation | undefined {
 }
 
 /** The node was read, and holds none of kube-proxy's rules. */
-function isBare({ state, profile }: ExplainerContext): boolean {
+function hasNoRules({ state, profile }: ExplainerContext): boolean {
   return rulesWereRead(state) && !profile.hasRules;
 }
 
@@ -85,7 +85,7 @@ function podCannotStart(context: ExplainerContext, pod: Pod): Observation | unde
   return {
     code: 'proxy-absent',
     ...harm,
-    severity: isBare(context) ? 'error' : harm.severity,
+    severity: hasNoRules(context) ? 'error' : harm.severity,
     cause: 'pod not running',
     summary: `kube-proxy's pod is not running (${reason})`,
     evidence: [`Pod ${objectKey(pod)}: ${reason}${message ? `: ${message}` : ''}`],
@@ -96,7 +96,7 @@ function podCannotStart(context: ExplainerContext, pod: Pod): Observation | unde
   };
 }
 
-function lookSteps({ cluster, state }: ExplainerContext, lacksPod: boolean): Remedy[] {
+function inspectionSteps({ cluster, state }: ExplainerContext, lacksPod: boolean): Remedy[] {
   const { namespace = 'kube-system', unit, locked } = distributionAt(cluster, state.node);
   if (lacksPod) {
     const args = ['get', 'daemonsets,pods', '-n', namespace, '-o', 'wide'];
@@ -127,23 +127,23 @@ export function absent(health: SyncHealth): Observation | undefined {
   if (profile.pod) return podCannotStart(context, profile.pod);
   const refuses = state.gaps.metrics?.reasonCode === 'port-refused';
   // Files saved by hand may hold some of the pods only.
-  const podsAreListed = state.origin !== 'by-hand' || wrongRules(context).length > 0 || isBare(context);
+  const podsAreListed = state.origin !== 'by-hand' || wrongRules(context).length > 0 || hasNoRules(context);
   const lacksPod = hasProxyPods(cluster) && podsAreListed && distributionAt(cluster, state.node).runsAs !== 'process';
   const healthRefuses = state.healthz.some(({ result }) => result === 'refused');
   const isShown = lacksPod || (refuses && healthRefuses);
   // A kube-proxy that cannot write rules, or cannot reach the API, also leaves the node without rules.
-  if (!isShown && (!isBare(context) || syncsFail(health) || apiReadsFail(health))) return undefined;
+  if (!isShown && (!hasNoRules(context) || syncsFail(health) || apiReadsFail(health))) return undefined;
   const harm = harmOf(context);
   return {
     code: 'proxy-absent',
     ...harm,
-    severity: isBare(context) ? 'error' : harm.severity,
-    cause: isBare(context) ? 'no rules' : 'rules remain',
-    summary: isBare(context)
+    severity: hasNoRules(context) ? 'error' : harm.severity,
+    cause: hasNoRules(context) ? 'no rules' : 'rules remain',
+    summary: hasNoRules(context)
       ? 'There is no sign of kube-proxy or of a replacement, so no Service has rules'
       : 'kube-proxy is not running, so the rules do not follow changes',
     evidence: [
-      ...(isBare(context) ? ["iptables, IPVS and nftables hold none of kube-proxy's rules"] : []),
+      ...(hasNoRules(context) ? ["iptables, IPVS and nftables hold none of kube-proxy's rules"] : []),
       ...(lacksPod ? ['other nodes have a kube-proxy pod, and this one has none'] : []),
       ...(profile.carrier
         ? [`${profile.carrier.name} is not seen to replace kube-proxy: ${profile.carrier.evidence}`]
@@ -151,6 +151,6 @@ export function absent(health: SyncHealth): Observation | undefined {
       ...(refuses ? ["kube-proxy's metrics port refuses connections"] : []),
       ...(healthRefuses ? ["kube-proxy's health port refuses connections"] : []),
     ],
-    next: lookSteps(context, lacksPod),
+    next: inspectionSteps(context, lacksPod),
   };
 }

@@ -7,7 +7,7 @@ import { MAX_SYNC_ALLOWANCE_MS, proxyTimings } from '../../../dataplane/kube-pro
 import type { Gap } from '../../../model/evidence.ts';
 import { DIFF_STEP } from '../../remedies.ts';
 import type { Observation } from '../../types.ts';
-import { podText, secondsText, unstickSteps } from './effects.ts';
+import { captureAndRestartSteps, podText, secondsText } from './effects.ts';
 import type { Backlog, SyncHealth } from './sync-health.ts';
 
 /** The first syncs write all rules, so their duration says little about later syncs. */
@@ -78,7 +78,7 @@ export function frozen({ context, harm }: SyncHealth): Observation {
       ...silent.map(({ port, path }) => `port ${port} gave no answer to ${path}`),
       ...podText(context),
     ],
-    next: unstickSteps(context),
+    next: captureAndRestartSteps(context),
     settled: previous && hangs(previous),
   };
 }
@@ -90,7 +90,7 @@ export function loopHung(health: SyncHealth): Observation {
     cause: 'sync loop',
     summary: 'kube-proxy has queued changes, but its sync loop does not finish',
     evidence: queueEvidence(health),
-    next: unstickSteps(health.context),
+    next: captureAndRestartSteps(health.context),
     settled: !unhealthyAnswer(health) && worstBacklog(health)?.lasted && !health.rulesAreWrong,
   };
 }

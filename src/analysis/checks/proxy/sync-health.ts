@@ -24,7 +24,7 @@ export interface SyncHealth {
   /** Longest first. */
   backlogs: Backlog[];
   /** When kube-proxy last received a change. Undefined without metrics. */
-  heardMs: number | undefined;
+  lastChangeMs: number | undefined;
   rulesAreWrong: boolean;
   harm: { severity: Severity; services: string[] };
 }
@@ -58,7 +58,7 @@ export function syncHealthOf(context: ExplainerContext): SyncHealth {
     loops,
     earlierLoops,
     backlogs: backlogsOf(loops, earlierLoops, lagBudgetMs),
-    heardMs: loops.length > 0 ? Math.max(...loops.map(({ queuedMs }) => queuedMs)) : undefined,
+    lastChangeMs: loops.length > 0 ? Math.max(...loops.map(({ queuedMs }) => queuedMs)) : undefined,
     rulesAreWrong: wrongRules(context).length > 0,
     harm: harmOf(context),
   };

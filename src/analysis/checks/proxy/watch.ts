@@ -9,7 +9,7 @@ import { TRIGGER_TIME_ANNOTATION } from '../../../model/objects.ts';
 import type { ServiceState } from '../../../model/service-ports.ts';
 import { DIFF_STEP, restartSteps } from '../../remedies.ts';
 import type { NodeContext, Observation, Remedy } from '../../types.ts';
-import { logSteps, unstickSteps } from './effects.ts';
+import { captureAndRestartSteps, logSteps } from './effects.ts';
 import type { SyncHealth } from './sync-health.ts';
 
 /** Between the control plane's clock and the node's. */
@@ -66,24 +66,26 @@ export function changedAt({ service, slices }: ServiceState): number {
 }
 
 /** Proof that a Service with wrong rules changed after the last change that kube-proxy received. */
-export function unheardChange({ context: { cluster }, heardMs, harm }: SyncHealth): string | undefined {
-  if (heardMs === undefined) return undefined;
+export function missedChange({ context: { cluster }, lastChangeMs, harm }: SyncHealth): string | undefined {
+  if (lastChangeMs === undefined) return undefined;
   for (const key of harm.services) {
     const service = cluster.services.get(key);
-    if (!service || service.ports.length === 0 || changedAt(service) <= heardMs + CLOCK_SKEW_MS) continue;
-    return `${key} changed at ${clockText(changedAt(service))}; kube-proxy last heard of a change at ${clockText(heardMs)}`;
+    if (!service || service.ports.length === 0 || changedAt(service) <= lastChangeMs + CLOCK_SKEW_MS) continue;
+    return `${key} changed at ${clockText(changedAt(service))}; kube-proxy last heard of a change at ${clockText(lastChangeMs)}`;
   }
   return undefined;
 }
 
 /** API errors in the log, unless something shows that they have stopped. */
-function openErrors({
+function ongoingErrors({
   context: { state },
   log,
-  heardMs = 0,
+  lastChangeMs = 0,
 }: SyncHealth): { last: LogEntry; spanMs: number } | undefined {
-  const near = state.finished ?? heardMs;
-  const errors = apiErrors(log).filter((entry) => heardMs === 0 || (timeOf(entry, near) ?? heardMs) >= heardMs);
+  const near = state.finished ?? lastChangeMs;
+  const errors = apiErrors(log).filter(
+    (entry) => lastChangeMs === 0 || (timeOf(entry, near) ?? lastChangeMs) >= lastChangeMs,
+  );
   const [first, last] = [errors[0], errors.at(-1)];
   if (!first || !last) return undefined;
   const lastMs = timeOf(last, near) ?? near;
@@ -110,17 +112,17 @@ export function apiReadsFail(health: SyncHealth): boolean {
     : [failed, succeeded];
   const hasRecovered = succeeded > succeededBefore && failed === failedBefore;
   if (hasRecovered) return false;
-  const logged = openErrors(health);
+  const logged = ongoingErrors(health);
   const hasDoneHarm = harm.services.length > 0 || harm.severity === 'error';
   if (!hasDoneHarm) return logged !== undefined && logged.spanMs >= OUTAGE_MS && context.state.finished !== undefined;
   // Counters never decrease, so without other signs they count only when failures are a large share.
-  const isCounted = failed > failedBefore || failed >= succeeded / 2 || unheardChange(health) !== undefined;
+  const isCounted = failed > failedBefore || failed >= succeeded / 2 || missedChange(health) !== undefined;
   return logged !== undefined || (failed > 0 && isCounted);
 }
 
 export function cutOffFromApi(health: SyncHealth): Observation {
   const { context, harm } = health;
-  const logged = openErrors(health);
+  const logged = ongoingErrors(health);
   const evidence = [...(logged ? quoted(logged.last, 2) : []), ...failedReads(health).map(({ line }) => line)];
   const refusal = refusalIn(logged?.last.lines.join(' ') ?? evidence.join(' '));
   return {
@@ -128,7 +130,7 @@ export function cutOffFromApi(health: SyncHealth): Observation {
     ...harm,
     cause: refusal,
     summary: `${REFUSALS[refusal]}, so the rules do not follow changes`,
-    evidence: [evidence, unheardChange(health) ?? []].flat(),
+    evidence: [evidence, missedChange(health) ?? []].flat(),
     next: [...repairSteps(context, refusal), ...logSteps(context), DIFF_STEP],
   };
 }
@@ -139,7 +141,7 @@ export function deadWatch(health: SyncHealth): Observation {
     ...health.harm,
     cause: 'dead watch',
     summary: 'kube-proxy looks healthy, but no longer hears of changes from the API server',
-    evidence: [unheardChange(health) ?? []].flat(),
-    next: unstickSteps(health.context),
+    evidence: [missedChange(health) ?? []].flat(),
+    next: captureAndRestartSteps(health.context),
   };
 }

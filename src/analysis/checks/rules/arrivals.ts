@@ -110,7 +110,7 @@ class PeerTraffic {
   private readonly hasPodRules: boolean;
   private readonly tunnel: Blockage | undefined;
   private readonly byClass = new Map<string, Blockage | undefined>();
-  private alarmCount = 0;
+  private blockedCount = 0;
 
   constructor(dataplane: NodeDataplane, family: Family) {
     this.dataplane = dataplane;
@@ -140,7 +140,7 @@ class PeerTraffic {
     const { dataplane, byClass } = this;
     const key = `${backend.protocol} ${isExposed} ${dataplane.classifier.classOf(backend)}`;
     // A `blocked` finding names its backend, so each backend is walked until there are too many findings to read.
-    if (byClass.has(key) && (byClass.get(key)?.kind !== 'blocked' || this.alarmCount++ > WALKED_ONE_BY_ONE))
+    if (byClass.has(key) && (byClass.get(key)?.kind !== 'blocked' || this.blockedCount++ > WALKED_ONE_BY_ONE))
       return byClass.get(key);
     const found = this.peers.map((peer) => {
       const nodeIp = peer.ips.find((ip) => familyOf(ip) === familyOf(backend.ip));

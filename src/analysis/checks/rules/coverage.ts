@@ -21,7 +21,7 @@ function unreadInUse(dataplane: NodeDataplane): [EvidenceKind, Gap][] {
 }
 
 /** A live dump that was truncated did hold rules, and the missing part may hold the ones that matter. */
-export function cutDump(dataplane: NodeDataplane): Gap | undefined {
+export function truncatedDumpGap(dataplane: NodeDataplane): Gap | undefined {
   if (dataplane.context.state.origin === 'by-hand') return undefined;
   return unreadInUse(dataplane).find(([, gap]) => gap.reasonCode === 'truncated')?.[1];
 }

@@ -22,7 +22,7 @@ import {
 import type { NodeDataplane } from '../../traffic/dataplane.ts';
 import { type Effect, effectOn, isMild } from '../../traffic/effect.ts';
 import { isForeignServer } from './foreign-server.ts';
-import { diffSignature, singlesOut, WALKED_ONE_BY_ONE } from './signature.ts';
+import { affectsSinglePorts, diffSignature, WALKED_ONE_BY_ONE } from './signature.ts';
 
 /** One port, or one address that no port has, whose traffic is not treated as it should be. */
 export interface Drift {
@@ -35,7 +35,7 @@ export interface Drift {
   like?: Drift;
 }
 
-export interface Survey {
+export interface DriftReport {
   drifts: Drift[];
   /** Differences in what all Services of a family share. */
   shared: Difference[];
@@ -184,7 +184,7 @@ function isBroad(difference: Difference): boolean {
   return lines.some((line) => line.sign === '+' && !isNarrow(line.parsed));
 }
 
-export function survey(dataplane: NodeDataplane, scope: ServiceScope): Survey {
+export function findDrifts(dataplane: NodeDataplane, scope: ServiceScope): DriftReport {
   const real = dataplane.expectation.differences.filter(({ residue }) => !residue);
   const differing = new Map<string, Difference[]>();
   if (real.length === 0) return { drifts: [], shared: [], differing };
@@ -214,13 +214,14 @@ export function survey(dataplane: NodeDataplane, scope: ServiceScope): Survey {
         (differing.has(portKey(port)) || sharedClients.has(port.family)) && scope.includes(port.service, port),
     )
     .sort((left, right) => compareText(left.port.service, right.port.service));
-  const isMass = suspects.length > WALKED_ONE_BY_ONE && !shared.some((difference) => singlesOut(difference, dataplane));
+  const canGroup =
+    suspects.length > WALKED_ONE_BY_ONE && !shared.some((difference) => affectsSinglePorts(difference, dataplane));
   const walked = new Map<string, Drift | undefined>();
   for (const [at, plan] of suspects.entries()) {
     const { port } = plan;
     const differences = differing.get(portKey(port)) ?? [];
-    const signature = isMass ? diffSignature(dataplane, plan, differences) : '';
-    if (at >= WALKED_ONE_BY_ONE && isMass && walked.has(signature)) {
+    const signature = canGroup ? diffSignature(dataplane, plan, differences) : '';
+    if (at >= WALKED_ONE_BY_ONE && canGroup && walked.has(signature)) {
       const like = walked.get(signature);
       if (like) drifts.push({ port, plan, effect: like.effect, differences, like });
       continue;

@@ -9,7 +9,7 @@ import type { Remedy } from '../../types.ts';
 import { iptablesCommand, removalSteps } from './advice.ts';
 
 /** Traffic to let through, as each tool spells it. */
-interface FirewallOpening {
+interface AllowRule {
   why: string;
   iptables: string[];
   nft: string[];
@@ -17,12 +17,12 @@ interface FirewallOpening {
   ufw?: string;
 }
 
-const SERVICE_TRAFFIC: FirewallOpening = {
+const SERVICE_TRAFFIC: AllowRule = {
   why: 'Allow the traffic that this node translates for a Service',
   iptables: ['-m', 'conntrack', '--ctstate', 'DNAT'],
   nft: ['ct', 'status', 'dnat'],
 };
-const ESTABLISHED: FirewallOpening = {
+const ESTABLISHED: AllowRule = {
   why: 'Allow the packets of established connections',
   iptables: ['-m', 'conntrack', '--ctstate', 'RELATED,ESTABLISHED'],
   nft: ['ct', 'state', 'established,related'],
@@ -41,7 +41,7 @@ function podRangeOf({ context: { profile, cluster } }: NodeDataplane, family: Fa
   return formatCidr(range);
 }
 
-function rangeAllowances(range: string, family: Family, whose: string): FirewallOpening[] {
+function rangeAllowRules(range: string, family: Family, whose: string): AllowRule[] {
   const header = family === 'IPv4' ? 'ip' : 'ip6';
   return [
     {
@@ -60,7 +60,7 @@ function rangeAllowances(range: string, family: Family, whose: string): Firewall
   ];
 }
 
-function portAllowance({ packet, opening, hook }: Outcome): FirewallOpening {
+function portAllowRule({ packet, opening, hook }: Outcome): AllowRule {
   const [protocol, port] = [opening.protocol.toLowerCase(), `${packet.destination.port}`];
   return {
     why: `Open port ${port}/${protocol}`,
@@ -75,23 +75,23 @@ function portAllowance({ packet, opening, hook }: Outcome): FirewallOpening {
  * The backend's node sees packets that another node has translated, so accepting DNAT traffic fixes only the first
  * node.
  */
-function allowancesFor(dataplane: NodeDataplane, outcome: Outcome, family: Family): FirewallOpening[] {
+function allowRulesFor(dataplane: NodeDataplane, outcome: Outcome, family: Family): AllowRule[] {
   const { hook, phase, packet, opening } = outcome;
   const isDnat = packet.translated === 'dnat';
   if (phase !== 'first' && packet.tracking === 'established') return [ESTABLISHED];
   if (phase === 'first' && hook !== 'forward')
-    return [isDnat && hook !== 'input' ? SERVICE_TRAFFIC : portAllowance(outcome)];
+    return [isDnat && hook !== 'input' ? SERVICE_TRAFFIC : portAllowRule(outcome)];
   const range = podRangeOf(dataplane, family);
   const isCovered = range && [packet.source, packet.destination].some(({ ip }) => cidrContains(range, ip));
   const server = phase === 'reply' ? packet.source.ip : packet.destination.ip;
   const pod = opening.sender.kind === 'pod' && !opening.source.standsFor ? opening.source.ip : server;
   const pods =
-    range && (isCovered || isDnat) ? rangeAllowances(range, family, 'pods') : rangeAllowances(pod, family, pod);
+    range && (isCovered || isDnat) ? rangeAllowRules(range, family, 'pods') : rangeAllowRules(pod, family, pod);
   return isDnat ? [...pods, SERVICE_TRAFFIC] : pods;
 }
 
 /** Whether this is a chain's policy, or a rule that refuses all remaining traffic. Such a rule is there on purpose. */
-function isLastWord({ location, number }: RuleStep): boolean {
+function isCatchAll({ location, number }: RuleStep): boolean {
   if (number === undefined) return true;
   if (isKubeletChain(location.table, location.name)) return false;
   const { matches } = ruleAt(location as Chain, number - 1);
@@ -101,7 +101,7 @@ function isLastWord({ location, number }: RuleStep): boolean {
 /**
  * Inserts as late in the chain as possible, so that network policies and kube-proxy's own refusals still come first.
  */
-function acceptCommand({ location, number }: RuleStep, { iptables, nft }: FirewallOpening): string[] {
+function acceptCommand({ location, number }: RuleStep, { iptables, nft }: AllowRule): string[] {
   const { store, table, name } = location;
   if (store === 'nftables')
     return ['nft', number === undefined ? 'add' : 'insert', 'rule', ...table.split(' '), name, ...nft, 'accept'];
@@ -109,9 +109,9 @@ function acceptCommand({ location, number }: RuleStep, { iptables, nft }: Firewa
   return [...iptablesCommand(location), ...place, ...iptables, '-j', 'ACCEPT'];
 }
 
-function acceptStep(dataplane: NodeDataplane, { culprit, outcome }: Obstacle, allowance: FirewallOpening): Remedy[] {
+function acceptStep(dataplane: NodeDataplane, { culprit, outcome }: Obstacle, allowRule: AllowRule): Remedy[] {
   const step = (why: string, args: string[]): Remedy[] => [{ why, changes: true, run: 'node', args }];
-  const { why, firewalld, ufw } = allowance;
+  const { why, firewalld, ufw } = allowRule;
   const { table } = culprit.location;
   const isLocked = dataplane.rules.nftables.some(
     ({ family, name, flags }) => `${family} ${name}` === table && flags?.includes('owner'),
@@ -124,24 +124,24 @@ function acceptStep(dataplane: NodeDataplane, { culprit, outcome }: Obstacle, al
   const isUfw = stepsOf(outcome.trail).some(({ location }) =>
     (location as Chain).neighbour?.(location.family === 'IPv4' ? 'ufw-before-input' : 'ufw6-before-input'),
   );
-  const lasting =
+  const permanent =
     (isFirewalld && firewalld && `firewall-cmd --permanent ${firewalld}`) || (isUfw && ufw && `ufw ${ufw}`);
   return step(
-    `${why}; then make that permanent ${lasting ? `with \`${lasting}\`` : 'in the firewall'}`,
-    acceptCommand(culprit, allowance),
+    `${why}; then make that permanent ${permanent ? `with \`${permanent}\`` : 'in the firewall'}`,
+    acceptCommand(culprit, allowRule),
   );
 }
 
 /** Lets the blocked packet through, and keeps the rule that stops it. */
 export function acceptSteps(dataplane: NodeDataplane, obstacle: Obstacle): Remedy[] {
-  const allowances = allowancesFor(dataplane, obstacle.outcome, obstacle.culprit.location.family);
-  return allowances.flatMap((allowance) => acceptStep(dataplane, obstacle, allowance));
+  const allowRules = allowRulesFor(dataplane, obstacle.outcome, obstacle.culprit.location.family);
+  return allowRules.flatMap((allowRule) => acceptStep(dataplane, obstacle, allowRule));
 }
 
 export function unblockSteps(dataplane: NodeDataplane, obstacle: Obstacle): Remedy[] {
   const { culprit } = obstacle;
   if (culprit.does === 'notrack') return removalSteps(culprit);
-  if (isLastWord(culprit)) return acceptSteps(dataplane, obstacle);
+  if (isCatchAll(culprit)) return acceptSteps(dataplane, obstacle);
   // nftables deletes only by handle, so the command that works at once is an exception ahead of the rule.
   return [...(culprit.location.store === 'nftables' ? acceptSteps(dataplane, obstacle) : []), ...removalSteps(culprit)];
 }

@@ -17,18 +17,18 @@ import type { NodeDataplane } from '../../traffic/dataplane.ts';
 import { obstacleIn } from '../../traffic/passage.ts';
 import type { CheckResult, Observation } from '../../types.ts';
 import { portRef, quoteStep, traceStep } from './advice.ts';
-import { portKey, type Survey } from './drift.ts';
+import { type DriftReport, portKey } from './drift.ts';
 import { acceptSteps } from './firewall-advice.ts';
+import { RecentTranslations } from './interceptors.ts';
 import { type Interference, interferenceWith } from './interference.ts';
 import type { RuleFinding } from './obstacles.ts';
 import { WALKED_ONE_BY_ONE } from './signature.ts';
-import { RecentTranslations } from './takers.ts';
 
 function isError({ finding }: Interference): boolean {
   return finding?.severity === 'error';
 }
 
-function isAlarm({ finding }: Interference): boolean {
+function isWarningOrError({ finding }: Interference): boolean {
   return finding !== undefined && finding.severity !== 'info';
 }
 
@@ -47,10 +47,10 @@ class FrontendWalker {
   private readonly dataplane: NodeDataplane;
   private readonly scope: ServiceScope;
   /** Results by packet class, for classes in which a walk found no warning or error. */
-  private readonly quiet = new Map<string, Interference[]>();
+  private readonly harmless = new Map<string, Interference[]>();
   /** Results with a warning or an error. The key is all the classes of a frontend, since any one may be the cause. */
-  private readonly alarms = new Map<string, Interference[]>();
-  private alarmCount = 0;
+  private readonly problems = new Map<string, Interference[]>();
+  private problemCount = 0;
 
   constructor(dataplane: NodeDataplane, scope: ServiceScope) {
     this.dataplane = dataplane;
@@ -72,16 +72,16 @@ class FrontendWalker {
   }
 
   walkUnlessKnown(frontendAddress: FrontendAddress, plan: ServicePortPlan): Interference[] {
-    const { quiet, alarms } = this;
+    const { harmless, problems } = this;
     const classes = this.classesOf(frontendAddress, plan);
-    if (classes.every((key) => quiet.has(key))) return classes.flatMap((key) => quiet.get(key) ?? []);
-    const known = this.alarmCount > WALKED_ONE_BY_ONE && alarms.get(classes.join());
+    if (classes.every((key) => harmless.has(key))) return classes.flatMap((key) => harmless.get(key) ?? []);
+    const known = this.problemCount > WALKED_ONE_BY_ONE && problems.get(classes.join());
     if (known) return known;
     const found = this.walk(frontendAddress, plan);
-    if (found.some(isAlarm)) {
-      this.alarmCount++;
-      alarms.set(classes.join(), found);
-    } else for (const key of classes) quiet.set(key, found.length === 0 ? [] : (quiet.get(key) ?? found));
+    if (found.some(isWarningOrError)) {
+      this.problemCount++;
+      problems.set(classes.join(), found);
+    } else for (const key of classes) harmless.set(key, found.length === 0 ? [] : (harmless.get(key) ?? found));
     return found;
   }
 
@@ -144,7 +144,11 @@ function tieBreaker(dataplane: NodeDataplane, all: Interference[]): (one: Interf
   };
 }
 
-export function checkForeignRules(dataplane: NodeDataplane, scope: ServiceScope, { differing }: Survey): CheckResult {
+export function checkForeignRules(
+  dataplane: NodeDataplane,
+  scope: ServiceScope,
+  { differing }: DriftReport,
+): CheckResult {
   if (dataplane.classifier.empty) return { observations: [] };
   const walker = new FrontendWalker(dataplane, scope);
   const plans = dataplane.expectation.plans
@@ -153,9 +157,9 @@ export function checkForeignRules(dataplane: NodeDataplane, scope: ServiceScope,
   const found = plans.map((plan) => {
     const isTarget = scope.isTarget(plan.port.service);
     // A port whose own rules differ may have other backends than its classes say.
-    const isApart = isTarget || (differing.size <= WALKED_ONE_BY_ONE && differing.has(portKey(plan.port)));
+    const needsOwnWalk = isTarget || (differing.size <= WALKED_ONE_BY_ONE && differing.has(portKey(plan.port)));
     return frontendAddressesOf(dataplane, plan, false)
-      .flatMap((address) => (isApart ? walker.walk(address, plan) : walker.walkUnlessKnown(address, plan)))
+      .flatMap((address) => (needsOwnWalk ? walker.walk(address, plan) : walker.walkUnlessKnown(address, plan)))
       .filter(({ isPolicy }) => isTarget || !isPolicy);
   });
   const findingOf = tieBreaker(dataplane, found.flat());

@@ -7,11 +7,11 @@ import type { Gap } from '../../../model/evidence.ts';
 import type { Check, CheckResult, NodeContext } from '../../types.ts';
 import { quoteStep, traffic } from './advice.ts';
 import { checkArrivals } from './arrivals.ts';
-import { cutDump, unreadNote } from './coverage.ts';
-import { type Drift, survey } from './drift.ts';
+import { truncatedDumpGap, unreadNote } from './coverage.ts';
+import { type Drift, findDrifts } from './drift.ts';
 import { checkForeignRules } from './foreign.ts';
 import { checkHostPorts } from './host-ports.ts';
-import { driftObservations, idleObservations } from './own.ts';
+import { driftObservations, harmlessObservations } from './own.ts';
 import { withoutReleaseDifferences } from './releases.ts';
 import { idleSecondSets, idleVirtualServers, leftAfterReplacement } from './second-set.ts';
 
@@ -35,7 +35,7 @@ function run(context: NodeContext): CheckResult {
 
   const dataplane = context.analysis.dataplane;
   if (isTooOld(profile.release) && !replacement) return { observations: [], gap: dataplane.expectation.gap };
-  const found = survey(dataplane, scope);
+  const found = findDrifts(dataplane, scope);
   if (replacement)
     return { observations: found.drifts.flatMap((drift) => leftAfterReplacement(drift, replacement)), notApplicable };
 
@@ -48,7 +48,7 @@ function run(context: NodeContext): CheckResult {
   return {
     observations: [
       ...driftObservations(dataplane, decided, found.shared),
-      ...idleObservations(dataplane, drifts, scope),
+      ...harmlessObservations(dataplane, drifts, scope),
       ...foreign.observations,
       ...arrivals.observations,
       ...unreadNote(dataplane),
@@ -57,7 +57,7 @@ function run(context: NodeContext): CheckResult {
     ],
     gap:
       dataplane.expectation.gap ??
-      cutDump(dataplane) ??
+      truncatedDumpGap(dataplane) ??
       (undecided && undecidedGap(undecided)) ??
       foreign.gap ??
       arrivals.gap,

@@ -12,9 +12,9 @@ import { forwarded, whyNotBackend } from '../../traffic/effect.ts';
 import { type Obstacle, obstacleToExchange } from '../../traffic/passage.ts';
 import { quoteStep, removalSteps, traceStep, traffic } from './advice.ts';
 import { isHostPort, isOtherProxy } from './culprit.ts';
+import { interceptorOf, isInNat, isLocalCache, isSameRule } from './interceptors.ts';
 import { causeOf, obstacleFinding, type RuleFinding, undecidedGap } from './obstacles.ts';
 import { cleanupSteps } from './second-set.ts';
-import { isInNat, isLocalCache, isSameRule, takerOf } from './takers.ts';
 
 /** A finding, or the reason why there can be none. */
 export interface Interference {
@@ -26,7 +26,7 @@ export interface Interference {
   tie?: { culprit: RuleStep; outcome: Outcome; otherwise: RuleFinding };
 }
 
-export interface Trial {
+export interface TrafficCase {
   dataplane: NodeDataplane;
   frontendAddress: FrontendAddress;
   client: Client;
@@ -36,19 +36,19 @@ export interface Trial {
 }
 
 /** A case, with the outcomes under kube-proxy's rules alone. */
-interface ComparedTrial extends Trial {
+interface ComparedCase extends TrafficCase {
   alone: Outcome[];
   intended: Map<string, Outcome>;
 }
 
 function findingOf(
-  trial: Trial,
+  trafficCase: TrafficCase,
   code: RuleFinding['code'],
   severity: RuleFinding['severity'],
   culprit: RuleStep,
   words: string,
 ): RuleFinding {
-  const { client, frontendAddress } = trial;
+  const { client, frontendAddress } = trafficCase;
   const { location } = culprit;
   const isSecondSet = code === 'rules-two-sets';
   return {
@@ -62,8 +62,8 @@ function findingOf(
 }
 
 /** The code and the text for a rule that intercepts the traffic. `verb` is "is" or "may be". */
-function takingInWords(
-  { plan }: Trial,
+function describeInterception(
+  { plan }: TrafficCase,
   { location, does }: RuleStep,
   backend: string | undefined,
   verb: string,
@@ -83,8 +83,8 @@ function takingInWords(
   return ['rules-shadowed', `${verb} sent to ${backend} by a rule in ${where}`];
 }
 
-function judgeTaking(
-  comparison: ComparedTrial,
+function judgeInterception(
+  comparison: ComparedCase,
   culprit: RuleStep,
   outcome: Outcome,
   isSure: boolean,
@@ -106,7 +106,7 @@ function judgeTaking(
     const reason = `${traffic(client, frontendAddress)} may be taken by a rule in ${describeLocation(location)}: ${quoteStep(doubt)}`;
     return [{ gap: { reasonCode: 'undecided-rule', reason } }];
   }
-  const [code, words] = takingInWords(comparison, culprit, backend, 'is');
+  const [code, words] = describeInterception(comparison, culprit, backend, 'is');
   const finding = findingOf(comparison, code, 'error', culprit, words);
   if (!isTied()) return [{ finding }];
   const otherwise = findingOf(
@@ -114,7 +114,7 @@ function judgeTaking(
     code,
     'warning',
     culprit,
-    takingInWords(comparison, culprit, backend, 'may be')[1],
+    describeInterception(comparison, culprit, backend, 'may be')[1],
   );
   otherwise.evidence.push(
     "This NAT chain has the same priority as kube-proxy's. The one that was loaded later wins, and no dump shows which that is",
@@ -122,27 +122,31 @@ function judgeTaking(
   return [{ finding, tie: { culprit, outcome, otherwise } }];
 }
 
-function judgeTakers(comparison: ComparedTrial, found: Outcome[], takers: Map<Outcome, RuleStep>): Interference[] {
+function judgeInterceptors(
+  comparison: ComparedCase,
+  found: Outcome[],
+  interceptors: Map<Outcome, RuleStep>,
+): Interference[] {
   const { dataplane, client, frontendAddress, skip } = comparison;
   const allTaken = found.every(
-    (outcome) => outcome.verdict !== 'unknown' && (takers.has(outcome) || isRefusal(outcome)),
+    (outcome) => outcome.verdict !== 'unknown' && (interceptors.has(outcome) || isRefusal(outcome)),
   );
-  let takersIfLast: (RuleStep | undefined)[] | undefined;
+  let interceptorsIfLast: (RuleStep | undefined)[] | undefined;
   const isTied = (culprit: RuleStep): boolean => {
-    takersIfLast ??= walk(dataplane.proxyFirst, client.sender, frontendAddress, { skip }).map((way) =>
-      takerOf(dataplane, way),
+    interceptorsIfLast ??= walk(dataplane.proxyFirst, client.sender, frontendAddress, { skip }).map((way) =>
+      interceptorOf(dataplane, way),
     );
-    return !takersIfLast.some((other) => isSameRule(culprit, other));
+    return !interceptorsIfLast.some((other) => isSameRule(culprit, other));
   };
-  return [...takers].flatMap(([outcome, culprit]) =>
+  return [...interceptors].flatMap(([outcome, culprit]) =>
     isLocalCache(dataplane, frontendAddress, culprit)
       ? []
-      : judgeTaking(comparison, culprit, outcome, outcome.certain || allTaken, () => isTied(culprit)),
+      : judgeInterception(comparison, culprit, outcome, outcome.certain || allTaken, () => isTied(culprit)),
   );
 }
 
 /** The packet still arrives, but another program's rule undoes part of what kube-proxy's rules do. */
-function judgeArrival(comparison: ComparedTrial, outcome: Outcome, ways: Outcome[]): Interference[] {
+function judgeArrival(comparison: ComparedCase, outcome: Outcome, ways: Outcome[]): Interference[] {
   const { dataplane, alone, intended } = comparison;
   const foreignSteps = (): RuleStep[] =>
     stepsOf(outcome.trail).filter(
@@ -164,7 +168,10 @@ function judgeArrival(comparison: ComparedTrial, outcome: Outcome, ways: Outcome
   return warning(culprit, `reaches ${outcome.backend} without being masqueraded`);
 }
 
-function judgeObstacle({ dataplane, client, frontendAddress }: Trial, obstacle: Obstacle | undefined): Interference[] {
+function judgeObstacle(
+  { dataplane, client, frontendAddress }: TrafficCase,
+  obstacle: Obstacle | undefined,
+): Interference[] {
   if (!obstacle) return [];
   const subject = traffic(client, frontendAddress);
   if (obstacle.kind === 'undecided') return [{ gap: undecidedGap(obstacle, subject) }];
@@ -172,27 +179,27 @@ function judgeObstacle({ dataplane, client, frontendAddress }: Trial, obstacle: 
   return [{ finding, isPolicy: obstacle.kind === 'policy' }];
 }
 
-export function interferenceWith(trial: Trial): Interference[] {
-  const { dataplane, client, frontendAddress, skip } = trial;
+export function interferenceWith(trafficCase: TrafficCase): Interference[] {
+  const { dataplane, client, frontendAddress, skip } = trafficCase;
   const found = walk(dataplane.allRules, client.sender, frontendAddress, { skip });
   const alone = walk(dataplane.proxyOnly, client.sender, frontendAddress, { skip });
-  const comparison: ComparedTrial = { ...trial, alone, intended: forwarded(alone) };
-  const takers = new Map<Outcome, RuleStep>();
+  const comparison: ComparedCase = { ...trafficCase, alone, intended: forwarded(alone) };
+  const interceptors = new Map<Outcome, RuleStep>();
   for (const outcome of found) {
-    const taker = takerOf(dataplane, outcome);
-    if (taker) takers.set(outcome, taker);
+    const interceptor = interceptorOf(dataplane, outcome);
+    if (interceptor) interceptors.set(outcome, interceptor);
   }
   const byBackend = groupBy(
-    found.filter((outcome) => !takers.has(outcome)),
+    found.filter((outcome) => !interceptors.has(outcome)),
     ({ backend }) => backend,
   );
   const stoppedEarly = (byBackend.get(undefined) ?? []).filter(({ verdict }) => verdict !== 'untouched');
   byBackend.delete(undefined);
   const obstacleTo = (ways: Outcome[]): Interference[] =>
-    judgeObstacle(trial, obstacleToExchange(dataplane.allRules, [...stoppedEarly, ...ways]));
+    judgeObstacle(trafficCase, obstacleToExchange(dataplane.allRules, [...stoppedEarly, ...ways]));
   const isServed = comparison.intended.size > 0 || stoppedEarly.some(({ gaveUp }) => gaveUp);
   return [
-    ...judgeTakers(comparison, found, takers),
+    ...judgeInterceptors(comparison, found, interceptors),
     ...(byBackend.size === 0 && isServed ? obstacleTo([]) : []),
     ...[...byBackend].flatMap(([backend = '', ways]) => [
       ...ways.flatMap((way) => (way.verdict === 'forward' ? judgeArrival(comparison, way, ways) : [])),

@@ -24,7 +24,7 @@ export function wordsFor({ kind, outcome, culprit }: Obstacle): string {
   const where = describeLocation(culprit.location);
   if (gaveUp) return `could not be followed in ${where}, because of ${culprit.doubt}`;
   if (kind === 'undecided') return `meets a rule in ${where} that is not understood`;
-  const fate = verdict === 'reject' ? 'rejected' : 'dropped';
+  const action = verdict === 'reject' ? 'rejected' : 'dropped';
   const isSure = kind === 'blocked';
   let by = `${culprit.number === undefined ? 'the policy of' : 'a rule in'} ${where}`;
   if (kind === 'policy') by = `a network policy, in ${where}`;
@@ -32,11 +32,11 @@ export function wordsFor({ kind, outcome, culprit }: Obstacle): string {
   if (culprit.does === 'notrack') {
     return `${isSure ? 'gets' : 'may get'} its replies from the wrong address, ${packet.source.ip}, because ${by} turns off connection tracking for them`;
   }
-  if (phase === 'reply') return `gets through, but the replies ${isSure ? 'are' : 'may be'} ${fate} by ${by}`;
+  if (phase === 'reply') return `gets through, but the replies ${isSure ? 'are' : 'may be'} ${action} by ${by}`;
   if (phase === 'later')
-    return `gets through at first, but its later packets ${isSure ? 'are' : 'may be'} ${fate} by ${by}`;
+    return `gets through at first, but its later packets ${isSure ? 'are' : 'may be'} ${action} by ${by}`;
   const way = isSure && backend && !isOtherProxy(culprit.location) ? ` on its way to ${backend},` : '';
-  return `${isSure ? 'is' : 'may be'} ${fate}${way} by ${by}`;
+  return `${isSure ? 'is' : 'may be'} ${action}${way} by ${by}`;
 }
 
 /** `traffic` starts the sentence. `trace` is the step that shows the packet, if one can. */

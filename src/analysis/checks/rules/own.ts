@@ -152,7 +152,7 @@ function hasOtherScheduler({ expectedOnly, proxyOnly }: NodeDataplane, { tool, d
 }
 
 /** The differences in scope that have no effect on traffic. */
-function idleDifferences({ expectation }: NodeDataplane, drifts: Drift[], scope: ServiceScope): Difference[] {
+function harmlessDifferences({ expectation }: NodeDataplane, drifts: Drift[], scope: ServiceScope): Difference[] {
   const explained = new Set(drifts.flatMap(({ differences }) => differences));
   const affected = new Set(drifts.map(({ port }) => port?.service));
   return expectation.differences.filter((difference) => {
@@ -165,16 +165,16 @@ function idleDifferences({ expectation }: NodeDataplane, drifts: Drift[], scope:
 }
 
 /** One note for all differences with no effect, and one for schedulers. */
-export function idleObservations(dataplane: NodeDataplane, drifts: Drift[], scope: ServiceScope): Observation[] {
-  const idle = idleDifferences(dataplane, drifts, scope);
+export function harmlessObservations(dataplane: NodeDataplane, drifts: Drift[], scope: ServiceScope): Observation[] {
+  const harmless = harmlessDifferences(dataplane, drifts, scope);
   const note = (code: FindingCode, differences: Difference[], summary: string, next: Remedy[]): Observation[] => {
     const owners = differences.flatMap(({ owners }) => owners).filter((port) => scope.includes(port.service, port));
     const services = sortedUnique(owners.map(({ service }) => service));
     const evidence = quoteDifferences(differences);
     return differences.length > 0 ? [{ code, severity: 'info', cause: code, services, summary, evidence, next }] : [];
   };
-  const schedulers = idle.filter((difference) => hasOtherScheduler(dataplane, difference));
-  const rest = idle.filter((difference) => !hasOtherScheduler(dataplane, difference));
+  const schedulers = harmless.filter((difference) => hasOtherScheduler(dataplane, difference));
+  const rest = harmless.filter((difference) => !hasOtherScheduler(dataplane, difference));
   const { config, release } = dataplane.context.profile;
   return [
     ...note(

@@ -14,7 +14,7 @@ import type { NodeDataplane } from '../../traffic/dataplane.ts';
 import { describeTunnel } from '../../traffic/tunnels.ts';
 import type { Observation } from '../../types.ts';
 import { traceStep, traffic } from './advice.ts';
-import { cutDump, unreadNote } from './coverage.ts';
+import { truncatedDumpGap, unreadNote } from './coverage.ts';
 import { obstacleFinding, undecidedGap } from './obstacles.ts';
 
 type HopVerdict = Pick<HopResult, 'hop' | 'state' | 'node' | 'detail' | 'observation'>;
@@ -33,7 +33,7 @@ function clientOf(dataplane: NodeDataplane, { client: { kind, ip, pod } }: Conne
 
 /** Why this node's rules cannot be walked at all. */
 function unreadRules(dataplane: NodeDataplane): Gap | undefined {
-  return (dataplane.context.profile.replacement ? undefined : dataplane.expectation.gap) ?? cutDump(dataplane);
+  return (dataplane.context.profile.replacement ? undefined : dataplane.expectation.gap) ?? truncatedDumpGap(dataplane);
 }
 
 /** A bridge passes packets between its own pods without the firewall, unless br_netfilter is on. */
@@ -50,23 +50,23 @@ class ConnectionCheck {
   gap: Gap | undefined;
   private readonly context: PathContext;
   private readonly connection: Connection;
-  private readonly near: NodeDataplane;
+  private readonly clientNode: NodeDataplane;
   private readonly client: Client;
   /** One for each rule, however many backends lie behind it. */
   private readonly observations = new Map<string, Observation>();
 
-  constructor(context: PathContext, connection: Connection, near: NodeDataplane) {
+  constructor(context: PathContext, connection: Connection, clientNode: NodeDataplane) {
     this.context = context;
     this.connection = connection;
-    this.near = near;
-    this.client = clientOf(near, connection);
+    this.clientNode = clientNode;
+    this.client = clientOf(clientNode, connection);
   }
 
   hops(): HopResult[] {
-    const { connection, near, client } = this;
+    const { connection, clientNode, client } = this;
     const groups = [...groupBy(connection.backends, (backend) => this.classOf(backend)).values()];
     const skip = new Set(groups.flatMap((alike) => alike.slice(1).map(formatSocket)));
-    const outcomes = walk(near.allRules, client.sender, connection.destination, { skip });
+    const outcomes = walk(clientNode.allRules, client.sender, connection.destination, { skip });
     const byBackend = groupBy(outcomes, ({ backend }) => backend);
     const untranslated = byBackend.get(undefined) ?? [];
     const isCached = untranslated.some(({ local, packet }) => local && packet.tracking === 'untracked');
@@ -74,7 +74,7 @@ class ConnectionCheck {
       const ways = connection.frontend && !isCached ? [] : untranslated;
       const verdicts =
         ways.length > 0
-          ? this.verdictsOn(ways, ways.every(({ local }) => local) ? near : undefined)
+          ? this.verdictsOn(ways, ways.every(({ local }) => local) ? clientNode : undefined)
           : this.withoutBackends(outcomes);
       return verdicts.map((verdict) => ({ ...verdict, connection }));
     }
@@ -96,8 +96,8 @@ class ConnectionCheck {
 
   /** Equal for backends that neither node's rules can tell apart. */
   private classOf(backend: PathBackend): string {
-    const far = this.nodeOf(backend);
-    return `${this.near.classifier.classOf(backend)} ${far && `${backend.node} ${far.classifier.classOf(backend)}`}`;
+    const backendNode = this.nodeOf(backend);
+    return `${this.clientNode.classifier.classOf(backend)} ${backendNode && `${backend.node} ${backendNode.classifier.classOf(backend)}`}`;
   }
 
   private withoutBackends(outcomes: Outcome[]): HopVerdict[] {
@@ -112,14 +112,14 @@ class ConnectionCheck {
     ];
   }
 
-  private verdictsOn(ways: Outcome[], far: NodeDataplane | undefined): HopVerdict[] {
-    const { near } = this;
+  private verdictsOn(ways: Outcome[], backendNode: NodeDataplane | undefined): HopVerdict[] {
+    const { clientNode } = this;
     const { node } = this.connection.client;
-    if (ways.length > 0 && ways.every((way) => skipsFirewall(near, way))) {
+    if (ways.length > 0 && ways.every((way) => skipsFirewall(clientNode, way))) {
       const detail = 'the bridge carries it past the firewall';
       return (Object.keys(PASSED) as FirewallHop[]).map((hop) => ({ hop, state: 'passed', node, detail }));
     }
-    const legs = legsOf(ways, near, far);
+    const legs = legsOf(ways, clientNode, backendNode);
     if (!ways.some(getsThrough) && !legs[0]?.obstacle) {
       return [
         {
@@ -132,11 +132,11 @@ class ConnectionCheck {
     }
     // Where the backend's node is not known, the stage says why the reply was not followed.
     const isCutShort = legs.at(-1)?.obstacle?.kind === 'blocked';
-    const told = legs.filter(
-      ({ hop, obstacle, tunnel }) => obstacle || (hop === 'reply' ? far && !isCutShort : !tunnel),
+    const reported = legs.filter(
+      ({ hop, obstacle, tunnel }) => obstacle || (hop === 'reply' ? backendNode && !isCutShort : !tunnel),
     );
     const noReply: HopVerdict = { hop: 'reply', state: 'not-checked', detail: 'the connection does not get that far' };
-    return [...told.map((leg) => this.verdictOn(leg)), ...(isCutShort ? [noReply] : [])];
+    return [...reported.map((leg) => this.verdictOn(leg)), ...(isCutShort ? [noReply] : [])];
   }
 
   private verdictOn(leg: Leg): HopVerdict {
@@ -152,7 +152,7 @@ class ConnectionCheck {
       return missing ? notChecked(missing) : { hop, node, state: 'passed', detail: PASSED[hop] };
     }
     const { opening } = obstacle.outcome;
-    const isNear = dataplane === this.near;
+    const isNear = dataplane === this.clientNode;
     const subject = tunnel
       ? `${describeTunnel(tunnel)} from ${opening.source.ip} to ${opening.destination.ip}`
       : `${traffic(client, connection.destination)}${isNear ? '' : ` reaches the node of its backend ${formatSocket(opening.destination)}, and there it`}`;
@@ -182,17 +182,17 @@ class ConnectionCheck {
 }
 
 /** Why kube-proxy's rules do not show what happens to this client's packets. */
-function whyNotFollowed(near: NodeDataplane, { client, frontend, destination }: Connection): string | undefined {
+function whyNotFollowed(clientNode: NodeDataplane, { client, frontend, destination }: Connection): string | undefined {
   const traffic = {
     client: client.kind,
     toClusterIp: frontend === 'cluster-ip',
     protocol: destination.protocol,
     pod: client.pod,
   };
-  const carriage = frontend && carriageOf(near.context.profile, traffic);
-  return carriage && (carriage.certain || near.context.profile.replacement)
+  const carriage = frontend && carriageOf(clientNode.context.profile, traffic);
+  return carriage && (carriage.certain || clientNode.context.profile.replacement)
     ? carriage.words
-    : unreadRules(near)?.reason;
+    : unreadRules(clientNode)?.reason;
 }
 
 function run(context: PathContext): PathCheckResult {
@@ -201,13 +201,13 @@ function run(context: PathContext): PathCheckResult {
     const { node } = connection.client;
     const reading = context.nodes.get(node);
     if (!reading) continue;
-    const near = reading.analysis.dataplane;
-    const detail = whyNotFollowed(near, connection);
+    const clientNode = reading.analysis.dataplane;
+    const detail = whyNotFollowed(clientNode, connection);
     if (detail) {
       result.hops.push({ connection, hop: 'client-node', node, state: 'not-checked', detail });
       continue;
     }
-    const check = new ConnectionCheck(context, connection, near);
+    const check = new ConnectionCheck(context, connection, clientNode);
     result.hops = result.hops.concat(check.hops());
     result.gap ??= check.gap;
   }

@@ -18,11 +18,11 @@ function likelyReleases({ context: { profile, state }, expectation }: NodeDatapl
   const { release, releaseSource, config } = profile;
   const neighbours = minorsLike(release);
   const fitting: Release[] = releaseSource === 'metrics' ? [] : releasesThatFit(state.rules, expectation.mode, release);
-  const isDoubted =
+  const isUncertain =
     releaseSource === 'inferred' || !fitting.includes(release) || refusesGates(release, config.featureGates);
   const running = releaseInMetrics(metricsOf(state));
   const overridden = running && running.minor !== release.minor ? [running] : [];
-  return [...overridden, ...(isDoubted ? fitting : []), ...neighbours.map((minor) => releaseOf(minor))].filter(
+  return [...overridden, ...(isUncertain ? fitting : []), ...neighbours.map((minor) => releaseOf(minor))].filter(
     ({ text }) => text !== release.text,
   );
 }
@@ -68,9 +68,12 @@ function explainedBy(dataplane: NodeDataplane, release: Release, drifts: Drift[]
   const other = { ...dataplane, expectedOnly };
   return drifts.filter(({ plan, differences }) => {
     const { port, frontends } = plan as ServicePortPlan;
-    const twin = plans.get(portKey(port));
+    const counterpart = plans.get(portKey(port));
     // Releases differ in which frontends they serve, so try those of both.
-    const wider = twin && { ...twin, frontends: twin.frontends.length > frontends.length ? twin.frontends : frontends };
+    const wider = counterpart && {
+      ...counterpart,
+      frontends: counterpart.frontends.length > frontends.length ? counterpart.frontends : frontends,
+    };
     return wider && !effectOnPlan(other, wider, differences);
   });
 }

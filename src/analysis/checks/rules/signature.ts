@@ -47,7 +47,7 @@ export function diffSignature(dataplane: NodeDataplane, plan: ServicePortPlan, d
  * Whether a shared difference can affect one port but not another of the same shape, by address or by position in a
  * chain.
  */
-export function singlesOut(difference: Difference, { expectation }: NodeDataplane): boolean {
+export function affectsSinglePorts(difference: Difference, { expectation }: NodeDataplane): boolean {
   const isEntry = ({ references }: ParsedLine): boolean =>
     holdsPortEntries(difference, expectation.mode) && !references.includes('KUBE-NODEPORTS');
   return difference.lines.some(({ sign, parsed }) => sign === '+' && (parsed.namesDestination || isEntry(parsed)));

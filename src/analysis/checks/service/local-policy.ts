@@ -81,10 +81,10 @@ export const localPolicyCheck: Check<NodeContext> = {
     if (gap) return { observations: [], gap };
     const { release, config } = context.profile;
     const { internalTrafficPolicy } = behaviourOf(release, config.featureGates);
-    const heeded = POLICIES.filter((policy) => internalTrafficPolicy || policy !== 'internalTrafficPolicy');
+    const supported = POLICIES.filter((policy) => internalTrafficPolicy || policy !== 'internalTrafficPolicy');
     return {
       observations: services.withLocalPolicy.flatMap((state) =>
-        heeded.flatMap((policy) => observe(context, state, policy)),
+        supported.flatMap((policy) => observe(context, state, policy)),
       ),
     };
   },

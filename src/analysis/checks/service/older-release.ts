@@ -12,7 +12,7 @@ import { portsInScope } from '../proxy/local.ts';
 /** The node's plan for a port, with some of its release's behaviour changed. */
 type Planner = (port: ProxiedPort, change?: Partial<Behaviour>) => ServicePortPlan;
 
-const HEEDS_HINTS: Partial<Behaviour> = { zoneHints: true, hintsWithoutAnnotation: true, nodeHints: true };
+const USES_HINTS: Partial<Behaviour> = { zoneHints: true, hintsWithoutAnnotation: true, nodeHints: true };
 
 const upgradeStep = (service: string, why: string): Remedy => ({
   why,
@@ -33,11 +33,11 @@ function hintsIgnored(
   const ignoring = ports.filter(
     (port) =>
       port.endpoints.some(({ zoneHints, nodeHints }) => zoneHints ?? nodeHints) &&
-      used(port, HEEDS_HINTS).length < used(port).length,
+      used(port, USES_HINTS).length < used(port).length,
   );
   const [port] = ignoring;
   if (!port) return [];
-  const hinted = used(port, HEEDS_HINTS);
+  const hinted = used(port, USES_HINTS);
   const key = 'service.kubernetes.io/topology-aware-hints';
   const annotationHelps =
     used({ ...port, annotations: { ...port.annotations, [key]: 'Auto' } }).length === hinted.length;

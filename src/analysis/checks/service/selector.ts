@@ -19,7 +19,7 @@ import {
 import { podsMissing } from '../endpoints/no-pods.ts';
 
 /** A label that differs by no more than this may be a typo, or may have been renamed. */
-const MAX_REMOTENESS = 0.4;
+const MAX_DISSIMILARITY = 0.4;
 
 /** Each search looks at every Pod of a namespace. After this many Pods in total, only TARGETs get a search. */
 const SEARCH_BUDGET = 50_000;
@@ -30,27 +30,28 @@ interface LabelDifference {
   /** The Pod's label that comes nearest: the same key, else the same value. */
   found: [key: string, value: string] | undefined;
   /** From 0 for the same text to 1 for nothing in common. */
-  remoteness: number;
+  dissimilarity: number;
 }
 
 interface NearMiss {
   pods: Pod[];
   differences: LabelDifference[];
-  remoteness: number;
+  dissimilarity: number;
 }
 
-function remotenessOf(left: string, right: string): number {
+function dissimilarityOf(left: string, right: string): number {
   const share = distance(left, right) / Math.max(left.length, right.length, 1);
-  return left.includes(right) || right.includes(left) ? Math.min(share, MAX_REMOTENESS) : share;
+  return left.includes(right) || right.includes(left) ? Math.min(share, MAX_DISSIMILARITY) : share;
 }
 
 function differencesFrom(selector: Labels, labels: Labels): LabelDifference[] {
   return Object.entries(selector).flatMap(([key, wanted]): LabelDifference[] => {
     const value = Object.hasOwn(labels, key) ? labels[key] : undefined;
     if (value === wanted) return [];
-    if (value !== undefined) return [{ key, wanted, found: [key, value], remoteness: remotenessOf(wanted, value) }];
+    if (value !== undefined)
+      return [{ key, wanted, found: [key, value], dissimilarity: dissimilarityOf(wanted, value) }];
     const found = Object.entries(labels).find(([, other]) => other === wanted);
-    return [{ key, wanted, found, remoteness: found ? 0.3 : 1 }];
+    return [{ key, wanted, found, dissimilarity: found ? 0.3 : 1 }];
   });
 }
 
@@ -65,11 +66,11 @@ function nearMisses(pods: Pod[], selector: Labels): NearMiss[] {
   return [...groupBy(pods.filter(isActive), relevantLabels).values()]
     .map((alike): NearMiss => {
       const differences = differencesFrom(selector, alike[0]?.metadata.labels ?? {});
-      const remoteness = differences.reduce((sum, each) => sum + 1 + each.remoteness, 0);
-      return { pods: alike, differences, remoteness };
+      const dissimilarity = differences.reduce((sum, each) => sum + 1 + each.dissimilarity, 0);
+      return { pods: alike, differences, dissimilarity };
     })
     .filter(({ differences }) => differences.length < keys.length || differences.some(({ found }) => found))
-    .sort((left, right) => left.remoteness - right.remoteness || compareText(namesOf(left), namesOf(right)));
+    .sort((left, right) => left.dissimilarity - right.dissimilarity || compareText(namesOf(left), namesOf(right)));
 }
 
 function namesOf({ pods }: NearMiss): string {
@@ -82,7 +83,7 @@ function namesOf({ pods }: NearMiss): string {
 function isRelated({ differences }: NearMiss, selector: Labels): boolean {
   return (
     differences.length < Object.keys(selector).length ||
-    differences.some(({ remoteness }) => remoteness <= MAX_REMOTENESS)
+    differences.some(({ dissimilarity }) => dissimilarity <= MAX_DISSIMILARITY)
   );
 }
 
@@ -96,8 +97,8 @@ function missLine(miss: NearMiss, label: string): string {
 /** Only a likely typo gets a ready-made fix. Pointing a Service at a workload that is only similar would do harm. */
 function fixFor(context: ClusterContext, health: ServiceHealth, [best, second]: NearMiss[]): Remedy[] {
   const [difference, another] = best?.differences ?? [];
-  if (!best || !difference?.found || another || difference.remoteness > MAX_REMOTENESS) return [];
-  if (second && second.remoteness === best.remoteness) return [];
+  if (!best || !difference?.found || another || difference.dissimilarity > MAX_DISSIMILARITY) return [];
+  if (second && second.dissimilarity === best.dissimilarity) return [];
   const taken = checkedServices(context).some(({ pods }) => pods?.includes(best.pods[0] as Pod));
   if (taken) return [];
   const [key, value] = difference.found;

@@ -44,12 +44,12 @@ function keysOf(
   const [isWanted, isFound] = [membership(expected), membership(actual)];
   const [absent, unwanted] = [expected.filter((rule) => !isFound(rule)), actual.filter((rule) => !isWanted(rule))];
   // However a rule is spelled, an equivalent rule jumps to the same chain.
-  const mayHaveTwin = (rule: string): boolean => {
+  const mayHaveEquivalent = (rule: string): boolean => {
     const target = rule.slice(rule.lastIndexOf(' ') + 1);
     return !layout.isUniqueTarget(target) || unwanted.some((other) => other.includes(target));
   };
   if (absent.length === 0 || unwanted.length === 0) return [expected, actual];
-  if (unwanted.length <= SHORT_LIST && !absent.some(mayHaveTwin)) return [expected, actual];
+  if (unwanted.length <= SHORT_LIST && !absent.some(mayHaveEquivalent)) return [expected, actual];
   const keyOf = (rule: string): string => (isWanted(rule) && isFound(rule) ? rule : canonical(rule));
   return [expected.map(keyOf), actual.map(keyOf)];
 }
@@ -166,9 +166,9 @@ export function compareSections(
     };
     let matched = 0;
     for (const [name, block] of wanted) {
-      const twin = found.get(name);
-      if (twin) matched++;
-      compare(name, [block, twin]);
+      const counterpart = found.get(name);
+      if (counterpart) matched++;
+      compare(name, [block, counterpart]);
     }
     if (matched === found.size) continue;
     for (const [name, block] of found) if (!wanted.has(name)) compare(name, [undefined, block]);

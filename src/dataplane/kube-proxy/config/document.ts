@@ -7,7 +7,15 @@ type Fields = Record<string, unknown>;
 
 const CONFIGZ_KEY = 'kubeproxy.config.k8s.io';
 const KIND = 'KubeProxyConfiguration';
-const TELLING_FIELDS = ['mode', 'clusterCIDR', 'iptables', 'ipvs', 'nftables', 'detectLocalMode', 'nodePortAddresses'];
+const IDENTIFYING_FIELDS = [
+  'mode',
+  'clusterCIDR',
+  'iptables',
+  'ipvs',
+  'nftables',
+  'detectLocalMode',
+  'nodePortAddresses',
+];
 
 const YAML_CAUSES: Partial<Record<ErrorCode, string>> = {
   BAD_INDENT: 'the indentation is wrong, or a bracket is not closed',
@@ -98,7 +106,7 @@ function configurationIn(document: unknown): Fields | undefined {
     return Object.values(document.data).map(String).flatMap(documentsOf).map(configurationIn).find(Boolean);
   }
   if (document.kind !== undefined) return document.kind === KIND ? document : undefined;
-  return TELLING_FIELDS.some((name) => at(document, name) !== undefined) ? document : undefined;
+  return IDENTIFYING_FIELDS.some((name) => at(document, name) !== undefined) ? document : undefined;
 }
 
 /** Also finds it inside a ConfigMap or among kubeadm's other documents. Undefined when the text holds none. */

@@ -112,7 +112,7 @@ export function missingNodeInLog(entries: LogEntry[]): { name: string; entry: Lo
 }
 
 /** The last error of a process that ended, or else its last log entry. */
-export function lastWords(entries: LogEntry[]): LogEntry | undefined {
+export function exitLogEntry(entries: LogEntry[]): LogEntry | undefined {
   const tail = entries.slice(-5);
   return tail.findLast(({ isError, lines }) => isError && !/may be incomplete/.test(lines[0] ?? '')) ?? tail.at(-1);
 }

@@ -36,7 +36,7 @@ export function proxyContainerStatus(pod: Pod): ContainerStatus | undefined {
 }
 
 const isRunning = (pod: Pod): boolean => proxyContainerStatus(pod)?.state?.running !== undefined;
-const isLeaving = ({ metadata }: Pod): boolean => metadata.deletionTimestamp !== undefined;
+const isTerminating = ({ metadata }: Pod): boolean => metadata.deletionTimestamp !== undefined;
 
 /** While one pod replaces another: the one that runs, else the newer. */
 export function findProxyPod({ index }: WithObjects, nodeName: string): Pod | undefined {
@@ -47,7 +47,7 @@ export function findProxyPod({ index }: WithObjects, nodeName: string): Pod | un
     .sort(
       (left, right) =>
         Number(isRunning(right)) - Number(isRunning(left)) ||
-        Number(isLeaving(left)) - Number(isLeaving(right)) ||
+        Number(isTerminating(left)) - Number(isTerminating(right)) ||
         compareText(created(right), created(left)),
     )[0];
 }

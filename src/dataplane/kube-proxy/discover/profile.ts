@@ -89,8 +89,8 @@ function statedRelease(input: ProfileInput, pod: Pod | undefined): Pick<ProxyPro
   if (fromLog) return { release: fromLog, releaseSource: 'log' };
   const tooOld = state && tooOldByLayout(state.rules);
   if (tooOld) return { release: tooOld, releaseSource: 'inferred' };
-  const neighbours = [cluster.nodes.get(nodeName)?.status?.nodeInfo?.kubeletVersion, cluster.serverVersion];
-  const likeliest = neighbours.map((text) => parseRelease(text ?? '')).find(Boolean);
+  const otherVersions = [cluster.nodes.get(nodeName)?.status?.nodeInfo?.kubeletVersion, cluster.serverVersion];
+  const likeliest = otherVersions.map((text) => parseRelease(text ?? '')).find(Boolean);
   return { release: likeliest ?? DEFAULT_RELEASE, releaseSource: 'inferred' };
 }
 
@@ -120,9 +120,9 @@ export function resolveProfile(input: ProfileInput): ProxyProfile {
   const pod = findProxyPod(cluster, nodeName);
   const inRules = state ? modesInRules(state.rules) : [];
   const { settings, source } = statedSettings(input, pod, inRules);
-  const told =
+  const statedMode =
     overrides?.mode ?? settings.mode ?? (state && (modeInMetrics(metricsOf(state)) ?? modeInLog(logOf(state))));
-  const mode = told ?? inRules[0] ?? (pod ? 'iptables' : undefined);
+  const mode = statedMode ?? inRules[0] ?? (pod ? 'iptables' : undefined);
   const { release, releaseSource } = statedRelease(input, pod);
   const stated: ProxyProfile = {
     mode,
@@ -136,5 +136,5 @@ export function resolveProfile(input: ProfileInput): ProxyProfile {
   };
   const profile = { ...stated, ...carrierOf(input, stated) };
   if (!state || !profile.hasRules || profile.replacement) return profile;
-  return inferProfile({ cluster, state }, profile, told ? [told] : inRules, settings);
+  return inferProfile({ cluster, state }, profile, statedMode ? [statedMode] : inRules, settings);
 }

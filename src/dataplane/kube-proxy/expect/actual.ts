@@ -89,14 +89,14 @@ function completeServers(found: VirtualServer[], expected: VirtualServer[]): Vir
     !server.schedulerFlags || server.persistenceSeconds === 'unknown';
   if (!found.some(isPartial)) return found;
   const keyOf = ({ protocol, ip, port }: VirtualServer): string => `${protocol} ${ip} ${port}`;
-  const twins = new Map(expected.map((server) => [keyOf(server), server]));
+  const expectedByKey = new Map(expected.map((server) => [keyOf(server), server]));
   return found.map((server) => {
-    const twin = twins.get(keyOf(server));
-    const { schedulerFlags = twin?.schedulerFlags, persistenceSeconds: shown } = server;
+    const counterpart = expectedByKey.get(keyOf(server));
+    const { schedulerFlags = counterpart?.schedulerFlags, persistenceSeconds: shown } = server;
     return {
       ...server,
       schedulerFlags,
-      persistenceSeconds: shown === 'unknown' ? (twin?.persistenceSeconds ?? shown) : shown,
+      persistenceSeconds: shown === 'unknown' ? (counterpart?.persistenceSeconds ?? shown) : shown,
     };
   });
 }

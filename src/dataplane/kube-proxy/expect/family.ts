@@ -16,7 +16,7 @@ import { fitChanges, type LagMatch } from './lag.ts';
 import { orderingOf } from './layout.ts';
 import { withoutOthersBlocks } from './listed.ts';
 import { Owners } from './owners.ts';
-import { sift } from './residue.ts';
+import { markResidue } from './residue.ts';
 import { settingsOf } from './settings.ts';
 import { tooOldGap } from './too-old.ts';
 import type { Difference, FamilyFacts } from './types.ts';
@@ -68,7 +68,7 @@ function compare(
   const [wanted, present] = [whole(expected), whole(actual)];
   const compared = cluster.only ? withoutOthersBlocks(present, wanted, inputs, owners) : present;
   const blocks = compareSections(wanted, compared, orderingOf(mode));
-  const differences = sift(attribute(blocks, owners, mode), { inputs, settings, expected, owners, fits });
+  const differences = markResidue(attribute(blocks, owners, mode), { inputs, settings, expected, owners, fits });
   const comparison = { differences, gap: unread[0]?.gap };
   return node ? comparison : withoutHinted(comparison, inputs);
 }

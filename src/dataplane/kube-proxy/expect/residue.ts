@@ -45,7 +45,7 @@ function repeatsJump({ table = '', name, lines }: Difference, expected: Ruleset)
 }
 
 /** When Services have the same frontend, a virtual server or map holds only one of them, chosen at random. */
-function isAnotherClaimants(
+function belongsToOtherClaimant(
   { tool, change, lines, destinations: [destination] }: Difference,
   context: ResidueContext,
 ): boolean {
@@ -73,11 +73,11 @@ function residueOf(difference: Difference, context: ResidueContext): Residue | u
     if (context.inputs.profile.config.ipvsExcludeCidrs.some((cidr) => cidrContains(cidr, ip))) return 'excluded';
   }
   if (isBuiltIn(difference) && repeatsJump(difference, context.expected)) return 'repeated-jump';
-  if (isAnotherClaimants(difference, context)) return 'contested';
+  if (belongsToOtherClaimant(difference, context)) return 'contested';
   return isChanging(difference, context) ? 'in-flight' : undefined;
 }
 
-export function sift(differences: Difference[], context: ResidueContext): Difference[] {
+export function markResidue(differences: Difference[], context: ResidueContext): Difference[] {
   const { inputs, owners } = context;
   // kube-proxy creates its canary chains once, and watches only the one in the mangle table. A missing one is no fault.
   const judged = differences.filter(

@@ -15,7 +15,7 @@ export type RulePair = { heading: string } | AlignedRule;
 interface Sides {
   expected: RuleBlock | undefined;
   /** What is expected with no Service at all, and so is no Service's. */
-  plumbing: RuleBlock | undefined;
+  sharedRules: RuleBlock | undefined;
   actual: RuleBlock | undefined;
   differences: Difference[];
   ordered: boolean;
@@ -24,7 +24,7 @@ interface Sides {
 function blockPairs(
   section: RuleSection,
   name: string,
-  { expected, plumbing, actual, differences, ordered }: Sides,
+  { expected, sharedRules, actual, differences, ordered }: Sides,
 ): RulePair[] {
   const keyOf = (rule: string): string => section.canonical(rule, name);
   if (isDedicated({ tool: section.tool, name })) {
@@ -32,7 +32,7 @@ function blockPairs(
       block ? [section.traits(block), ...block.rules].filter(Boolean) : [];
     return alignRules(lines(expected), lines(actual), keyOf);
   }
-  const shared = new Set(plumbing?.rules);
+  const shared = new Set(sharedRules?.rules);
   const own = (expected?.rules ?? []).filter((rule) => !shared.has(rule));
   const extra = new Set(
     differences.flatMap(({ lines }) => lines.flatMap(({ sign, rule }) => (sign === '+' ? rule : []))),
@@ -53,7 +53,7 @@ export function rulePairs(
 ): RulePair[] {
   const { mode, backend, families, actual, differences } = expectation;
   const expected = expectedRules(context, (port) => port.service === service);
-  const plumbing = service === undefined ? undefined : expectedRules(context, () => false);
+  const sharedRules = service === undefined ? undefined : expectedRules(context, () => false);
   const isOwn = ({ owners }: Difference): boolean =>
     service === undefined ? owners.length === 0 : owners.some((owner) => owner.service === service);
   const differing = groupBy(
@@ -64,14 +64,14 @@ export function rulePairs(
   const blocks = families.flatMap(({ family }) => {
     const sections = (ruleset: Ruleset | undefined, from?: typeof backend): Map<string, RuleSection> =>
       ruleset ? sectionsOf(familyRules(ruleset, mode, family, from), family) : new Map();
-    const [wanted, shared, found] = [sections(expected), sections(plumbing), sections(actual, backend)];
+    const [wanted, shared, found] = [sections(expected), sections(sharedRules), sections(actual, backend)];
     return [...new Map([...found, ...wanted])].flatMap(([key, section]) => {
       const byName = groupBy(differing.get(`${family} ${key}`) ?? [], ({ name }) => name);
       return unique([...(wanted.get(key)?.blocks.keys() ?? []), ...byName.keys()]).map((name) => {
         const own = byName.get(name) ?? [];
         const pairs = blockPairs(section, name, {
           expected: wanted.get(key)?.blocks.get(name),
-          plumbing: shared.get(key)?.blocks.get(name),
+          sharedRules: shared.get(key)?.blocks.get(name),
           actual: found.get(key)?.blocks.get(name),
           differences: own,
           ordered: orderingOf(mode).isOrdered({ ...section, name }),

@@ -55,14 +55,14 @@ function hostTraits({
     found.iptables[0]?.tables.get(table)?.chains.get(chain)?.rules ?? [];
   const forward = rulesOf('filter', 'KUBE-FORWARD');
   const invalidDrop = forward.find((rule) => rule.includes('--ctstate INVALID'));
-  const telling = invalidDrop === undefined ? rulesOf('nat', 'KUBE-NODEPORTS') : [invalidDrop];
+  const counterRules = invalidDrop === undefined ? rulesOf('nat', 'KUBE-NODEPORTS') : [invalidDrop];
   const liberal = state.sysctls.get('net.netfilter.nf_conntrack_tcp_be_liberal');
   const alphaForward = found.nftables[0]?.chains.get('forward')?.rules;
   const mayBeLiberal = liberal === undefined ? forward.length > 0 || alphaForward !== undefined : liberal !== '0';
   const hasDrop = invalidDrop !== undefined || Boolean(alphaForward?.length);
   const masquerade = rulesOf('nat', 'KUBE-POSTROUTING').find((rule) => rule.includes('requiring SNAT'));
   return {
-    nfacct: telling.length > 0 ? telling.some((rule) => rule.includes('-m nfacct')) : behaviour.nfacct,
+    nfacct: counterRules.length > 0 ? counterRules.some((rule) => rule.includes('-m nfacct')) : behaviour.nfacct,
     dropsInvalid: hasDrop || !(behaviour.liberalTcpSkipsInvalidDrop && mayBeLiberal),
     randomFully: masquerade?.includes('--random-fully') ?? true,
   };

@@ -31,7 +31,7 @@ interface InferenceInputs {
 
 interface CandidateScore {
   profile: ProxyProfile;
-  price: number;
+  guessCost: number;
   /** The Services and shared rules that it leaves unexplained, plus its price. */
   cost: number;
   differences: number;
@@ -47,12 +47,12 @@ function inferSettings({ cluster, state }: InferenceInputs, mode: ProxyMode): Se
   });
 }
 
-/** `price` is the cost of the settings that the profile had to guess. */
-function scoreOf(evidence: InferenceInputs, profile: ProxyProfile, price = 0): CandidateScore {
+/** `guessCost` is the cost of the settings that the profile had to guess. */
+function scoreOf(evidence: InferenceInputs, profile: ProxyProfile, guessCost = 0): CandidateScore {
   const real = expectationOf({ ...evidence, profile }).differences.filter(({ residue }) => !residue);
   const services = new Set(real.flatMap(({ owners }) => owners.map(({ service }) => service)));
   const unexplained = services.size + real.filter(({ owners }) => owners.length === 0).length;
-  return { profile, price, cost: unexplained + price, differences: real.length };
+  return { profile, guessCost, cost: unexplained + guessCost, differences: real.length };
 }
 
 /** At equal cost, the profile that explains more of a Service's rules is better. */
@@ -60,7 +60,8 @@ function isBetter(score: Pick<CandidateScore, 'cost' | 'differences'>, than: Can
   return score.cost < than.cost || (score.cost === than.cost && score.differences < than.differences);
 }
 
-const canImprove = (score: CandidateScore, price: number): boolean => isBetter({ cost: price, differences: 0 }, score);
+const canImprove = (score: CandidateScore, guessCost: number): boolean =>
+  isBetter({ cost: guessCost, differences: 0 }, score);
 
 function withBestGates(evidence: InferenceInputs, start: ProxyProfile): CandidateScore {
   let best = scoreOf(evidence, start);
@@ -70,12 +71,12 @@ function withBestGates(evidence: InferenceInputs, start: ProxyProfile): Candidat
     // This one shows in the rules, and was read from them.
     if (name === LOOPBACK_GATE) continue;
     const on = !behaviourOf(start.release)[switches];
-    const price = best.price + SETTING_COST;
+    const guessCost = best.guessCost + SETTING_COST;
     // Stale rules look as if a feature were off, and a kube-proxy that does not answer may have stale rules.
-    if (!canImprove(best, price) || (!on && isSilent(evidence.state))) continue;
+    if (!canImprove(best, guessCost) || (!on && isSilent(evidence.state))) continue;
     const { config } = best.profile;
     const profile = { ...start, config: { ...config, featureGates: { ...config.featureGates, [name]: on } } };
-    const score = scoreOf(evidence, profile, price);
+    const score = scoreOf(evidence, profile, guessCost);
     if (isBetter(score, best)) best = score;
   }
   return best;
@@ -104,7 +105,7 @@ function withBestBindAddress(evidence: InferenceInputs, start: CandidateScore): 
     .filter(({ ip, device }) => device !== IPVS_DEVICE && !isLoopback(ip) && !isLinkLocalV6(ip))
     .slice(0, MAX_ADDRESSES_TO_TRY)
     .map(({ ip }) => ({ ...profile, config: { ...config, bindAddress: ip } }))
-    .map((bound) => scoreOf(evidence, bound, start.price + SETTING_COST))
+    .map((bound) => scoreOf(evidence, bound, start.guessCost + SETTING_COST))
     .reduce((best, fit) => (isBetter(fit, best) ? fit : best), start);
 }
 
@@ -129,7 +130,7 @@ export function inferProfile(
   const [first = stated] = candidates;
   const isSettled = candidates.length === 1 && stated.configSource !== 'inferred';
   if (isSettled || evidence.cluster.services.size > MAX_SERVICES_TO_TRY) return first;
-  let best: CandidateScore = { profile: first, price: 0, cost: Number.POSITIVE_INFINITY, differences: 0 };
+  let best: CandidateScore = { profile: first, guessCost: 0, cost: Number.POSITIVE_INFINITY, differences: 0 };
   for (const candidate of candidates) {
     const fit = withBestGates(evidence, candidate);
     if (isBetter(fit, best)) best = fit;

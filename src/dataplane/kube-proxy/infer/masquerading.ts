@@ -10,9 +10,9 @@ const NONE = 'none';
 const ALL = 'all';
 
 /** Each vote is a CIDR, an interface (a prefix ends in `+`), `none`, or for the cluster IP's mark `all`. */
-interface Ballots {
+interface Votes {
   clusterIpMarks: string[];
-  podShortCuts: string[];
+  podShortCircuits: string[];
 }
 
 const iptablesSource = (rule: string): string | undefined =>
@@ -23,55 +23,55 @@ function nftSource(rule: string): string | undefined {
   return match?.[1]?.replace(/\*$/, '+');
 }
 
-function iptablesBallots(ruleset: Ruleset, family: Family): Ballots {
+function iptablesVotes(ruleset: Ruleset, family: Family): Votes {
   const rules = proxyIptables(ruleset, family);
-  const ballots: Ballots = { clusterIpMarks: [], podShortCuts: [] };
+  const tally: Votes = { clusterIpMarks: [], podShortCircuits: [] };
   for (const rule of chainRules(rules, 'nat', 'KUBE-SERVICES')) {
-    if (ballots.clusterIpMarks.length === MAX_VOTES) break;
+    if (tally.clusterIpMarks.length === MAX_VOTES) break;
     const [, destination, chain] = /^(-d \S+) .*cluster IP.* -j (KUBE-SV[CL]-\w+)$/.exec(rule) ?? [];
     const inside = chainRules(rules, 'nat', chain ?? '');
     const mark = inside.find((each) => each.includes(`${destination} `) && each.endsWith('KUBE-MARK-MASQ'));
-    if (inside.length > 0) ballots.clusterIpMarks.push(mark ? (iptablesSource(mark) ?? ALL) : NONE);
+    if (inside.length > 0) tally.clusterIpMarks.push(mark ? (iptablesSource(mark) ?? ALL) : NONE);
   }
   for (const [name, { rules: inside }] of rules?.tables.get('nat')?.chains ?? []) {
     if (!/^KUBE-(EXT|XLB)-/.test(name) || !inside.some((rule) => rule.includes('--src-type LOCAL'))) continue;
-    ballots.podShortCuts.push(inside.map(iptablesSource).find(Boolean) ?? NONE);
+    tally.podShortCircuits.push(inside.map(iptablesSource).find(Boolean) ?? NONE);
   }
-  return ballots;
+  return tally;
 }
 
-function ipvsBallots(ruleset: Ruleset, family: Family): Ballots {
+function ipvsVotes(ruleset: Ruleset, family: Family): Votes {
   const clusterIpMarks = chainRules(proxyIptables(ruleset, family), 'nat', 'KUBE-SERVICES')
     .filter((rule) => /CLUSTER-IP \S+ -j KUBE-MARK-MASQ$/.test(rule))
     .map((rule) => (rule.includes('src,dst') ? NONE : (iptablesSource(rule) ?? ALL)));
-  return { clusterIpMarks, podShortCuts: [] };
+  return { clusterIpMarks, podShortCircuits: [] };
 }
 
-function nftablesBallots(ruleset: Ruleset, family: Family): Ballots {
+function nftablesVotes(ruleset: Ruleset, family: Family): Votes {
   const table = proxyTable(ruleset, family);
-  const ballots: Ballots = { clusterIpMarks: [], podShortCuts: [] };
+  const tally: Votes = { clusterIpMarks: [], podShortCircuits: [] };
   const vote = (rules: string[], pattern: RegExp): void => {
     const mark = rules.find((rule) => pattern.test(rule));
-    ballots.clusterIpMarks.push(mark ? (nftSource(mark) ?? ALL) : NONE);
+    tally.clusterIpMarks.push(mark ? (nftSource(mark) ?? ALL) : NONE);
   };
-  if (!table) return ballots;
+  if (!table) return tally;
   if (table.sets.has('hairpin-connections')) {
     vote(table.chains.get('services')?.rules ?? [], /@cluster-ips.*mark set/);
   } else {
     for (const verdict of table.sets.get('service-ips')?.elements.values() ?? []) {
-      if (ballots.clusterIpMarks.length === MAX_VOTES) break;
+      if (tally.clusterIpMarks.length === MAX_VOTES) break;
       const rules = table.chains.get(/^goto ((?:service|local)-\S+)/.exec(verdict)?.[1] ?? '')?.rules ?? [];
       if (rules.length > 0) vote(rules, /^ip6? daddr .*mark-for-masquerade/);
     }
   }
   for (const [name, { rules }] of table.chains) {
     if (!name.startsWith('external-') || !rules.some((rule) => rule.startsWith('fib saddr'))) continue;
-    ballots.podShortCuts.push(rules.map(nftSource).find(Boolean) ?? NONE);
+    tally.podShortCircuits.push(rules.map(nftSource).find(Boolean) ?? NONE);
   }
-  return ballots;
+  return tally;
 }
 
-const BALLOTS = { iptables: iptablesBallots, ipvs: ipvsBallots, nftables: nftablesBallots };
+const VOTES_BY_MODE = { iptables: iptablesVotes, ipvs: ipvsVotes, nftables: nftablesVotes };
 
 function inferBit(ruleset: Ruleset, mode: ProxyMode): number | undefined {
   const rules = FAMILIES.flatMap((family) => {
@@ -102,11 +102,11 @@ function detectorSettings(detectors: string[], podRanges: string[]): Settings {
 }
 
 export function inferMasquerading(ruleset: Ruleset, mode: ProxyMode, podRanges: string[]): Settings {
-  const ballots = FAMILIES.map((family) => ({ family, ...BALLOTS[mode](ruleset, family) }));
-  const marksAll = ballots.flatMap(({ clusterIpMarks }) => clusterIpMarks.map((vote) => vote === ALL));
+  const tally = FAMILIES.map((family) => ({ family, ...VOTES_BY_MODE[mode](ruleset, family) }));
+  const marksAll = tally.flatMap(({ clusterIpMarks }) => clusterIpMarks.map((vote) => vote === ALL));
   const masqueradeAll = majority(marksAll, true) ?? false;
-  const detectors = ballots.flatMap(({ family, clusterIpMarks, podShortCuts }) => {
-    const votes = [...(masqueradeAll ? [] : clusterIpMarks.filter((vote) => vote !== ALL)), ...podShortCuts];
+  const detectors = tally.flatMap(({ family, clusterIpMarks, podShortCircuits }) => {
+    const votes = [...(masqueradeAll ? [] : clusterIpMarks.filter((vote) => vote !== ALL)), ...podShortCircuits];
     // With no vote, assume the Node's own range, so that the diff at least shows the missing masquerade rules.
     return majority(votes, NONE) ?? podRanges.find((range) => familyOf(range) === family) ?? [];
   });

@@ -46,7 +46,7 @@ function selectedInNftables(ruleset: Ruleset, family: Family): Selected {
  * A `nodePortAddresses` range can include Services' addresses. Each then has a virtual server for every port that
  * `nodeIp` has one for.
  */
-function borrowedIps({ addresses, virtualServers }: Ruleset, nodeIp: string): string[] {
+function serviceIpsWithNodePorts({ addresses, virtualServers }: Ruleset, nodeIp: string): string[] {
   const keys = new Set(virtualServers.map(({ ip, protocol, port }) => `${ip} ${protocol} ${port}`));
   const nodePorts = virtualServers.filter(({ ip }) => ip === nodeIp);
   return addresses
@@ -66,8 +66,8 @@ function selectedInIpvs(ruleset: Ruleset, family: Family): Selected {
   ];
   const most = servers.reduce((count, [, same]) => Math.max(count, same.length), 0);
   const selected = servers.filter(([, same]) => same.length * 2 >= most).map(([ip]) => ip);
-  const borrowed = selected[0] === undefined ? [] : borrowedIps(ruleset, selected[0]);
-  return selected.length === eligible.size && borrowed.length === 0 ? 'all' : [...selected, ...borrowed];
+  const serviceIps = selected[0] === undefined ? [] : serviceIpsWithNodePorts(ruleset, selected[0]);
+  return selected.length === eligible.size && serviceIps.length === 0 ? 'all' : [...selected, ...serviceIps];
 }
 
 const SELECTED = { iptables: selectedInIptables, ipvs: selectedInIpvs, nftables: selectedInNftables };

@@ -185,8 +185,8 @@ export function behaviourOf({ minor, patch }: Release, featureGates: Record<stri
   }
   for (const { name, switches, from, beta, to } of GATES) {
     if (minor < from || minor > to) continue;
-    const wholesale = minor >= beta ? featureGates.AllBeta : featureGates.AllAlpha;
-    behaviour[switches] = featureGates[name] ?? wholesale ?? behaviour[switches];
+    const allGates = minor >= beta ? featureGates.AllBeta : featureGates.AllAlpha;
+    behaviour[switches] = featureGates[name] ?? allGates ?? behaviour[switches];
   }
   return behaviour;
 }

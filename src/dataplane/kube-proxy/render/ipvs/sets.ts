@@ -27,14 +27,14 @@ const SETS = {
   'IPVS-IPS': ['hash:ip', 'Addresses on the ipvs interface'],
 } as const;
 
-const LONGEST_NAME = 31;
+const MAX_NAME_LENGTH = 31;
 
 export type SetRole = keyof typeof SETS;
 export type IpSets = Record<SetRole, IpSet>;
 export const SET_ROLES = Object.keys(SETS) as SetRole[];
 
 export function setName(role: SetRole, family: Family): string {
-  return `KUBE-${family === 'IPv6' ? '6-' : ''}${role}`.slice(0, LONGEST_NAME);
+  return `KUBE-${family === 'IPv6' ? '6-' : ''}${role}`.slice(0, MAX_NAME_LENGTH);
 }
 
 export function setComment(role: SetRole): string {

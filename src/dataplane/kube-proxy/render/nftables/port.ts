@@ -9,9 +9,9 @@ import { alphaFirewall } from './alpha.ts';
 import type { Spelling } from './spelling.ts';
 
 /** nft refuses a longer one. kube-proxy cuts it from 1.37, and before that fails every sync. */
-const LONGEST_COMMENT = 128;
+const MAX_COMMENT_LENGTH = 128;
 
-interface Work {
+interface RenderContext {
   table: NftTable;
   settings: NodeSettings;
   spelling: Spelling;
@@ -21,7 +21,7 @@ function chainOf({ port }: ServicePortPlan, kind: 'service' | 'local' | 'externa
   return `${kind}-${nftablesNames(port).port}`;
 }
 
-function put({ table }: Work, name: string, key: string, value = '', comment?: string): void {
+function put({ table }: RenderContext, name: string, key: string, value = '', comment?: string): void {
   const set = table.sets.get(name) as NftSet;
   set.elements.set(key, value);
   if (comment === undefined) return;
@@ -33,44 +33,44 @@ function keyOf(plan: ServicePortPlan, { ip, port }: Frontend): string {
   return `${ip ? `${ip} . ` : ''}${plan.port.protocol.toLowerCase()} . ${port}`;
 }
 
-function addFrontend(plan: ServicePortPlan, frontend: Frontend, work: Work): void {
+function addFrontend(plan: ServicePortPlan, frontend: Frontend, context: RenderContext): void {
   const { kind, ip } = frontend;
   const key = keyOf(plan, frontend);
   const internal = kind === 'cluster-ip';
   const served = policyBackends(plan, internal ? 'internal' : 'external').length > 0;
   if (internal ? served : plan.hasEndpoints) {
     const chain = chainOf(plan, internal ? (plan.internalLocal ? 'local' : 'service') : 'external');
-    put(work, ip ? 'service-ips' : 'service-nodeports', key, `goto ${chain}`);
+    put(context, ip ? 'service-ips' : 'service-nodeports', key, `goto ${chain}`);
   }
   if (!served) {
-    const note = plan.port.label.slice(0, LONGEST_COMMENT);
+    const note = plan.port.label.slice(0, MAX_COMMENT_LENGTH);
     const verdict = plan.hasEndpoints ? 'drop' : 'goto reject-chain';
-    put(work, ip ? 'no-endpoint-services' : 'no-endpoint-nodeports', key, verdict, note);
+    put(context, ip ? 'no-endpoint-services' : 'no-endpoint-nodeports', key, verdict, note);
   }
 }
 
-function addFirewall(plan: ServicePortPlan, work: Work): void {
+function addFirewall(plan: ServicePortPlan, context: RenderContext): void {
   const { sourceRanges, loadBalancerIps, admitsNode, frontends } = plan;
   if (!sourceRanges || loadBalancerIps.length === 0) return;
   const name = chainOf(plan, 'firewall');
   for (const frontend of frontends) {
-    if (frontend.kind === 'load-balancer') put(work, 'firewall-ips', keyOf(plan, frontend), `goto ${name}`);
+    if (frontend.kind === 'load-balancer') put(context, 'firewall-ips', keyOf(plan, frontend), `goto ${name}`);
   }
   const admitted = formatAddressSet([...sourceRanges, ...(admitsNode ? loadBalancerIps : [])]);
-  work.table.chains.set(name, { rules: [`${work.spelling.ip} saddr != ${admitted} drop`] });
+  context.table.chains.set(name, { rules: [`${context.spelling.ip} saddr != ${admitted} drop`] });
 }
 
 function hasEndpointChains({ port }: ServicePortPlan, { behaviour }: NodeSettings): boolean {
   return !behaviour.inlineEndpoints || port.affinitySeconds !== undefined;
 }
 
-function addEndpoint(plan: ServicePortPlan, backend: Backend, work: Work): void {
-  const { table, settings, spelling } = work;
+function addEndpoint(plan: ServicePortPlan, backend: Backend, context: RenderContext): void {
+  const { table, settings, spelling } = context;
   const { affinitySeconds } = plan.port;
   const protocol = plan.port.protocol.toLowerCase();
   const { inlineEndpoints } = settings.behaviour;
   if (inlineEndpoints && backend.nodeName === settings.nodeName) {
-    put(work, 'hairpin-connections', `${backend.ip} . ${backend.ip} . ${protocol} . ${backend.port}`);
+    put(context, 'hairpin-connections', `${backend.ip} . ${backend.ip} . ${protocol} . ${backend.port}`);
   }
   if (!hasEndpointChains(plan, settings)) return;
   const name = nftablesNames(plan.port).endpoint(backend);
@@ -88,7 +88,7 @@ function addEndpoint(plan: ServicePortPlan, backend: Backend, work: Work): void 
   table.chains.set(`endpoint-${name}`, { rules });
 }
 
-function clusterIpMark({ port }: ServicePortPlan, { settings, spelling }: Work): string[] {
+function clusterIpMark({ port }: ServicePortPlan, { settings, spelling }: RenderContext): string[] {
   const { masqueradeAll, behaviour } = settings;
   if (behaviour.inlineEndpoints || !(masqueradeAll || spelling.notFromPods)) return [];
   const toPort = behaviour.markMatchesPort ? `${port.protocol.toLowerCase()} dport ${port.port} ` : '';
@@ -96,7 +96,7 @@ function clusterIpMark({ port }: ServicePortPlan, { settings, spelling }: Work):
   return [`${spelling.ip} daddr ${port.clusterIp} ${toPort}${outsiders}${spelling.mark}`];
 }
 
-function choiceRules(plan: ServicePortPlan, backends: Backend[], { settings, spelling }: Work): string[] {
+function choiceRules(plan: ServicePortPlan, backends: Backend[], { settings, spelling }: RenderContext): string[] {
   const { port } = plan;
   const pick = (kind: string, choiceOf: (backend: Backend) => string): string => {
     const choices = backends.map((backend, index) => `${index} : ${choiceOf(backend)}`);
@@ -115,7 +115,7 @@ function choiceRules(plan: ServicePortPlan, backends: Backend[], { settings, spe
   ];
 }
 
-function externalRules(plan: ServicePortPlan, { settings, spelling: { mark, fromPods } }: Work): string[] {
+function externalRules(plan: ServicePortPlan, { settings, spelling: { mark, fromPods } }: RenderContext): string[] {
   const toCluster = `goto ${chainOf(plan, 'service')}`;
   if (!plan.externalLocal)
     return [settings.behaviour.inlineEndpoints ? `${mark} comment "masquerade"` : mark, toCluster];
@@ -127,23 +127,24 @@ function externalRules(plan: ServicePortPlan, { settings, spelling: { mark, from
   ];
 }
 
-export function addPort(plan: ServicePortPlan, work: Work): void {
-  const { chains } = work.table;
-  for (const frontend of plan.frontends) addFrontend(plan, frontend, work);
-  for (const backend of reachableBackends(plan)) addEndpoint(plan, backend, work);
+export function addPort(plan: ServicePortPlan, context: RenderContext): void {
+  const { chains } = context.table;
+  for (const frontend of plan.frontends) addFrontend(plan, frontend, context);
+  for (const backend of reachableBackends(plan)) addEndpoint(plan, backend, context);
   for (const local of [false, true]) {
     const backends = local ? plan.localBackends : plan.clusterBackends;
     if (!backends?.length) continue;
-    const mark = local === plan.internalLocal ? clusterIpMark(plan, work) : [];
+    const mark = local === plan.internalLocal ? clusterIpMark(plan, context) : [];
     chains.set(chainOf(plan, local ? 'local' : 'service'), {
-      rules: [...mark, ...choiceRules(plan, backends, work)],
+      rules: [...mark, ...choiceRules(plan, backends, context)],
     });
   }
-  if (plan.external && plan.hasEndpoints) chains.set(chainOf(plan, 'external'), { rules: externalRules(plan, work) });
-  if (work.settings.behaviour.alphaLayout) {
-    for (const [set, key, note] of alphaFirewall(plan)) put(work, set, key, '', note);
+  if (plan.external && plan.hasEndpoints)
+    chains.set(chainOf(plan, 'external'), { rules: externalRules(plan, context) });
+  if (context.settings.behaviour.alphaLayout) {
+    for (const [set, key, note] of alphaFirewall(plan)) put(context, set, key, '', note);
   } else {
-    put(work, 'cluster-ips', plan.port.clusterIp);
-    addFirewall(plan, work);
+    put(context, 'cluster-ips', plan.port.clusterIp);
+    addFirewall(plan, context);
   }
 }

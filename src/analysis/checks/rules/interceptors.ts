@@ -13,7 +13,7 @@ export function isInNat({ allRules }: NodeDataplane, { location }: RuleStep): bo
   return base?.nat ?? (bases.every(({ nat }) => nat) || /nat/i.test(location.name));
 }
 
-export function takerOf(dataplane: NodeDataplane, outcome: Outcome): RuleStep | undefined {
+export function interceptorOf(dataplane: NodeDataplane, outcome: Outcome): RuleStep | undefined {
   const { trail: last, backend, verdict, gaveUp } = outcome;
   const foreign = stepsOf(last).filter(({ location }) => !location.own);
   const translator = foreign.find(({ does }) => does === 'dnat' || does === 'redirect');
