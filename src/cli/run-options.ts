@@ -1,14 +1,8 @@
 import { DoctorError, messageOf } from '../base/errors.ts';
 import { readText } from '../base/text.ts';
+import { flagWords } from '../run/next.ts';
 import type { CommandContext, RunOptions } from '../run/types.ts';
 import type { EvidenceFlags } from './flags.ts';
-
-export function flagWords(values: Record<string, string | string[] | boolean | undefined>): string[] {
-  return Object.entries(values).flatMap(([name, value]) => {
-    if (typeof value === 'boolean') return value ? [`--${name}`] : [];
-    return [value ?? []].flat().flatMap((each) => [`--${name}`, each]);
-  });
-}
 
 /** What makes a suggested command reach what this run reached. A token is a credential, and is left out. */
 export function commandContext(flags: EvidenceFlags, currentContext: string | undefined): CommandContext {

@@ -2,7 +2,7 @@
 import { KINDS } from '../evidence/kinds/index.ts';
 import type { EvidenceKind } from '../model/evidence.ts';
 import type { Report } from './contract/report.ts';
-import { shellCommand } from './next.ts';
+import { selectionWords, shellCommand } from './next.ts';
 import type { Run } from './open.ts';
 import type { NodeResult } from './stages/node.ts';
 
@@ -29,13 +29,13 @@ function scriptOf(folder: string): string[] {
   ];
 }
 
-export function collectByHand({ options, source }: Run, results: NodeResult[]): Report['collectByHand'] {
+export function collectByHand({ options, cluster }: Run, results: NodeResult[]): Report['collectByHand'] {
   const nodes = results.filter(({ reached }) => !reached).map(({ node }) => node);
   const [first] = nodes;
-  if (first === undefined || source.savedNodes) return undefined;
-  const { commandContext, targets = [], namespace, client } = options;
+  if (first === undefined || cluster.origin !== 'live') return undefined;
+  const { commandContext, targets = [] } = options;
   const folder = 'node-evidence';
-  const asked = [...targets, ...(namespace ? ['-n', namespace] : []), ...(client ? ['--client', client] : [])];
+  const asked = [...targets, ...selectionWords({ ...options, nodes: [], nodeSelector: undefined })];
   const from = ['--from', 'objects.json', '--from', folder, '--node', first];
   return {
     nodes,

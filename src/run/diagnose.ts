@@ -16,6 +16,7 @@ import { notesOf, pathNotes } from './notes.ts';
 import { openRun, type Run } from './open.ts';
 import { type PathPlan, planPaths } from './path-plan.ts';
 import { type DrawnPath, drawPaths } from './paths.ts';
+import { ProbeGate } from './probe/gate.ts';
 import { summarizeProxies } from './proxies.ts';
 import { readingsOf, sharedReadingsOf } from './readings.ts';
 import { examineCluster } from './stages/cluster.ts';
@@ -39,9 +40,10 @@ export function needsNodes(areas: readonly Area[]): boolean {
 async function examineNodes(
   run: Diagnosis,
   plan: PathPlan | undefined,
+  gate: ProbeGate,
 ): Promise<{ examined: NodeResult[]; path?: PathResult }> {
   const { source, options } = run;
-  const shared = new Map(plan?.nodes.map((node) => [node, sharedReadingsOf(run, node)]));
+  const shared = new Map(plan?.nodes.map((node) => [node, sharedReadingsOf(readingsOf(run, node, gate))]));
   const onPath = [...shared].filter(([node]) => run.nodes.includes(node));
   const others = { ...run, nodes: run.nodes.filter((node) => !shared.has(node)) };
   for (const node of shared.keys()) options.onProgress?.(node, 'waiting');
@@ -53,7 +55,7 @@ async function examineNodes(
         [...shared.values()].map((readings) => readings()),
       ),
     Promise.all(onPath.map(([node, readings]) => examineNode(run, node, readings()))),
-    eachNode(others, (node) => examineNode(run, node, readingsOf(run, node))),
+    eachNode(others, (node) => examineNode(run, node, readingsOf(run, node, gate))),
   ]);
   await Promise.all([...shared.keys()].map((node) => source.release(node)));
   for (const node of shared.keys()) options.onProgress?.(node, 'done');
@@ -77,11 +79,13 @@ export async function diagnoseWithPaths(
   const plan = readsNodes && !options.areas ? planPaths(run) : undefined;
   const hasClient = plan !== undefined && plan.callers.length > 0;
 
+  const gate = new ProbeGate(options.probe && readsNodes ? [...run.nodes, ...(plan?.nodes ?? [])] : []);
+
   // Nodes first, so that their pods start while the objects are being checked.
   const [{ examined, path }, api, sent] = await Promise.all([
-    examineNodes(readsNodes ? run : { ...run, nodes: [] }, plan),
+    examineNodes(readsNodes ? run : { ...run, nodes: [] }, plan, gate),
     examineCluster(run, plan !== undefined),
-    startProbes(run),
+    startProbes(run, gate),
   ]);
   const departed = readsNodes ? await departedNodes(run) : [];
   const nodes = examined.filter(({ node }) => !departed.includes(node));

@@ -16,7 +16,7 @@ export function eachNode<Result>(
   const { source, options, nodes, cluster } = run;
   const fitting = Math.floor(SERVICES_AT_ONCE / Math.max(1, cluster.objects.Service.length));
   // Saved readings cost processor time only, which overlapping cannot save.
-  const limit = pLimit(source.savedNodes ? 1 : Math.max(2, Math.min(MAX_AT_ONCE, fitting)));
+  const limit = pLimit(cluster.origin === 'live' ? Math.max(2, Math.min(MAX_AT_ONCE, fitting)) : 1);
   for (const node of nodes) options.onProgress?.(node, 'waiting');
   let uncollected = 0;
   return limit.map(nodes, async (node) => {

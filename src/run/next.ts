@@ -3,7 +3,7 @@ import type { Remedy } from '../analysis/types.ts';
 import { groupBy, unique } from '../base/util.ts';
 import type { NextCommand } from './contract/report.ts';
 import type { ConfirmedObservation } from './observations.ts';
-import type { CommandContext } from './types.ts';
+import type { CommandContext, Selection } from './types.ts';
 
 /** A fix is needed on every node, but past this many the pattern is plain. One example of a look is enough. */
 const MAX_FIXES_ALIKE = 10;
@@ -19,6 +19,18 @@ function quoteWord(word: string): string {
 
 export function shellCommand(words: string[]): string {
   return words.map(quoteWord).join(' ');
+}
+
+export function flagWords(values: Record<string, string | string[] | boolean | undefined>): string[] {
+  return Object.entries(values).flatMap(([name, value]) => {
+    if (typeof value === 'boolean') return value ? [`--${name}`] : [];
+    return [value ?? []].flat().flatMap((each) => [`--${name}`, each]);
+  });
+}
+
+/** The flags that make a suggested command ask what this run asked. */
+export function selectionWords({ namespace, selector, client, nodes, nodeSelector, source }: Selection): string[] {
+  return flagWords({ namespace, selector, client, node: nodes, 'node-selector': nodeSelector, source });
 }
 
 function wordsOf(step: Remedy, nodes: string[], context: CommandContext | undefined): string[] {

@@ -24,15 +24,16 @@ function ownNodeHop(connection: Connection, nodes: NodeResult[], { scope }: Path
   return own && rules && service && scope.includes(service, port) ? clientNodeHop(connection, own.profile, rules) : [];
 }
 
-/** The way to the resolver is one hop of the way to the TARGET. */
-function resolverHop(connection: Connection, drawn: DrawnPath[]): HopResult[] {
+/** The way to the resolver is one hop of the way to the TARGET. It passes only if all that a node can show of it did. */
+function resolverHop(connection: Connection, drawn: DrawnPath[], read: Set<string>): HopResult[] {
   return drawn.flatMap(({ connection: toResolver, results }) =>
-    results
-      .filter(({ state, observation }) => state === 'failed' || (state === 'not-checked' && observation))
-      .map((failure): HopResult => {
-        const detail = `${formatSocket(toResolver.destination)}: ${failure.detail}`;
-        return { ...failure, connection, backend: undefined, hop: 'resolver', detail };
-      }),
+    [
+      ...results.filter(({ state, observation }) => state === 'failed' || (state === 'not-checked' && observation)),
+      ...hopsOf(toResolver, results, read).filter(({ hop, state }) => state === 'not-checked' && hop !== 'network'),
+    ].map((result): HopResult => {
+      const detail = `${formatSocket(toResolver.destination)}: ${result.detail}`;
+      return { ...result, connection, backend: undefined, hop: 'resolver', detail };
+    }),
   );
 }
 
@@ -96,13 +97,13 @@ export function drawPaths(
     ...ownNodeHop(connection, nodes, context),
   ];
   const own = context.connections.map((connection) => ({ connection, results: resultsOf(connection) }));
+  const read = new Set(context.nodes.keys());
   const toResolver = own.filter(({ connection }) => connection.purpose === 'resolver');
   const drawn = own.map(({ connection, results }) => ({
     connection,
-    results: connection.purpose === 'target' ? [...results, ...resolverHop(connection, toResolver)] : results,
+    results: connection.purpose === 'target' ? [...results, ...resolverHop(connection, toResolver, read)] : results,
   }));
 
-  const read = new Set(context.nodes.keys());
   const pathOf = new Map<string, Hop[]>();
   for (const { connection, results } of own) {
     const all = drawn.find((each) => each.connection === connection)?.results ?? results;

@@ -1,5 +1,6 @@
 import type { NodeContext } from '../analysis/types.ts';
 import { type LastReading, type LaterReading, lastReadingOf, type Run, readAgain, readContext } from './open.ts';
+import type { ProbeGate } from './probe/gate.ts';
 
 /** One stage's readings of one node, in turn. `again` gives undefined when no later one can be had. */
 export interface Readings {
@@ -8,7 +9,7 @@ export interface Readings {
 }
 
 /** Keeps only what the next reading needs, so that a node's rules can be collected as soon as they are judged. */
-export function readingsOf(run: Run, node: string): Readings {
+export function readingsOf(run: Run, node: string, gate?: ProbeGate): Readings {
   let last: LastReading;
   const remember = (context: NodeContext): void => {
     const { rules: _rules, ...state } = context.state;
@@ -17,6 +18,7 @@ export function readingsOf(run: Run, node: string): Readings {
   return {
     async first() {
       const context = await readContext(run, node);
+      gate?.saw(context);
       remember(context);
       return context;
     },
@@ -29,8 +31,7 @@ export function readingsOf(run: Run, node: string): Readings {
 }
 
 /** For a node that several stages look at. Each call gives a stage its own turn through the same readings. */
-export function sharedReadingsOf(run: Run, node: string): () => Readings {
-  const readings = readingsOf(run, node);
+export function sharedReadingsOf(readings: Readings): () => Readings {
   let first: Promise<NodeContext> | undefined;
   const later: Promise<LaterReading | undefined>[] = [];
   return () => {

@@ -333,6 +333,15 @@ it.each([
     'MixedProtocolNotSupported',
   ],
   [
+    'a port that failed for another reason',
+    {
+      ...balancer(MIXED, [{ ip: '203.0.113.1', ports: [{ port: 80, protocol: 'UDP', error: 'QuotaExceeded' }] }]),
+      ...MIXED_SLICE,
+    },
+    ['error service-load-balancer-pending'],
+    'QuotaExceeded',
+  ],
+  [
     'an address of a dropped family',
     balancer({}, [{ ip: '203.0.113.1' }, { ip: '2001:db8::1' }]),
     ['warning service-load-balancer-family-mismatch'],

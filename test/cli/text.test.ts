@@ -88,7 +88,7 @@ describe('a large incident', () => {
     const output = lines(large);
     expect(output.length).toBeLessThan(50);
     expect(output.filter((line) => stringWidth(line) > 80)).toEqual([]);
-    expect(output).toContain('ERROR host-forwarding-off: on node-1');
+    expect(output).toContain('ERROR host-forwarding-off on node-1');
   });
 
   test('is whole with -o wide', () => {

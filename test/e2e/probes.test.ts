@@ -222,6 +222,14 @@ describeCluster('diagnose --probe on a VXLAN cluster', () => {
     expect(report.coverage).toContainEqual(expect.objectContaining({ check: 'rules', state: 'checked' }));
   });
 
+  it('starts no pod where the network plugin would turn forwarding on for it', async () => {
+    await lab.sh(3, 'sysctl -qw net.ipv4.ip_forward=0');
+    onTestFinished(async () => void (await lab.sh(3, 'sysctl -qw net.ipv4.ip_forward=1')));
+    const { found } = await diagnose(WEB);
+    expect(found).toMatchObject([{ code: 'host-forwarding-off', severity: 'error', nodes: ['node-3'] }]);
+    expect((await lab.sh(3, 'sysctl -n net.ipv4.ip_forward')).stdout).toBe('0');
+  });
+
   it('reports a node whose pods get no network', async () => {
     const file = `${lab.dir}/node-3/cni/10-lab.conflist`;
     await lab.sh('cp', `sed -i 's/"bridge",/"gone",/' ${file}`);

@@ -42,13 +42,17 @@ export function placeOf(finding: Pick<Finding, 'services' | 'nodes'>, options: T
   return [few(finding.services, 'Service'), nodes].filter(Boolean).join(' ');
 }
 
+/** "CODE: shop/web on node-2", but "CODE on node-2". */
+const colonBefore = ({ services }: Finding): string => (services.length > 0 ? ':' : '');
+
 function heading(finding: Finding, options: TextOptions): string[] {
   const label = SEVERITY_WORDS[finding.severity].toUpperCase();
   const title = `${paint(options, ['bold', SEVERITY_STYLES[finding.severity]], label)} ${paint(options, 'bold', finding.code)}`;
   const place = plainText(placeOf(finding, options));
   if (place === '') return [title];
-  if (`${label} ${finding.code}: ${place}`.length <= options.width) return [`${title}: ${place}`];
-  return [`${title}:`, ...prose(place, options, '  ')];
+  const colon = colonBefore(finding);
+  if (`${label} ${finding.code}${colon} ${place}`.length <= options.width) return [`${title}${colon} ${place}`];
+  return [title + colon, ...prose(place, options, '  ')];
 }
 
 /** A comment takes half the room to repeat the Service's name. Only the backend that it names is news. */
@@ -143,7 +147,7 @@ export function findingInALine(finding: Finding, options: TextOptions, indent = 
   const word = SEVERITY_WORDS[finding.severity];
   const most = finding.services.length === 2 ? 2 : 1;
   const place = withPlace ? plainText(placeOf(finding, { ...options, wide: false }, most)) : '';
-  const head = place === '' ? finding.code : `${finding.code}: ${place}`;
+  const head = place === '' ? finding.code : `${finding.code}${colonBefore(finding)} ${place}`;
   const room = options.width - indent.length - word.length - head.length - 3;
   const [service] = finding.services;
   const repeats = place !== '' && finding.services.length === 1 && finding.summary.startsWith(`${service} `);

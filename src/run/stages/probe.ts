@@ -17,6 +17,7 @@ import type { Coverage } from '../contract/report.ts';
 import type { ConfirmedObservation } from '../observations.ts';
 import type { Run } from '../open.ts';
 import { identityOf } from '../paths.ts';
+import type { ProbeGate } from '../probe/gate.ts';
 import { revise, withDisagreement } from '../probe/prediction.ts';
 import { sendProbes } from '../probe/send.ts';
 import type { NodeResult } from './node.ts';
@@ -32,14 +33,14 @@ const NOT_SAVED: Gap = {
 };
 
 /** Saved probes count whether or not they are asked for again, so that a replay gives what its run gave. */
-export function startProbes(run: Run): Promise<ProbeRecord | undefined> | undefined {
+export function startProbes(run: Run, gate: ProbeGate): Promise<ProbeRecord | undefined> | undefined {
   const { source, options, scope } = run;
-  if (options.areas || (!options.probe && !source.savedNodes)) return undefined;
-  return source.probe?.((prober) => sendProbes(run, prober, scope.client?.pod), options.probeImage);
+  if (options.areas || (!options.probe && run.cluster.origin === 'live')) return undefined;
+  return source.probe?.((prober) => sendProbes(run, gate.guard(prober), scope.client?.pod), options.probeImage);
 }
 
 /** A replay may ask about less than its run did. */
-function planInScope({ nodes, scope, options, source }: Run, plan: ProbePlan): ProbePlan {
+function planInScope({ nodes, scope, options, cluster }: Run, plan: ProbePlan): ProbePlan {
   const origins = plan.origins.filter(
     ({ node }) => nodes.includes(node) || !(options.nodes ?? options.client ?? options.nodeSelector),
   );
@@ -55,7 +56,7 @@ function planInScope({ nodes, scope, options, source }: Run, plan: ProbePlan): P
     services,
     gap:
       plan.gap ??
-      (options.probe && lacksTarget && source.savedNodes && plan.services.length > 0 ? NOT_SAVED : undefined),
+      (options.probe && lacksTarget && cluster.origin !== 'live' && plan.services.length > 0 ? NOT_SAVED : undefined),
   };
 }
 

@@ -133,9 +133,9 @@ it("judges a host-network backend by the node's sockets, unless a rule redirects
 });
 
 describe('without sockets', () => {
-  const declaring = (port) => (cluster) => {
+  const declaring = (port, name) => (cluster) => {
     cluster.outputs.sockets = null;
-    for (const { spec } of cluster.webPods) spec.containers[0].ports = port ? [{ containerPort: port }] : [];
+    for (const { spec } of cluster.webPods) spec.containers[0].ports = port ? [{ containerPort: port, name }] : [];
   };
 
   it('uses declared ports as a weaker sign', async () => {
@@ -144,7 +144,8 @@ describe('without sockets', () => {
       coverage: 'not-checked',
     });
     expect((await check('backend', declaring(3000), {})).all).toEqual(['info backend-port-undeclared']);
-    for (const port of [8080, undefined]) expect((await check('backend', declaring(port))).all).toEqual([]);
+    for (const ports of [[8080], [], [9090, 'http-metrics'], [8081, 'healthz']])
+      expect((await check('backend', declaring(...ports))).all).toEqual([]);
   });
 });
 

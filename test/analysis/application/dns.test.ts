@@ -15,9 +15,11 @@ describe("the client's resolver", () => {
     ['ClusterFirst', () => {}],
     ['ClusterFirstWithHostNet', clientHas({ hostNetwork: true, dnsPolicy: 'ClusterFirstWithHostNet' })],
     ['None with cluster DNS', clientHas({ dnsPolicy: 'None', dnsConfig: { nameservers: ['10.96.0.10'] } })],
-  ])('passes with %s, and its path is followed', async (_name, edit) => {
-    const { all, hop, report } = await check('dns', edit, BY_NAME);
-    expect({ all, state: hop('resolver').state }).toEqual({ all: [], state: 'passed' });
+  ])('is right with %s, and passes no further than its path was checked', async (_name, edit) => {
+    const { all, hop, report, coverage } = await check('dns', edit, BY_NAME);
+    expect({ all, coverage }).toEqual({ all: [], coverage: 'checked' });
+    // This evidence has no rules or routes.
+    expect(hop('resolver')).toMatchObject({ state: 'not-checked', detail: expect.stringMatching(/^10.96.0.10:53: /) });
     expect(report.paths[1]).toMatchObject({ purpose: 'resolver', service: 'kube-system/kube-dns', backendCount: 1 });
   });
 
@@ -79,6 +81,7 @@ describe("the client's resolver", () => {
   ])('is not checked when %s', async (_name, edit) => {
     const { all, hop } = await check('dns', edit, BY_NAME);
     expect({ all, state: hop('resolver').state }).toEqual({ all: [], state: 'not-checked' });
+    expect(hop('resolver').detail).not.toMatch(/^10.96.0.10:53: /);
   });
 
   it("is fixed in the Pod's workload", async () => {

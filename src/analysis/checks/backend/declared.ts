@@ -3,21 +3,29 @@ import { listed, unique } from '../../../base/util.ts';
 import { declaredPorts } from '../../../model/pods.ts';
 import type { ClusterView } from '../../../model/view.ts';
 import { backendName, type DialledPort, portsInScope, specOf } from '../../path/service-ports.ts';
+import type { PathBackend } from '../../path/types.ts';
 import type { Check, ClusterContext, Observation, Severity } from '../../types.ts';
 import { firstLines, portText } from '../endpoints/health.ts';
 import { isTargetOf, portPatchStep } from './remedies.ts';
+
+/** Ports that clients of the Service do not use, and that charts often list although they are turned off. */
+export const SIDE_PORT = /metric|prom|monitor|telemetry|stats|debug|pprof|jmx/;
+const HEALTH_PORT = /health|ready|readiness|liveness|probe/;
 
 export function undeclaredPort(cluster: ClusterView, dialled: DialledPort, severity: Severity): Observation[] {
   const { service, port } = specOf(cluster, dialled);
   const { name, backends, protocol } = dialled;
   const [first] = backends;
   if (!service?.spec.selector || !port || !first?.pod) return [];
-  const portsOf = ({ pod }: (typeof backends)[number]): number[] =>
-    (pod ? declaredPorts(pod) : []).flatMap((each) =>
-      (each.protocol ?? 'TCP') === protocol ? each.containerPort : [],
-    );
+  const declared = ({ pod }: PathBackend) =>
+    (pod ? declaredPorts(pod) : []).filter((each) => (each.protocol ?? 'TCP') === protocol);
+  const portsOf = (backend: PathBackend): number[] => declared(backend).map(({ containerPort }) => containerPort);
   if (backends.some((backend) => portsOf(backend).includes(backend.port))) return [];
-  const spare = unique(portsOf(first)).filter((each) => !isTargetOf(service, first.pod, each, protocol));
+  // A Pod that declares only its metrics port says nothing about its main one.
+  const main = declared(first).filter(({ name = '' }) => !SIDE_PORT.test(name) && !HEALTH_PORT.test(name));
+  const spare = unique(main.map(({ containerPort }) => containerPort)).filter(
+    (each) => !isTargetOf(service, first.pod, each, protocol),
+  );
   if (spare.length === 0) return [];
   const why = `If the application listens on ${spare[0]}, set targetPort to it`;
   return [

@@ -14,14 +14,12 @@ import {
 import type { HopResult, PathBackend, PathCheck, PathContext } from '../../path/types.ts';
 import type { Observation } from '../../types.ts';
 import type { DeadBackend } from './dead.ts';
-import { undeclaredPort } from './declared.ts';
+import { SIDE_PORT, undeclaredPort } from './declared.ts';
 import { describeDead } from './findings.ts';
 import { judgeSocket, type SocketVerdict } from './judge.ts';
 
 /** Without a readiness probe a Pod is Ready as soon as it starts, a moment before it listens. */
 const START_GRACE_MS = 10_000;
-/** Ports that clients of the Service do not use, and that charts often list although they are turned off. */
-const SIDE_PORT = /metric|prom|monitor|telemetry|stats|debug|pprof|jmx/;
 
 interface JudgedPort {
   dialled: DialledPort;

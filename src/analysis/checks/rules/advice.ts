@@ -26,7 +26,14 @@ export function traffic(client: Client, frontendAddress: Destination): string {
  */
 function rankOf({ text, parsed }: DiffLine, focus: string | undefined): number {
   if (parsed.kind === 'chain') return 4;
-  if (focus && text.includes(focus)) return parsed.decides ? 0 : 1;
+  if (
+    focus &&
+    text
+      .split(focus)
+      .slice(1)
+      .some((after) => !/^\w/.test(after))
+  )
+    return parsed.decides ? 0 : 1;
   return parsed.decides ? 2 : 3;
 }
 

@@ -21,16 +21,20 @@ const ingressOf = ({
 }: Service): NonNullable<NonNullable<NonNullable<Service['status']>['loadBalancer']>['ingress']> =>
   status?.loadBalancer?.ingress ?? [];
 
-function statusErrors(service: Service): string[] {
+function errorsInStatus(service: Service): { about: string; words: string }[] {
   const conditions = (service.status?.conditions ?? []).filter(
     ({ type, status }) => type === 'LoadBalancerPortsError' && status === 'True',
   );
   const ports = ingressOf(service).flatMap((ingress) => (ingress.ports ?? []).filter(({ error }) => error));
   return [
-    ...conditions.map(
-      ({ type, reason, message }) => `condition ${type}: ${oneLine([reason, message].filter(Boolean).join(': '))}`,
-    ),
-    ...ports.map(({ port, protocol, error }) => `port ${portText({ port, protocol })}: ${oneLine(error)}`),
+    ...conditions.map(({ type, reason, message }) => ({
+      about: `condition ${type}`,
+      words: oneLine([reason, message].filter(Boolean).join(': ')),
+    })),
+    ...ports.map(({ port, protocol, error }) => ({
+      about: `port ${portText({ port, protocol })}`,
+      words: oneLine(error),
+    })),
   ];
 }
 
@@ -40,12 +44,16 @@ function provisioning(cluster: ClusterView, { key, service }: ServiceHealth): Ba
   const event = hasAddress
     ? undefined
     : cluster.index.events.about('Service', service).find(({ reason }) => FAILURE.test(reason ?? ''));
-  const failures = [...(event ? [quoteEvent(event)] : []), ...statusErrors(service)];
+  const failures = [
+    ...(event ? [quoteEvent(event)] : []),
+    ...errorsInStatus(service).map(({ about, words }) => `${about}: ${words}`),
+  ];
   if (hasAddress && failures.length === 0) return undefined;
   const ports = service.spec.ports ?? [];
   const protocols = sortedUnique(ports.map(({ protocol = 'TCP' }) => protocol));
   const evidence = [...failures, `ports: ${ports.map(portText).join(', ')}`];
-  if (protocols.length > 1 && failures.some((line) => /protocol|\b(udp|tcp|sctp)\b/i.test(line))) {
+  const providerSays = [event?.message, ...errorsInStatus(service).map(({ words }) => words)];
+  if (protocols.length > 1 && providerSays.some((words = '') => /protocol|\b(udp|tcp|sctp)\b/i.test(words))) {
     const summary = `The provider refused the load balancer of ${key}, which mixes ${listed(protocols)}`;
     return { code: 'service-mixed-protocol-refused', severity: 'error', summary, evidence };
   }

@@ -27,7 +27,12 @@ export function isProxyContainer({ name, image = '' }: Container, command: unkno
 }
 
 export function proxyContainer(pod: Pod): Container | undefined {
-  return pod.spec.containers.find((container) => container.name === 'kube-proxy') ?? pod.spec.containers[0];
+  const { containers } = pod.spec;
+  return (
+    containers.find(({ name }) => name === 'kube-proxy') ??
+    containers.find((container) => isProxyContainer(container, container.command)) ??
+    containers[0]
+  );
 }
 
 export function proxyContainerStatus(pod: Pod): ContainerStatus | undefined {

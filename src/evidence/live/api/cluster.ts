@@ -230,6 +230,7 @@ export class LiveCluster {
       apiOnly && systemInScope ? this.add('Pod', [scope.SYSTEM_PODS]) : this.systemPodsListed,
       this.require('Pod', scope.podListings(only)),
       this.add('Pod', apiOnly ? [] : scope.agentListings(only)),
+      this.add('Pod', scope.namesakeListings(client, only)),
       this.add('Pod', scope.clientListings(client, only, this.clients.namespace)).then((gap) => {
         if (gap) throw new DoctorError('forbidden', `Cannot read the client ${client}. ${gap.reason}`);
       }),

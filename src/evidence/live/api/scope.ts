@@ -176,6 +176,11 @@ export function clientListings(client: string | undefined, only: Only, defaultNa
   return PLAIN_NAME.test(name) ? [byName('Pod', `${namespace}/${name}`)] : [];
 }
 
+/** `deploy/api` may also be the Pod `api` in a namespace called `deploy`. */
+export function namesakeListings(client: string | undefined, only: Only): Listing[] {
+  return client && only && isPlainKey(client) && parseClientName(client).kind !== 'Pod' ? [byName('Pod', client)] : [];
+}
+
 function configMapsOf(pod: Pod): (string | undefined)[] {
   if (isProxyPod(pod)) return pod.spec.volumes?.map((volume) => volume.configMap?.name) ?? [];
   if (/^cilium(-agent)?-\w{5}$/.test(pod.metadata.name)) return ['cilium-config'];
