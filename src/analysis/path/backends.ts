@@ -1,4 +1,4 @@
-// Which backends a client's connection may get, and whose nodes are worth reading.
+// Which backends a client's connection may get, and which of their nodes to read.
 import { compareText, groupBy } from '../../base/util.ts';
 import type { ProxyProfile } from '../../dataplane/kube-proxy/config/types.ts';
 import { behaviourOf } from '../../dataplane/kube-proxy/plan/behaviour.ts';
@@ -17,7 +17,7 @@ export function chosenBackends(
   profile: ProxyProfile | undefined,
 ): Backend[] {
   const isInternal = frontend.kind === 'cluster-ip';
-  // An external policy of Local binds only clients outside the cluster.
+  // externalTrafficPolicy: Local applies only to clients outside the cluster.
   const isExempt = !isInternal && client.kind !== 'outside';
   if (!profile) {
     const isLocal = !isExempt && (isInternal ? port.internalPolicy : port.externalPolicy) === 'Local';
@@ -34,7 +34,7 @@ export function chosenBackends(
   return isExempt ? (plan.clusterBackends ?? []) : policyBackends(plan, isInternal ? 'internal' : 'external');
 }
 
-/** What the API shows against a node and its backends, weightiest first. */
+/** Signs in the API that a node or its backends are unhealthy, the most important first. */
 function suspicionOf(cluster: ClusterView, node: string, backends: PathBackend[]): number[] {
   const { metadata, status } = cluster.nodes.get(node) ?? {};
   const unwell = status?.conditions?.some(({ type, status }) =>
@@ -46,7 +46,10 @@ function suspicionOf(cluster: ClusterView, node: string, backends: PathBackend[]
   return [Number(unwell ?? false), restarts, backends.length, Date.parse(metadata?.creationTimestamp ?? '') || 0];
 }
 
-/** The backends' nodes, suspects first: unwell, then with restarts, with the most backends, and the newest. */
+/**
+ * The backends' nodes, the most suspect first: unhealthy, then with restarts, then with the most backends, then the
+ * newest.
+ */
 export function backendNodes(cluster: ClusterView, backends: PathBackend[]): string[] {
   const byNode = groupBy(backends, ({ node }) => node);
   return [...byNode]

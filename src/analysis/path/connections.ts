@@ -1,4 +1,4 @@
-// From what the user asked about to the connections that a client would make.
+// Turns the TARGETs into the connections that a client would make.
 import { FAMILIES, type Family, familyOf, isLoopback } from '../../base/net/address.ts';
 import { formatSocket, type Protocol } from '../../base/net/socket.ts';
 import type { Backend, Frontend, ProxiedPort } from '../../dataplane/kube-proxy/plan/types.ts';
@@ -19,7 +19,7 @@ const MAX_DIRECT_BACKENDS = 5;
 /** NodeLocal DNSCache takes cluster DNS's own address, and reaches its Pods through this Service. */
 const CACHE_UPSTREAM = 'kube-system/kube-dns-upstream';
 
-/** Who connects. An address of each family that it has; none for a node. */
+/** The client, with one address for each of its families. A node has none here. */
 export interface Caller extends Omit<PathClient, 'ip'> {
   ips: string[];
 }
@@ -39,7 +39,7 @@ export function callerOfPod(pod: Pod, node: string): Caller {
     : { kind: 'pod', node, pod, ips: podAddressesOf(pod) };
 }
 
-/** The same in every reading. */
+/** Identifies a connection across readings. */
 export function connectionKey({ purpose, client, destination }: Connection): string {
   return `${purpose} ${client.node} ${formatSocket(destination)}/${destination.protocol}`;
 }
@@ -67,7 +67,10 @@ export function backendOf(
   return { ip, port, node: nodeName ?? pod?.spec.nodeName ?? nodeWithAddress(cluster, ip), pod };
 }
 
-/** Without an address in the TARGET, a client outside takes every way in, and one inside takes the cluster IP. */
+/**
+ * Without an address in the TARGET, an outside client tries every external entry point, and an inside client uses the
+ * cluster IP.
+ */
 function dialledFrontends({ caller }: Dialling, target: Target, { frontends }: ProxiedPort): Frontend[] {
   if (target.nodePort) return frontends.filter(({ kind }) => kind === 'node-port');
   if (target.ip) return frontends.filter(({ ip }) => ip === target.ip);
@@ -81,7 +84,7 @@ function toFrontend(dialling: Dialling, target: Target, port: ProxiedPort, front
   const ip = frontend.ip ?? target.ip ?? nodeAddresses(cluster, caller.node).find((each) => familyOf(each) === family);
   const own = clientIn(caller, family);
   if (!own || !ip || familyOf(ip) !== family) return [];
-  // Another node's node port is translated there, where the client counts as one from outside.
+  // A node port on another node is translated on that node, which treats the client as external.
   const entry =
     frontend.kind === 'node-port' && !isLoopback(ip) ? (nodeWithAddress(cluster, ip) ?? own.node) : own.node;
   const ownIp = own.ip ?? nodeAddresses(cluster, own.node).find((each) => familyOf(each) === family);
@@ -152,7 +155,7 @@ function toTarget(dialling: Dialling, target: Target): Connection[] {
     );
 }
 
-/** Whoever calls. */
+/** The TARGET's ready backends, regardless of the client. */
 export function readyBackendsOf(cluster: ClusterView, { service }: Target): PathBackend[] {
   const state = service === undefined ? undefined : cluster.services.get(service);
   if (!state) return [];
@@ -185,7 +188,7 @@ function toResolver(dialling: Dialling, ip: string): Connection[] {
   return targets.flatMap((target) => toTarget(dialling, { ...target, ip }));
 }
 
-/** Those to the TARGETs, then those to the resolver. */
+/** The connections to the TARGETs, then those to the resolver. */
 export function connectionsOf(
   cluster: ClusterView,
   targets: Target[],

@@ -1,4 +1,4 @@
-// Which hop of a connection a finding of a node or of the API's objects breaks.
+// Maps findings about nodes and API objects to the hop of a connection that they break.
 import { familyOf } from '../../base/net/address.ts';
 import { carriageOf } from '../../dataplane/carriers/index.ts';
 import type { ProxyProfile } from '../../dataplane/kube-proxy/config/types.ts';
@@ -17,9 +17,12 @@ const HOP_OF_AREA: Partial<Record<Area, HopKind>> = {
   dns: 'resolver',
 };
 
-/** Where a code departs from its area. `undefined`: it breaks no hop of a client's connection. */
+/**
+ * Codes whose hop differs from the default for their area. `undefined`: the code breaks no hop of a client's
+ * connection.
+ */
 const HOP_OF_CODE: Partial<Record<FindingCode, HopKind | undefined>> = {
-  // These are about any client. The path check follows this client's own packets.
+  // These findings are not specific to this client. The path check follows this client's own packets.
   'rules-dropped': undefined,
   'rules-may-drop': undefined,
   'rules-health-check-filtered': undefined,
@@ -89,7 +92,7 @@ export function hopBrokenBy(observation: Observation, connection: Connection): H
   return { ...result, hop, node: hop === 'client-node' ? node : undefined };
 }
 
-/** What the rules check of the client's node says of a connection that none of its findings breaks. */
+/** The result of the rules check on the client's node, for a connection that none of its findings breaks. */
 export function clientNodeHop(
   connection: Connection,
   profile: ProxyProfile,

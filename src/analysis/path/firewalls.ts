@@ -40,7 +40,10 @@ function outerAddress(dataplane: NodeDataplane, { local, family }: VxlanTunnel):
   return local ?? tunnelAddressOf(dataplane, dataplane.context.state.node, family);
 }
 
-/** The outer packet, as it leaves one node and enters the other. Without routes, it is not sure that there is one. */
+/**
+ * The outer packet, as it leaves one node and enters the other. Without routes, we cannot be sure that the tunnel is
+ * used.
+ */
 function tunnelLegs(
   packet: Packet,
   from: NodeDataplane,
@@ -64,7 +67,7 @@ function tunnelLegs(
   });
 }
 
-/** The device on which a packet that left `from` reaches `to`. Undefined leaves that to a guess. */
+/** The device on which a packet that left `from` reaches `to`. If undefined, the device is guessed. */
 function arrivalDevice({ egress, destination }: Packet, from: NodeDataplane, to: NodeDataplane): string | undefined {
   if (egress?.route !== 'read' && !to.allRules.host.isLocal(destination.ip)) return undefined;
   if (isOtherTunnel(from, egress)) return deviceOf(egress?.link);

@@ -1,4 +1,4 @@
-// Many checks speak of one hop, and of each backend. This makes one line of it.
+// Merges the results of all checks and backends into one line for each hop.
 import { formatSocket } from '../../base/net/socket.ts';
 import { counted, groupBy, listed, unique } from '../../base/util.ts';
 import { type Connection, HOP_KINDS, type Hop, type HopKind, type HopResult, type PathBackend } from './types.ts';

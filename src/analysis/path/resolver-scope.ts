@@ -1,4 +1,4 @@
-// The way to the resolver is checked like the way to the TARGET, but the client may do without it.
+// The path to the resolver is checked like the path to the TARGET, but the client may not need DNS.
 import type { ServiceScope } from '../../model/scope.ts';
 import { areaOf } from '../catalogue/index.ts';
 import type { Observation } from '../types.ts';
@@ -20,8 +20,8 @@ export function scopeOfResolver({ service, port, destination }: Connection): Ser
 const causeOf = ({ code, cause }: Observation): string => `${code} ${cause}`;
 
 /**
- * What becomes of each observation that breaks only the way to the resolver. It folds into one that has the same cause
- * on the way to the TARGET, and is no more than a warning for a client that may dial an address.
+ * Replaces each observation that breaks only the path to the resolver. It is merged into one with the same cause
+ * on the path to the TARGET, and is at most a warning for a client that may connect by IP address.
  */
 export function resolverOnly(hops: HopResult[]): Map<Observation, Observation> {
   const onTarget = hops.flatMap(

@@ -12,7 +12,7 @@ import type { NodeContext } from '../types.ts';
 const USUAL_DOMAIN = 'cluster.local';
 /** A cloud's metadata server. On GKE with Cloud DNS it answers for the cluster. */
 export const CLOUD_RESOLVER = '169.254.169.254';
-/** That of an AWS VPC. */
+/** The resolver of an AWS VPC. */
 const VPC_RESOLVER = '169.254.169.253';
 
 export interface ClientResolver {
@@ -33,7 +33,7 @@ export function resolverOf({ spec, metadata }: Pod, kubelet: ResolverConfig | un
   if (dnsPolicy === 'None') {
     return { origin: 'pod', server: canonicalIp(dnsConfig.nameservers?.[0] ?? ''), searches: added, clusterDomain };
   }
-  // The servers of `dnsConfig` come after these, and a client does not ask on after NXDOMAIN.
+  // The servers of `dnsConfig` come after these, and a client does not try the next server after NXDOMAIN.
   if (dnsPolicy === 'Default' || (dnsPolicy === 'ClusterFirst' && hostNetwork)) {
     return { origin: 'node', server: undefined, searches: added, clusterDomain };
   }

@@ -40,7 +40,7 @@ export function portsOfConnections(all: Connection[]): DialledPort[] {
   });
 }
 
-/** Every port in scope with its ready backends, whoever calls. */
+/** Every port in scope with its ready backends, regardless of the client. */
 export function portsInScope(context: ClusterContext): DialledPort[] {
   return checkedServices(context).flatMap(({ key, ports }) =>
     ports.map(({ name, protocol, family, endpoints }) => ({
@@ -77,7 +77,8 @@ export function resolverSeverity({ scope }: ClusterContext, service?: string): S
 }
 
 /**
- * A TARGET without a port or an address stands for all that the Service has. A failure is then only a warning when the
+ * A TARGET without a port or an address covers all ports and addresses of the Service. A failure is then only a warning
+ * when the
  * port works in the Service's first family, or when `isSidePort` and another port works.
  */
 export function failureSeverity(

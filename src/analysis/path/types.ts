@@ -1,4 +1,4 @@
-// A connection, there and back: what the checks that span nodes are asked about, and how they answer.
+// The input and results of the checks that follow a connection and its replies across nodes.
 import type { Protocol, SocketAddress } from '../../base/net/socket.ts';
 import type { FrontendKind } from '../../dataplane/kube-proxy/plan/types.ts';
 import type { Pod } from '../../model/objects.ts';
@@ -48,7 +48,7 @@ export interface PathBackend extends SocketAddress {
 export interface Connection {
   /** `resolver` is the client's way to its DNS server. */
   purpose: 'target' | 'resolver';
-  /** For `resolver`: the TARGET is a DNS name or a URL, so the client cannot do without. */
+  /** For `resolver`: the TARGET is a DNS name or a URL, so the client needs DNS. */
   dialsName: boolean;
   client: PathClient;
   /** Undefined when no Service has the address, as with a pod's address or a node-local cache. */
@@ -68,7 +68,7 @@ export interface PathContext extends ClusterContext {
   nodes: Map<string, NodeContext>;
 }
 
-/** One check's word on one hop. Of several for a hop, `failed` wins, then `not-checked`. */
+/** One check's result for one hop. Of several for a hop, `failed` wins, then `not-checked`. */
 export interface HopResult extends Hop {
   connection: Connection;
   /** Undefined when it holds for every backend. */

@@ -1,4 +1,4 @@
-// From pairs of nodes that fail to the node or zone that they have in common.
+// Finds the node or zone that the failing pairs of nodes have in common.
 import { groupBy, listed, sortedUnique, unique } from '../../base/util.ts';
 import { zoneOf } from '../../model/nodes.ts';
 import type { ProbedLink } from '../../model/probes.ts';
@@ -8,9 +8,9 @@ export interface Blame {
   links: ProbedLink[];
   /** The nodes at fault, as far as the probes tell. */
   nodes: string[];
-  /** Follows "between". */
+  /** The text after "between" in a summary. */
   between: string;
-  /** For a finding's cause, so without names. */
+  /** Used in a finding's `cause`, so it holds no names. */
   kind: 'node' | 'zone' | 'all' | 'pair';
 }
 

@@ -1,4 +1,5 @@
-// Which finding of reading is the cause of what a probe saw. The probe then confirms it, and adds no finding of its own.
+// Finds the read-only finding that explains a probe failure. The probe then confirms it, and adds no finding of its
+// own.
 import type { Family } from '../../base/net/address.ts';
 import type { ProbedBackend, ProbedService } from '../../model/probes.ts';
 import { isAboutNodes } from '../catalogue/index.ts';
@@ -44,12 +45,12 @@ function concerns(found: Observation, symptom: ProbeSymptom, { nodes, services, 
   )
     return false;
   if (found.services.length === 0 || isAboutNodes(code)) return true;
-  // A way between two nodes serves every Service, so a finding about any of them may be about it.
+  // All Services share the path between two nodes, so a `path-` finding for any Service may explain its failure.
   const isAboutLink = services.length === 0 && symptom !== 'service' && code.startsWith('path-');
   return isAboutLink || found.services.some((each) => services.includes(each));
 }
 
-/** A warning counts where reading was only unsure: one about another matter must not swallow an outage. */
+/** A warning counts only if it means that a read-only check was unsure. An unrelated one must not hide an outage. */
 function mayBreak({ code, severity }: Observation, symptom: ProbeSymptom, { service }: Scene): boolean {
   if (service?.backendCount === 0 && /^(service|endpoints)-/.test(code)) return true;
   if (code === 'rules-may-drop') return symptom !== 'blocked';
@@ -62,7 +63,7 @@ export function explanationOf({ read }: ProbeContext, symptom: ProbeSymptom, sce
   return causes.find(({ severity }) => severity === 'error') ?? causes[0];
 }
 
-/** Connections without a reply are a symptom. A probe's finding says more, and may be all that they show. */
+/** `path-no-reply` is only a symptom. A probe's finding says more, and the unanswered connections may be the probes. */
 export function isSuperseded(
   { code, services, evidence }: Observation,
   faults: ProbeFault[],

@@ -8,7 +8,7 @@ import type { Connection, HopKind, HopResult, PathBackend } from '../path/types.
 import { isWrongAnswer, reach } from './log.ts';
 import type { ProbeContext, ProbeFault } from './types.ts';
 
-/** Policy is not among them: it may tell the probe pod from the client. */
+/** The hops that a probe can prove. Not policy: it may treat the probe pod and the client differently. */
 export const PROVEN_HOPS: readonly HopKind[] = ['client-node', 'route', 'network', 'backend-node', 'socket', 'reply'];
 
 /** No probe stands in for a client outside the cluster. */
@@ -60,7 +60,7 @@ function resolverHop({ log, plan }: ProbeContext, connection: Connection): HopRe
     : [];
 }
 
-/** `said` is what reading said. Where it could not tell and a probe got through, the probe's word replaces it. */
+/** `said` holds the read-only results. Where they are undecided and a probe got through, the probe's result is used. */
 export function withProbedHops(
   context: ProbeContext,
   faults: ProbeFault[],
@@ -83,7 +83,7 @@ export function withProbedHops(
           detail: observation.summary,
         }),
       )
-      // Reading may have placed its own finding more exactly.
+      // A read-only check may have located its own finding more exactly.
       .filter(
         ({ observation }) =>
           !said.some((result) => result.observation?.code === observation?.code && result.state === 'failed'),

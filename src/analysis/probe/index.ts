@@ -44,7 +44,7 @@ export function judgeProbes(context: ProbeContext): ProbeJudgement {
 
 const notSent = (error: string): Gap => ({ reasonCode: 'probe-failed', reason: `A probe could not be sent: ${error}` });
 
-/** For each node that was asked about, why its probes do not tell all. */
+/** For each node that was asked about, why its probe results are incomplete. */
 export function probeGaps({ plan, log }: ProbeContext, { doubts }: ProbeJudgement): Map<string, Gap | undefined> {
   const failedPods = new Map(log.podsThatFailed().map((pod) => [originKey(pod), pod.gap]));
   const [services, links] = [

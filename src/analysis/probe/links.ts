@@ -14,7 +14,7 @@ import { announcedTunnel, type Tunnel } from './tunnel.ts';
 import type { FailedWay, ProbeContext, ProbeFault, ProbeJudgement } from './types.ts';
 import { describeBackend, probeAgain, probeLines } from './words.ts';
 
-/** Fewer lost round trips than this are chance, even in every round. */
+/** Fewer lost round trips than this count as noise, even if they occur in every round. */
 const LEAST_LOST = 4;
 const ERROR_LOSS = 0.05;
 const MAX_LINES = 6;
@@ -94,7 +94,7 @@ function blockedWording(context: ProbeContext, { between, links, nodes }: Blame,
   const hostReaches = ({ service, backend }: Use): boolean =>
     log.of(reach(service, backend, hostOf(service.from.node))).answered > 0;
   const back = links.map(reversed).filter((link) => log.of(log.across(link, 'connect')).answered > 0);
-  // Anything that crosses the tunnel and is answered proves it open both ways, so a node is filtering what is inside.
+  // Any reply through the tunnel proves that it is open both ways, so a node is filtering the inner packets.
   if (tunnel && (back.length > 0 || uses.some(hostReaches))) {
     const senders = sortedUnique(links.map(({ from }) => from.node));
     const isSender = uses.some(hostReaches) || (nodes.length === 1 && senders.includes(nodes[0] as string));
@@ -162,7 +162,7 @@ function faultOf(context: ProbeContext, state: LinkFault, family: Family, blamed
   const { hop = 'network', nodes = blamed.nodes, ...wording } = WORDINGS[state](context, blamed, uses);
   const targets = uses.map(({ service }) => service).filter(({ purpose }) => purpose === 'target');
   const services = sortedUnique(targets.flatMap(({ service }) => service ?? []));
-  // A peer that was only borrowed for comparison must not fail a run that is about other nodes.
+  // A peer that was added only for comparison must not fail a run that is about other nodes.
   const isInScope = targets.length > 0 || plan.origins.some(({ node }) => blamed.nodes.includes(node));
   const observation: Observation = {
     ...wording,
@@ -197,7 +197,7 @@ export function judgeLinks(context: ProbeContext): ProbeJudgement {
     const uses = usesOn([link]);
     const answers = ({ service, backend }: Use): boolean =>
       service.purpose === 'target' && log.of(reach(service, backend)).answered > 0;
-    // What the user asked about gets through, whatever happens to our own port.
+    // The TARGET's traffic gets through, so it does not matter that the probe's own port is blocked.
     if (state === 'blocked' && uses.some(answers)) return false;
     const crossings = [
       log.across(reversed(link), 'connect'),
@@ -206,7 +206,7 @@ export function judgeLinks(context: ProbeContext): ProbeJudgement {
         reach(service, backend, hostOf(link.from.node)),
       ]),
     ];
-    // A way that is open to some traffic and not to other is what a policy looks like.
+    // If only some traffic gets through, a network policy may be the cause.
     const unread = crossings.some((request) => log.of(request).answered > 0) ? unreadPolicy(context) : undefined;
     const gap = state === 'blocked' ? (policyOnLink(context, link) ?? unread) : undefined;
     const services = uses.flatMap(({ service }) => service.service ?? []);

@@ -109,7 +109,7 @@ export class ProbeLog {
     return { from, kind, to: { ip, port: kind === 'burst' ? CLOSED_PORT : ECHO_PORT }, peer, count: 1 };
   }
 
-  /** The largest packet that both pods take to be fine. */
+  /** The largest packet that the MTUs of both pods allow. */
   fullSize({ from, peer }: ProbedLink): number | undefined {
     const mtus = [from, podOn(peer)].flatMap((origin) => (origin.network === 'pod' && this.pod(origin)?.mtu) || []);
     return mtus.length > 0 ? Math.min(...mtus) : undefined;
@@ -130,7 +130,7 @@ export class ProbeLog {
   }
 }
 
-/** To an application, only connect and close. That leaves no way to try UDP or SCTP, other than a resolver. */
+/** A probe only connects to an application and closes. So UDP and SCTP cannot be tested, except for a resolver. */
 export function reach(
   service: ProbedService,
   to: SocketAddress | undefined,

@@ -35,7 +35,9 @@ function untilClean(log: ProbeLog, request: ProbeRequest | undefined, attempts: 
   return isLosing ? [{ ...request, count: attempts.later }] : [];
 }
 
-/** Small and full-size; then in large steps; then byte by byte, until the same limit shows twice. */
+/**
+ * Packet sizes to try: small and full-size; then in large steps; then byte by byte, until the same limit shows twice.
+ */
 function nextSizes(log: ProbeLog, link: ProbedLink): ProbeRequest[] {
   const request = log.across(link, 'echo');
   const full = log.fullSize(link);

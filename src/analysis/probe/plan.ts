@@ -25,7 +25,7 @@ export const PROBE_LIMITS = {
   backendNodes: 5,
 };
 
-/** One of each key in turn, so that a short list still covers them all. */
+/** Takes one item of each key in turn, so that a truncated list still covers every key. */
 function interleaved<Item>(items: Item[], keyOf: (item: Item) => unknown): Item[] {
   return [...groupBy(items, keyOf).values()]
     .flatMap((group) => group.map((item, turn) => ({ item, turn })))
@@ -56,7 +56,7 @@ function takesWork(node: Node): boolean {
   );
 }
 
-/** It takes three nodes to tell which of two is at fault, so a smaller scope borrows some. */
+/** It takes three nodes to tell which of two is at fault, so a smaller scope gets extra nodes from outside it. */
 export function withPeers(cluster: ClusterView, nodes: string[]): string[] {
   const others = cluster.objects.Node.filter(takesWork).map(({ metadata }) => metadata.name);
   const mixed = interleaved(unique([...nodes, ...others.sort()]), (node) => zoneOf(cluster.nodes.get(node)));
@@ -121,7 +121,7 @@ function systemService(
   return connections.length > 0 ? [serviceOf(cluster, pod, purpose, connections)] : [];
 }
 
-/** A run on one namespace has not listed the Service, and takes the kubelet's word. */
+/** A run on one namespace has not listed this Service, so it uses the address that the kubelet gives to pods. */
 function apiService(cluster: ClusterView, pod: ProbePod): ProbedService[] {
   const [port] = cluster.services.get('default/kubernetes')?.ports ?? [];
   const address = port ? { ip: port.clusterIp, port: port.port } : pod.api;
@@ -143,7 +143,7 @@ function withClusterResolver(cluster: ClusterView, pod: ProbePod): ProbePod {
   return isOurs ? pod : { ...pod, resolver: undefined };
 }
 
-/** Undefined for a client that does not use the cluster's resolver: reading reports that. */
+/** Undefined for a client that does not use the cluster's resolver: a read-only check reports that. */
 function resolverOf(pod: ProbePod, client: Pod | undefined): string | undefined {
   const { dnsPolicy = 'ClusterFirst', hostNetwork, dnsConfig } = client?.spec ?? {};
   if (dnsPolicy === 'None')

@@ -68,6 +68,6 @@ export function policyOnBackend(
   const pod = key ? context.cluster.index.pods.get(key) : undefined;
   const target = partyOf(context, to.ip, pod?.spec.hostNetwork ? undefined : pod);
   const denied = denial(context, probeParty(context, service.from, service.family), target, to.port, service.protocol);
-  // Every policy that leaves a cluster working lets pods ask the resolver.
+  // In a working cluster, every policy lets pods reach the resolver.
   return denied ?? (backend && service.purpose === 'target' ? unreadPolicy(context) : undefined);
 }

@@ -105,7 +105,7 @@ export function wordingOf(
   };
 }
 
-/** Names the port and the Service, and leaves a resolver's failure a matter of the node that asks. */
+/** Adds the port and the Service. A resolver's failure is reported for the node that sent the query. */
 export function observationOf(
   context: ProbeContext,
   service: ProbedService,

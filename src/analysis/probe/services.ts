@@ -179,7 +179,7 @@ export function judgeService(context: ProbeContext, service: ProbedService): Pro
   const unplaced: ProbedBackend[] = [];
   for (const backend of failed.filter((each) => isSettled(context, service, each) && !isOverBadLink(each))) {
     const place = placeOf(context, service, backend);
-    // No policy keeps a node from its own pods.
+    // NetworkPolicy never blocks a node from reaching its own pods.
     const isBeyondPolicy =
       place === 'backend' && backend.node && log.of(reach(service, backend, hostOf(backend.node))).isFailing;
     if (!isBeyondPolicy && doubt(backend)) continue;

@@ -11,9 +11,9 @@ export interface ProbeContext {
   cluster: ClusterView;
   plan: ProbePlan;
   log: ProbeLog;
-  /** What reading found. */
+  /** What the read-only checks found. */
   read: Observation[];
-  /** What wraps each node's pod traffic, where its reading tells. */
+  /** The tunnel that carries each node's pod traffic, if known. */
   tunnels: Map<string, Tunnel>;
 }
 
@@ -21,10 +21,10 @@ export interface ProbeContext {
 export type FailedWay = { service: ProbedService; backend?: ProbedBackend } | { link: ProbedLink };
 
 export interface ProbeFault {
-  /** The probes' own finding, or with `proof` the finding of reading that has the more exact cause. */
+  /** The probes' own finding, or with `proof` the read-only finding that has the more exact cause. */
   observation: Observation;
   proof?: string;
-  /** The Service works on another of its ports, so a warning of reading stays one. */
+  /** The Service works on another of its ports, so a read-only warning is not raised to an error. */
   isMinor?: boolean;
   hop: HopKind;
   node?: string;

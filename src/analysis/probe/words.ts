@@ -1,4 +1,4 @@
-// How probes are told in findings.
+// The wording of probe results in findings.
 import { formatSocket } from '../../base/net/socket.ts';
 import { counted } from '../../base/util.ts';
 import type { ProbedBackend, ProbeOrigin, ProbeOutcome } from '../../model/probes.ts';

@@ -12,7 +12,7 @@ export interface DeadBackend {
   isHost: boolean;
 }
 
-/** A client's UDP socket looks like a server's, but for its port. */
+/** Only the port number distinguishes a client's UDP socket from a server's. */
 const FIRST_EPHEMERAL_PORT = 32768;
 
 export const declares = (pod: Pod | undefined, port: number): boolean =>

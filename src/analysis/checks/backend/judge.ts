@@ -45,7 +45,7 @@ function tablesOf({ sockets }: SocketReading, { ip, pod }: PathBackend, isHost: 
   );
 }
 
-/** How a Pod may serve a port with no socket in sight. */
+/** How a Pod may serve a port without a visible socket. */
 function podRedirection(pod: Pod | undefined, tables: SocketTable[]): string | undefined {
   const { runtimeClassName, containers = [], initContainers = [] } = pod?.spec ?? {};
   if (runtimeClassName && !PLAIN_RUNTIME.test(runtimeClassName)) return `runs under the runtime ${runtimeClassName}`;

@@ -12,7 +12,7 @@ import { editWorkloadStep, lastingLabels, workloadOfPod } from '../workload-step
 import { type DeadBackend, declares, ownSockets } from './dead.ts';
 import { accepts } from './judge.ts';
 
-/** Those that another port of the Service forwards to are spoken for. */
+/** Whether a port of the Service already forwards to this one. If so, it is not suggested as the targetPort. */
 export function isTargetOf({ spec }: Service, pod: Pod | undefined, port: number, protocol: string): boolean {
   const names = (pod ? declaredPorts(pod) : []).flatMap((each) => (each.containerPort === port && each.name) || []);
   return (spec.ports ?? []).some(
@@ -86,7 +86,10 @@ function podSteps({ kind, backend: { pod, ip } }: DeadBackend, othersListen: boo
   return [kubectlStep(why, true, namespace, 'delete', 'pod', name), log];
 }
 
-/** Pods of another workload would come back as they are. A label that only the listening Pods have shuts them out. */
+/**
+ * Pods of another workload would be recreated unchanged. Selecting a label that only the listening Pods have excludes
+ * them.
+ */
 function selectorSteps(
   cluster: ClusterView,
   dialled: DialledPort,

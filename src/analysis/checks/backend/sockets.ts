@@ -25,14 +25,14 @@ interface JudgedPort {
   dialled: DialledPort;
   verdicts: Map<PathBackend, SocketVerdict>;
   dead: DeadBackend[];
-  /** How long until the youngest silent Pod has had its time to start. */
+  /** The time left in the start-up grace period of the newest Pod that does not listen. */
   waitMs: number;
 }
 
 function startGraceLeft(pod: Pod | undefined, now: number | undefined): number {
   const starts = (pod?.status?.containerStatuses ?? []).map(({ state }) => Date.parse(state?.running?.startedAt ?? ''));
   const left = Math.max(0, ...starts.filter(Number.isFinite)) + START_GRACE_MS - (now ?? Number.POSITIVE_INFINITY);
-  // More than the whole grace means that the node's clock is ahead. Two readings must then do.
+  // More than the whole grace period means that the node's clock is ahead. Then rely on two readings, without waiting.
   return left > 0 && left <= START_GRACE_MS + 1000 ? Math.ceil(left) : 0;
 }
 

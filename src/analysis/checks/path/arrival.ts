@@ -1,4 +1,4 @@
-// Whether the far node takes what arrives: the frame must be for its MAC address, and pass its reverse-path filter.
+// Whether the far node accepts a packet: the frame must be for its MAC address, and pass its reverse-path filter.
 import { counted } from '../../../base/util.ts';
 import { printNeighbour } from '../../../kernel/network/print.ts';
 import { type NodeCrossing, podTunnelOf, routeLines, routeOf, waysTo } from './crossing.ts';
@@ -70,7 +70,7 @@ export function linkNeighbourFault(crossing: NodeCrossing): Fault | undefined {
   if (!neighbour || !isPeer || isTunnel(link)) return undefined;
   const mac = arrivalOf(crossing).link?.mac;
   const isPinned = neighbour.state === 'PERMANENT' && mac !== undefined && mac !== neighbour.mac;
-  // A failed entry stays until the next packet, so it counts only beside connections that just went unanswered.
+  // A failed entry stays until the next packet, so it counts only if recent connections also got no reply.
   const isFailing = !neighbour.mac && near.ways.some((other) => other.peer === way.peer && other.unansweredFrom);
   if (!isPinned && !isFailing) return undefined;
   const where = [neighbour.ip, 'dev', neighbour.device];

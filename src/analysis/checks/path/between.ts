@@ -74,11 +74,11 @@ export function routingSummaryOf(context: NodeContext): RoutingSummary | undefin
     summary.ways = summary.ways.filter(({ peer }) => kept.has(peer));
     summary.hasEveryPeer = kept.size === byPeer.size;
   }
-  // A copy, since pieces of a text keep all of it alive.
+  // Copy it: a substring would keep the whole source text in memory.
   return structuredClone(summary);
 }
 
-/** Nothing is lost yet on the way to a node without pods. */
+/** A broken route to a node without pods loses no traffic yet, so it is only a warning. */
 function softened(fault: Fault, way: Way): Fault {
   return way.unused && fault.severity === 'error' && fault.subject === way.peer
     ? { ...fault, severity: 'warning' }

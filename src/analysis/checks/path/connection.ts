@@ -51,7 +51,7 @@ function unread({ context }: PathRouting, node: string): RoutingLeg {
   return { faults: [], detail, unchecked: true };
 }
 
-/** What stands between a way with no fault and a pass. */
+/** Why a path with no fault still cannot be marked as passed. */
 function blindSpot({ site }: ReadNode, way: Way, family: Family): string | undefined {
   if (way.result.kind === 'unknown') return 'the route depends on a table or rule that was not read';
   if (!site.network.rules?.some((rule) => rule.family === family))

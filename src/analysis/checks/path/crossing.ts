@@ -52,7 +52,7 @@ export function linkBack({ near, far, family }: NodeCrossing): LinkFacts | undef
   return far?.links.get(waysTo(far, near.node, 'pod', family)[0]?.hop?.device ?? '');
 }
 
-/** For a fault that the network between the nodes could make up for. Connections that got no reply settle it. */
+/** The network between the nodes might compensate for the fault, so it is an error only if connections got no reply. */
 export const doubtful = ({ unansweredFrom }: Way): Severity => (unansweredFrom ? 'error' : 'warning');
 
 /** What `ip route get` would show. */

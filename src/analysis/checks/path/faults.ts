@@ -6,7 +6,7 @@ import type { FindingCode } from '../../catalogue/index.ts';
 import { type Observation, type Remedy, SEVERITIES, type Severity } from '../../types.ts';
 
 const MAX_EVIDENCE_LINES = 8;
-/** More commands than this are work for the network's agent. */
+/** If a repair needs more commands than this, leave it to the network's agent. */
 const MAX_COMMANDS = 24;
 const AGENTS = /flannel|canal|calico-node|kube-router|kindnet|weave-net/;
 
@@ -19,7 +19,7 @@ export interface Fault {
   cause: string;
   /** Where to repair it. */
   node: string;
-  /** The other node or the Pod that it is about. Faults that differ only in this are told together. */
+  /** The other node or the Pod that it is about. Faults that differ only in this are reported together. */
   subject?: string;
   says(subjects: string): string;
   evidence: string[];
@@ -27,7 +27,7 @@ export interface Fault {
   /** The network's agent writes this part of the node's state when it starts. */
   agentRepairs?: boolean;
   next?: Remedy[];
-  /** Another node whose reading it rests on. */
+  /** Another node whose data the fault is based on. */
   alsoRead?: string;
 }
 
@@ -68,7 +68,7 @@ function stepsOf(cluster: ClusterView, group: Fault[]): Remedy[] {
 
 /** The observation that each fault is part of. */
 export function observationsOf(cluster: ClusterView, faults: Fault[]): Map<Fault, Observation> {
-  // A fault of the whole node is one, however sure the way to each peer makes it.
+  // A fault of the whole node is reported once, even if its severity differs between peers.
   const worstFirst = faults.toSorted((a, b) => SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity));
   const groups = groupBy(
     worstFirst,

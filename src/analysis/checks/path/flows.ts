@@ -8,7 +8,7 @@ import { ownAddressesOf } from '../../../model/nodes.ts';
 import { objectKey } from '../../../model/objects.ts';
 import type { CheckResult, NodeContext, Observation } from '../../types.ts';
 
-/** The kernel's default timeouts, in seconds. An entry's age is what has run off its timeout. */
+/** The kernel's default timeouts, in seconds. An entry's age is the default minus its remaining timeout. */
 const TIMEOUTS: Record<string, number> = {
   SYN_SENT: 120,
   ESTABLISHED: 432_000,
@@ -38,7 +38,7 @@ const isWaiting = ({ state, replied }: Flow): boolean => state === 'SYN_SENT' &&
 export function recentlyUnanswered(flows: Flow[]): Flow[] {
   const waiting = flows.filter(isWaiting);
   if (waiting.length === 0) return [];
-  // An entry's timeout starts anew with each packet of the client's, so one that is stuck proves no answer.
+  // Each client packet restarts the entry's timeout, so a stuck connection is not evidence of a recent answer.
   const answers = flows.filter(
     ({ protocol, replied, state, timeout = 0 }) =>
       protocol === 'TCP' && replied && !(state === 'ESTABLISHED' && timeout <= UNACKNOWLEDGED),
@@ -90,7 +90,7 @@ function about({ port }: BackendFlows, flows: Flow[]): Pick<Observation, 'servic
 function unanswered({ cluster, scope }: NodeContext, group: BackendFlows, answers: Map<string, Flow[]>): Observation[] {
   const { port, backend } = group;
   const recent = new Set(recentlyUnanswered(answers.get(formatSocket(backend)) ?? []));
-  // Any connection waits for a moment.
+  // Skip very new entries: even a healthy connection is briefly unanswered.
   const flows = group.flows.filter((flow) => recent.has(flow) && ageOf(flow) >= 2);
   if (flows.length === 0) return [];
   const pod = cluster.index.pods.withAddress(backend.ip);

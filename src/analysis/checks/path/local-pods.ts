@@ -52,7 +52,7 @@ function bridgeAddressFault(site: Site, bridge: string, range: Cidr): Fault {
 }
 
 function downBridgeFault(site: Site, bridge: string): Fault {
-  // Going down takes a device's IPv6 addresses away.
+  // A device loses its IPv6 addresses when it goes down.
   const ranges = site.context.cluster.index.nodes.podCidrsOf(site.node);
   const lost = ranges.filter(
     (range) => range.family === 'IPv6' && site.localPods.some(({ ip }) => cidrContains(range, ip)),
@@ -164,7 +164,7 @@ export function localPodFault(site: Site, local: LocalPod, source?: string): Fau
   return bridge && !isRouted ? bridgedFault(site, local, result, bridge) : routedFault(site, local, result);
 }
 
-/** A bridge that kept the range of the node's earlier life. The plugin then refuses to start any pod. */
+/** A bridge that kept the pod range from before the node rejoined. The plugin then refuses to start any pod. */
 export function staleBridgeFault(site: Site, family: Family): Fault | undefined {
   const { cluster } = site.context;
   const { tunnelAddress } = site.pods[family];

@@ -85,7 +85,7 @@ export function mtuFaults(crossing: NodeCrossing): Fault[] {
   const ours = stackOf(near, tunnel, tunnel ? near.links.get(outer?.nextHops[0]?.device ?? '') : link, isV6);
   if (!ours || (!tunnel && !link?.uplink)) return [];
   const { uplink, largest, headers } = ours;
-  // No router stands between two nodes on one link to say that a packet is too large.
+  // Two nodes on one link have no router between them to report that a packet is too large.
   const farUplink = sharesLink(crossing)
     ? far?.links.get(waysTo(far, near.node, 'node', family)[0]?.hop?.device ?? '')
     : undefined;
@@ -118,7 +118,7 @@ export function mtuFaults(crossing: NodeCrossing): Fault[] {
   return pods ? [pods] : [];
 }
 
-/** A bridge drops a frame that is too large for a port, and tells nobody. */
+/** A bridge drops a frame that is too large for a port, and sends no ICMP error. */
 export function bridgeMtuFaults(site: Site, bridge: string): Fault[] {
   const { devices } = site.network;
   const own = [...site.portsOf(bridge).filter(({ kind }) => kind === 'veth'), ...[devices.get(bridge) ?? []].flat()];

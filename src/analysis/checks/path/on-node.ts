@@ -12,7 +12,7 @@ import { hairpinFault, pinnedPodFault, portFaults } from './ports.ts';
 import { clusterIpsOf, serviceRouteFault } from './ranges.ts';
 import type { Site } from './site.ts';
 
-/** What keeps packets from one of the node's pods. */
+/** What stops packets from reaching one of the node's pods. */
 export function faultsOfPod(site: Site, local: LocalPod): Fault[] {
   const { bridge } = site.pods[familyOf(local.ip)];
   const fault = localPodFault(site, local) ?? (bridge ? pinnedPodFault(site, bridge, local.ip) : undefined);

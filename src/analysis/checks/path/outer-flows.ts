@@ -5,7 +5,7 @@ import type { NodeState } from '../../../model/evidence.ts';
 import { recentlyUnanswered } from './flows.ts';
 import type { Site } from './site.ts';
 
-/** The kernel's default timeouts. What has run off one is the entry's age. */
+/** The kernel's default timeouts. An entry's age is the default minus its remaining timeout. */
 const SYN_SECONDS = 120;
 const UDP_SECONDS = 30;
 /** Timeouts are rounded, and the two protocols are not listed at the same moment. */

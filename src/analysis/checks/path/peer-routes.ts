@@ -39,7 +39,9 @@ function reachesOthersDirectly({ near, way, family }: NodeCrossing): boolean {
   return near.directPeers[family].some((peer) => peer !== way.peer);
 }
 
-/** The node's tunnel for pods: by its own signs, or as the twin of the one that the peer sends through. */
+/**
+ * The node's tunnel for pods: detected on the node itself, or else the device with the same name as the peer's tunnel.
+ */
 function tunnelOf(crossing: NodeCrossing): LinkFacts | undefined {
   const back = linkBack(crossing);
   const isPods = back !== undefined && back === podTunnelOf(crossing.far, crossing.family);
@@ -222,7 +224,7 @@ function withoutTunnel(crossing: NodeCrossing): Fault | undefined {
   const comesBackDirectly = back !== undefined && isDirect(crossing, back);
   if (!isForPeer(crossing) || near.defaultGateways.includes(gateway)) {
     if (way.hidden || crossing.route?.table !== 'main' || isForPeer(crossing)) return undefined;
-    // Where both nodes leave it to the router, that is most likely meant.
+    // If both nodes rely on the router, that is most likely intended.
     const isMutual = back?.hop !== undefined && !comesBackDirectly && !way.unansweredFrom;
     if (reachesOthersDirectly(crossing) && !isMutual)
       return missingRouteFault(crossing, doubtful(way), 'the pods of other nodes have routes of their own');
@@ -244,7 +246,7 @@ export function routeFault(crossing: NodeCrossing): Fault | undefined {
   const tunnel = way.kind === 'pod' ? tunnelOf(crossing) : undefined;
   if (!way.hop) return tunnel && !tunnel.up ? downTunnelFault(crossing, near, family, tunnel) : refusedFault(crossing);
   if (isSwallowed(crossing)) return swallowedFault(crossing);
-  // Without the devices, nothing tells a tunnel from an uplink.
+  // Without the device list, a tunnel cannot be distinguished from an uplink.
   if (way.kind === 'node' || !link || isTunnel(link) || isDirect(crossing, way)) return undefined;
   return tunnel ? besideTunnel(crossing, tunnel) : (absentTunnelFault(crossing) ?? withoutTunnel(crossing));
 }

@@ -29,7 +29,7 @@ export interface PublishedTunnel {
   address?: string;
 }
 
-/** What a node's agent has told its peers. It speaks for a node that was not read. */
+/** What a node's agent has published for its peers. Used when the node was not read. */
 export function publishedTunnel(node: Node | undefined, family: Family): PublishedTunnel {
   const annotations = node?.metadata.annotations ?? {};
   const isV6 = family === 'IPv6';

@@ -37,7 +37,7 @@ export function portFaults(site: Site, bridge: string, family: Family): Fault[] 
   const loose = looseVeths(site, family).filter(({ name }) => name.startsWith('veth'));
   const pods = site.localPods.filter(({ ip }) => familyOf(ip) === family);
   const isShort = pods.length > ports.length - broken.length;
-  // With every Pod known and enough good ports for all, the odd device is no pod's.
+  // If all Pods are known and there are enough working ports for them, the extra device does not belong to a pod.
   const { gaps, only } = site.context.cluster;
   if (!isShort && !gaps.Pod && !only && pods.length > 0) return [];
   return [...broken, ...loose].map(({ name, master, up }): Fault => {

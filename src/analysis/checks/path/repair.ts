@@ -141,7 +141,7 @@ export function bringUpCommands(
   return peers && [['ip', 'link', 'set', tunnel.name, 'up'], ...address, ...peers];
 }
 
-/** The kernel does not let a VXLAN device's id or port change, so it is made anew. */
+/** The kernel does not let a VXLAN device's id or port change, so the device is recreated. */
 export function recreateCommands(
   fleet: Fleet,
   node: RoutingSummary,
@@ -178,7 +178,7 @@ export function recreateCommands(
   ];
 }
 
-/** Takes away whatever decided this lookup. */
+/** Deletes the route that this lookup chose, or overrides the policy rule that chose it. */
 export function removeObstacle(result: RouteResult, range: Cidr): Commands {
   const route = routeOf(result);
   const command = ruleForMain(result, range) ?? (route && deleteRoute(route));

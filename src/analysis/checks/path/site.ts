@@ -1,4 +1,4 @@
-// Which of a node's devices play which part: the uplinks, the pods' bridge, the pods' tunnel.
+// The roles of a node's devices: the uplinks, the pods' bridge, the pods' tunnel.
 import {
   type Cidr,
   cidrContains,
@@ -130,7 +130,7 @@ export class Site {
     return { bridge, tunnel, tunnelAddress: own?.ip, subnet: address && subnetOf(address) };
   }
 
-  /** A tunnel's, when it is the first of the node's pod range. */
+  /** An address with no known device. It is the tunnel's if it is the first of the node's pod range. */
   #unplacedPodAddress(): InterfaceAddress | undefined {
     return this.addresses.find((address) => {
       const range = !address.device && podRangeHolding(this.context.cluster, this.node, address.ip);
@@ -159,7 +159,10 @@ export class Site {
     );
   }
 
-  /** The signs are in order of strength. The later ones outlast `ip link set down`, which flushes routes and neighbours. */
+  /**
+   * Tries the strongest evidence first. The later kinds survive `ip link set down`, which flushes routes and
+   * neighbours.
+   */
   #podTunnel(family: Family): string | undefined {
     const { cluster } = this.context;
     const { devices, neighbours, forwarding = [] } = this.network;

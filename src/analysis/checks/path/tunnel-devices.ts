@@ -113,7 +113,7 @@ function settingOf(tunnel: LinkFacts | undefined, setting: keyof typeof SETTINGS
   return tunnel?.vxlan?.[setting] ?? (inName === undefined ? undefined : Number(inName));
 }
 
-/** Of two ends that disagree, the one that departs from most nodes is wrong. In a tie, from what was published. */
+/** If two ends disagree, the one that differs from most nodes is wrong. In a tie, the published setting decides. */
 export function settingFault(
   crossing: NodeCrossing,
   tunnel: LinkFacts,

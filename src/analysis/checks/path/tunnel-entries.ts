@@ -10,7 +10,7 @@ import { isHostRange, subnetOf } from './site.ts';
 import { downTunnelFault, settingFault, sharedMacFault, sourceFault } from './tunnel-devices.ts';
 import type { LinkFacts } from './types.ts';
 
-/** Nothing but entries that an agent writes tells this device where its peers are. */
+/** This device finds its peers only through entries that an agent writes. */
 export function needsEntries({ kind, vxlan, addresses = [] }: LinkFacts): boolean {
   if (kind !== 'vxlan' || vxlan?.external || vxlan?.remote) return false;
   return addresses.every((address) => isHostRange(subnetOf(address))) || vxlan?.learning === false;

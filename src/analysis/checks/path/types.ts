@@ -1,4 +1,4 @@
-// What is kept of one node's routing, to hold it against that of other nodes.
+// What is kept of one node's routing, to compare it with that of other nodes.
 import type { Cidr, Family } from '../../../base/net/address.ts';
 import type {
   Device,
@@ -24,7 +24,7 @@ export interface Way extends PeerAddress {
   result: RouteResult;
   /** The first, on a multipath route. */
   hop?: NextHop;
-  /** The route for the peer's pod range that the chosen one keeps from being used. */
+  /** The route for the peer's pod range, when the chosen route shadows it. */
   hidden?: KernelRoute;
   neighbour?: Neighbour | null;
   /** On a VXLAN device: where the neighbour's MAC address is sent. */

@@ -90,7 +90,7 @@ function judgeOf(context: PathContext, enforcement: Enforcement): Judge {
 const denialsOf = (rulings: Ruling[]): Denial[] =>
   rulings.flatMap(({ outcome }) => ('denial' in outcome ? outcome.denial : []));
 
-/** A policy that opens only some ports of a Service to a client usually means to. */
+/** A policy that opens only some ports of a Service to a client is usually intentional. */
 function isSidePort({ cluster }: PathContext, dialled: DialledPort): boolean {
   const { service, port } = specOf(cluster, dialled);
   return port !== service?.spec.ports?.[0] && !(port?.port === DNS_PORT && dialled.protocol === 'UDP');

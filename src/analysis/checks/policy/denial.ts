@@ -1,4 +1,4 @@
-// The finding for backends that policy keeps a client from, with the rule that would let it through.
+// The finding for a client that policy blocks from backends, with the rule that would allow it.
 import { counted, groupBy, listed, sortedUnique, unique } from '../../../base/util.ts';
 import { DNS_PORT } from '../../../model/cluster-dns.ts';
 import { type NetworkPolicy, objectKey, type Pod, type PolicyPort } from '../../../model/objects.ts';

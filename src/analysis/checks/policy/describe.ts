@@ -1,4 +1,4 @@
-// Why each rule of a policy misses a connection, in words.
+// Describes why each rule of a policy does not match a connection.
 import { listed } from '../../../base/util.ts';
 import { type NetworkPolicy, objectKey, type PolicyPeer, type PolicyPort } from '../../../model/objects.ts';
 import { formatLabelSelector } from '../../../model/selector.ts';
@@ -30,7 +30,7 @@ function ruleText({ peers, ports }: PolicyRule, policy: NetworkPolicy, direction
   return `${direction} ${direction === 'ingress' ? 'from' : 'to'} ${who} on ${listed(ports.map(policyPortText), 5) || 'any port'}`;
 }
 
-/** A line for each rule, those that miss by least first. With no party, only ports are compared. */
+/** A line for each rule, the closest matches first. With no party, only ports are compared. */
 export function missLines(
   isolating: NetworkPolicy[],
   direction: Direction,

@@ -1,4 +1,4 @@
-// The policies that the evidence holds, and the notes about what else decides.
+// The policies that the evidence holds, and notes about other kinds of policy and about enforcement.
 import { counted, groupBy, listed } from '../../../base/util.ts';
 import type { Gap } from '../../../model/evidence.ts';
 import { type NetworkPolicy, objectKey } from '../../../model/objects.ts';
