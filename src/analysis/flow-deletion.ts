@@ -47,7 +47,7 @@ export function reasonsDeletionWontHelp({ state }: NodeContext, flows: StaleFlow
           ? `do not translate ${formatSocket(destination)}`
           : `still send ${formatSocket(destination)} to ${formatSocket(target)}`;
       return [
-        `The node's rules ${fault}, so the client's next packet can bring the flow back. Mend the rules first: diagnose shows how.`,
+        `The node's rules ${fault}, so the client's next packet can bring the flow back. Fix the rules first: diagnose shows how.`,
       ];
     }
     if (shape === 'no-endpoints') return [`${service} has no serving endpoint, so its clients have nowhere to go.`];

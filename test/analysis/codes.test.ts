@@ -89,7 +89,7 @@ it.each([
   [
     'proxy-config-not-applied',
     'warning',
-    'other settings',
+    'settings that differ from',
     { objects: adding(proxyPod(MOUNTED), configMap('kube-proxy', { 'config.conf': IPVS_CONFIG })) },
   ],
   [

@@ -47,10 +47,10 @@ describe('a stale flow', () => {
   it.each([
     ['dead target', '10.96.0.53:53', '10.244.2.99:5353', /no longer serves/, ['shop/dns']],
     ['port changed', '10.96.0.53:53', '10.244.2.53:53', /another port/, ['shop/dns']],
-    ['never translated', '10.96.0.53:53', '10.96.0.53:53', /without a rule/, ['shop/dns']],
+    ['never translated', '10.96.0.53:53', '10.96.0.53:53', /when there was no NAT rule/, ['shop/dns']],
     ['load balancer', '192.0.2.53:53', '10.244.2.99:5353', /192.0.2.53:53/, ['shop/dns']],
     ['node port', '198.18.0.11:30053', '10.244.2.99:5353', /node port 30053/, ['shop/dns']],
-    ['untranslated node port', '198.18.0.11:30053', '198.18.0.11:30053', /without a rule/, ['shop/dns']],
+    ['untranslated node port', '198.18.0.11:30053', '198.18.0.11:30053', /when there was no NAT rule/, ['shop/dns']],
     ['port removed', '10.96.0.53:54', '10.244.2.53:5353', /no longer has that port/, ['shop/dns']],
     ['Service deleted', '10.96.7.7:53', '10.244.2.99:5353', /no Service has that address/, []],
     ["a deleted Service's node port", '198.18.0.11:31000', '10.244.2.99:5353', /node port 31000/, []],

@@ -23,7 +23,7 @@ export function editWorkloadStep(why: string, pod: Pod): Remedy {
   const workload = workloadOfPod(pod);
   return workload
     ? kubectlStep(why, true, pod.metadata.namespace, 'edit', workload)
-    : podManifestStep(`${why}: create the Pod again from a changed manifest`, pod);
+    : podManifestStep(`${why}. To do so, edit this manifest and recreate the Pod`, pod);
 }
 
 export function patchWorkloadStep(why: string, pod: Pod, spec: object): Remedy {

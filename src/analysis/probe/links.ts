@@ -175,7 +175,7 @@ function faultOf(context: ProbeContext, state: LinkFault, family: Family, blamed
       ...blamed.links.slice(0, MAX_LINES).map((link) => lineOf(log, link, state)),
       ...wording.evidence.slice(-MAX_LINES),
     ],
-    next: [probeAgain('After the fix, send the probes again', services[0])],
+    next: [probeAgain('After you fix the network or firewall, send the probes again', services[0])],
   };
   return { observation, hop, ways: waysOf(blamed.links, uses) };
 }

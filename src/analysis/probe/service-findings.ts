@@ -44,7 +44,7 @@ export function lookAtPod({ pod }: ProbedBackend): Remedy[] {
 }
 
 const WATCH_PACKETS = (port: number): Remedy => ({
-  why: 'See where the packets stop, while you send the probes again',
+  why: 'While the probes run again, see where the packets stop',
   changes: false,
   run: 'node',
   args: ['tcpdump', '-ni', 'any', 'port', `${port}`],
@@ -94,7 +94,7 @@ export function wordingOf(
   const summary =
     place === 'client-node'
       ? `Connections from pods to ${port} of ${describeBackend(backend)} fail on the client's node`
-      : `${describeBackend(backend)} answers its own node, but ${port} is blocked there for other clients`;
+      : `${describeBackend(backend)} answers its own node, but ${port} is blocked on that node for other clients`;
   return {
     code: 'rules-probe-dropped',
     cause: place,

@@ -116,7 +116,7 @@ function wrongAnswer(context: ProbeContext, service: ProbedService): ProbeFault[
   const wording: BackendWording = {
     code: 'dns-wrong-answer',
     cause: last.addresses?.length ? 'address' : said,
-    summary: `The resolver ${service.address?.ip} answers ${said} for ${name}${expected.length > 0 ? `, whose address is ${listed(expected)}` : ''}`,
+    summary: `The resolver ${service.address?.ip} answers ${said} for ${name}${expected.length > 0 ? `, but the Service's address is ${listed(expected)}` : ''}`,
     nodes: [service.from.node],
     hop: 'socket',
     next: service.backends.slice(0, 1).flatMap(lookAtPod),

@@ -58,10 +58,10 @@ export function whyNotBackend(address: string, plan: ServicePortPlan | undefined
   const endpoint = plan.endpoints.find((candidate) => candidate.address === address);
   if (!endpoint) {
     const moved = plan.endpoints.find(({ ip }) => ip === parseSocket(address)?.ip);
-    return moved ? `although that endpoint's port is ${moved.port}` : 'which no longer serves';
+    return moved ? `although that endpoint's port is ${moved.port}` : 'which is no longer an endpoint';
   }
   if (!endpoint.ready) return endpoint.terminating ? 'which is terminating' : 'which is not ready';
-  return "which the Service's traffic policy or hints rule out";
+  return 'which the traffic policy or topology hints exclude';
 }
 
 const VERDICT_WORDS = {
@@ -97,7 +97,7 @@ function changeOfVerdict(
       return change(
         kind,
         verdict === 'untouched'
-          ? `matches no rule of kube-proxy's, but ${should}`
+          ? `matches no kube-proxy rule, but ${should}`
           : `is ${VERDICT_WORDS[verdict]}, but ${should}`,
       );
     }
@@ -129,7 +129,7 @@ function changeOfBackends(wanted: Outcome[], found: Outcome[], client: Client): 
     const actual = reached.get(backend)?.find((outcome) => ways.every((way) => way.masquerade !== outcome.masquerade));
     if (!actual) continue;
     const words = expected.masquerade
-      ? `reaches ${backend} without being masqueraded, so replies can miss this node`
+      ? `reaches ${backend} without being masqueraded, so replies may bypass this node`
       : `is masqueraded on its way to ${backend}, which hides the client's address`;
     return { kind: 'masquerade', words, expected, actual };
   }
@@ -204,8 +204,8 @@ function changeOfAffinity(
 function inWords(wanted: Outcome[]): string {
   const backends = [...forwarded(wanted).keys()];
   return backends.length > 0
-    ? `It should go to ${listed(backends)}`
-    : `It should be ${VERDICT_WORDS[wanted[0]?.verdict ?? 'unknown']}`;
+    ? `The traffic should go to ${listed(backends)}`
+    : `The traffic should be ${VERDICT_WORDS[wanted[0]?.verdict ?? 'unknown']}`;
 }
 
 export function effectOn(

@@ -16,7 +16,7 @@ describe('the samples', () => {
   it.each([1, 2, 3])('frozen node-%i has wrong rules for two Services', async (n) => {
     const { all, findings } = await checkRules(sample(n, {}, 'frozen'));
     expect(all).toEqual(['error rules-wrong-backend shop/cart,shop/dns']);
-    expect(findings[0].evidence.join('\n')).toContain('goes to 10.244.2.53:5353, which no longer serves');
+    expect(findings[0].evidence.join('\n')).toContain('goes to 10.244.2.53:5353, which is no longer an endpoint');
   });
 
   it('a TARGET narrows the finding', async () => {

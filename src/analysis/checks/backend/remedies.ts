@@ -77,12 +77,12 @@ function podSteps({ kind, backend: { pod, ip } }: DeadBackend, othersListen: boo
     '--tail=50',
   );
   if (kind === 'loopback-only' || kind === 'wrong-family') {
-    return [editWorkloadStep(`Make the application listen on ${familyOf(ip) === 'IPv4' ? '0.0.0.0' : '::'}`, pod)];
+    return [editWorkloadStep(`Make the application listen on ${familyOf(ip) === 'IPv4' ? '0.0.0.0' : '[::]'}`, pod)];
   }
   if (!othersListen) return [log];
   const why = ownerReferences?.length
     ? 'Replace the Pod, then add a readiness probe for the port'
-    : 'Delete the Pod to take it out of the Service; nothing will create it again';
+    : 'Delete the Pod to take it out of the Service (no controller will recreate it)';
   return [kubectlStep(why, true, namespace, 'delete', 'pod', name), log];
 }
 

@@ -26,7 +26,7 @@ export function summarizeFlows(group: StaleGroup, count: number, noun: string): 
     case 'port-removed':
       return `${pinned}, although ${service} no longer has that port`;
     case 'never-translated':
-      return `${flows} began without a rule to translate ${count === 1 ? 'it and reaches' : 'them and reach'} no endpoint`;
+      return `${flows} began when there was no NAT rule, so ${count === 1 ? 'it reaches' : 'they reach'} no endpoint`;
   }
 }
 

@@ -33,7 +33,7 @@ function tableFull(context: NodeContext): Observation[] {
       ],
       next: [
         {
-          why: 'Double the limit now; kube-proxy resets it at start, so also raise conntrack.maxPerCore',
+          why: 'Double the limit now (also raise conntrack.maxPerCore, or kube-proxy resets the limit when it starts)',
           changes: true,
           run: 'node',
           args: ['sysctl', '-w', `${MAX}=${2 * Math.max(max, count)}`],

@@ -30,8 +30,9 @@ export function unresolvedName(
     if (dnsName.startsWith(prefix)) return `the cluster's domain is ${domains[0]}`;
     if (completed.length > 0)
       return `its search list has ${completed[0]?.slice(prefix.length)}, and the cluster's domain is ${domains[0]}`;
-    if (dnsName.includes('.') || pod.metadata.namespace === namespace) return 'no search domain completes it';
-    return `the Service is in namespace ${namespace}, and the client in ${pod.metadata.namespace}`;
+    if (dnsName.includes('.') || pod.metadata.namespace === namespace)
+      return "no search domain expands it to the Service's full name";
+    return `the Service is in namespace ${namespace}, but the client is in namespace ${pod.metadata.namespace}`;
   };
   const isKubeletWrong = clusterDomain !== undefined && !domains.includes(clusterDomain);
   return {
@@ -39,7 +40,7 @@ export function unresolvedName(
     severity: zones?.rewrites ? 'warning' : 'error',
     cause: dnsName,
     services: [service],
-    summary: `For Pod ${objectKey(pod)} the name ${dnsName} does not lead to ${service}: ${why()}`,
+    summary: `For Pod ${objectKey(pod)} the name ${dnsName} does not resolve to ${service}: ${why()}`,
     evidence: [
       `the client looks up ${tried.join(', ')}`,
       `the name of the Service is ${fullName}`,

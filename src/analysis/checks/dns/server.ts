@@ -43,7 +43,7 @@ function useClusterDnsStep(pod: Pod): Remedy {
 
 function kubeletSteps(cluster: ClusterView, { spec: { nodeName } }: Pod): Remedy[] {
   const ip = clusterDnsOf(cluster)?.service?.spec.clusterIP ?? 'the address of cluster DNS';
-  const why = `Set clusterDNS to ${ip} in this kubelet's configuration, restart the kubelet, and recreate the node's Pods`;
+  const why = `Set clusterDNS to ${ip} in this kubelet's configuration, restart the kubelet, and recreate the node's Pods. To see the current configuration`;
   return [kubectlStep(why, false, undefined, 'get', '--raw', `/api/v1/nodes/${nodeName}/proxy/configz`)];
 }
 
@@ -72,7 +72,9 @@ function faultOf(
       evidence: [
         setting,
         ...(byKubelet
-          ? [`the kubelet gives new pods nameserver ${server ?? '(none)'}; a Pod keeps the one that it started with`]
+          ? [
+              `the kubelet gives new pods nameserver ${server ?? '(none)'}; a running Pod keeps the nameserver that it started with`,
+            ]
           : []),
         clusterDnsLine(cluster),
       ],
@@ -120,7 +122,7 @@ function judgeForeignServer(context: PathContext, pod: Pod, resolver: ClientReso
       `${asks} (${setting}), and no DNS Service has that address`,
     );
   }
-  const because = origin === 'kubelet' ? 'its kubelet has no clusterDNS' : 'its dnsConfig says so';
+  const because = origin === 'kubelet' ? 'its kubelet has no clusterDNS' : 'its dnsConfig names that server';
   return faultOf(
     context,
     pod,

@@ -48,7 +48,7 @@ function withheld(
     code: 'endpoints-hints-withheld',
     severity: unlabelled.length > 0 && zones.size > 1 ? 'warning' : 'info',
     cause: unlabelled.length > 0 ? 'zone label' : key,
-    summary: `${key} asks to keep traffic close, but its endpoints lack hints${unlabelled.length > 0 ? ' because Nodes have no zone' : ''}`,
+    summary: `${key} asks for topology-aware routing, but its endpoints lack hints${unlabelled.length > 0 ? ' because Nodes have no zone label' : ''}`,
     evidence: [
       `${request}; ${ready.filter(({ zoneHints }) => zoneHints).length} of ${counted(ready.length, 'ready endpoint')} hinted`,
       ...(unlabelled.length > 0 ? [`no ${ZONE_LABEL} label on ${listed(unlabelled)}`] : []),
@@ -87,8 +87,8 @@ function starved(
     severity: 'warning',
     cause: key,
     summary: worst
-      ? `Hints give zone ${worst.zone} only ${worst.hinted.length} of the ${ready.length} ready endpoints of ${key}`
-      : `Hints keep all traffic away from ${idle.length} of the ${ready.length} ready endpoints of ${key}`,
+      ? `Topology hints give zone ${worst.zone} only ${worst.hinted.length} of the ${ready.length} ready endpoints of ${key}`
+      : `Topology hints keep all traffic away from ${idle.length} of the ${ready.length} ready endpoints of ${key}`,
     evidence: [
       ...zones
         .filter(({ hinted }) => hinted.length > 0)

@@ -20,7 +20,8 @@ export interface Member {
 }
 
 function reasonWithoutPod(cluster: ClusterView, { targetRef }: Backend, namespace: string | undefined): Reason {
-  if (targetRef?.kind !== 'Pod') return { label: 'marked unready', detail: 'the slice names no Pod' };
+  if (targetRef?.kind !== 'Pod')
+    return { label: 'marked unready', detail: 'the EndpointSlice does not refer to a Pod' };
   if (!podsWereRead(cluster, targetRef.namespace ?? namespace))
     return { label: 'marked unready', detail: 'its Pod was not read' };
   // A capture from before Jobs were read holds no finished Pods either.

@@ -121,7 +121,7 @@ function noEndpoints(health: ServiceHealth): ReadinessProblem {
       selector
         ? kubectlStep('Look for its Pods', false, namespace, 'get', 'pods', '-l', formatLabels(selector))
         : kubectlStep(
-            'Look for what should fill it',
+            'Look for an Endpoints object or EndpointSlice meant for this Service',
             false,
             namespace,
             'get',

@@ -149,8 +149,8 @@ function orphaned({ cluster }: ClusterContext, health: ServiceHealth, slices: En
       ports: portRefs(health.ports.filter(({ family }) => orphans.some(({ slice }) => slice.addressType === family))),
       summary:
         dead.length > 0
-          ? `${health.key} sends traffic to ${counted(dead.length, 'address', 'addresses')} with no Pod of its own, listed in ${names}`
-          : `${health.key} uses ${names}, which nothing keeps up to date`,
+          ? `${health.key} sends traffic to ${counted(dead.length, 'address', 'addresses')} where it has no Pod, listed in EndpointSlice ${names}`
+          : `${health.key} uses EndpointSlice ${names}, which no controller updates`,
       evidence: [
         ...firstLines(dead, String),
         ...firstLines(orphans, ({ slice: { metadata }, abandoned, stray }) => {
@@ -221,14 +221,21 @@ function stale(context: ClusterContext, health: ServiceHealth, maintained: Endpo
       evidence: firstLines(lines, String),
       next: [
         kubectlStep(
-          'See whether the controller renews its lease',
+          'Check that kube-controller-manager still renews its lease',
           false,
           'kube-system',
           'describe',
           'lease',
           'kube-controller-manager',
         ),
-        kubectlStep('Look for writes that were refused', false, namespace, 'describe', 'service', name),
+        kubectlStep(
+          'Look for events about failed EndpointSlice updates',
+          false,
+          namespace,
+          'describe',
+          'service',
+          name,
+        ),
       ],
     },
   ];

@@ -52,12 +52,12 @@ export const connectionReuse: Check<NodeContext> = {
           summary: `New connections ${mode ? 'that reuse a source port ' : ''}still go to real servers that were removed`,
           evidence: [
             mode ? `${SYSCTL} = 0` : `${SYSCTL} was not read; 0 has this effect`,
-            `${counted(connections.length, 'connection')} opening to servers at weight 0`,
+            `${counted(connections.length, 'connection')} being opened to real servers with weight 0`,
             ...connections.slice(0, 3).map(({ text }) => text),
           ],
           next: [
             {
-              why: 'Schedule reused ports anew; before Linux 5.9 this delays each by a second, and kube-proxy resets it at start',
+              why: 'Make IPVS choose a new server when a port is reused (before Linux 5.9, this delays such connections by 1 s and kube-proxy resets it when it starts)',
               changes: true,
               run: 'node',
               args: ['sysctl', '-w', `${SYSCTL}=1`],

@@ -67,7 +67,7 @@ export function routeLines({ ip, result, hidden }: Pick<Way, 'ip' | 'result' | '
         : 'has no route';
   return [
     `${ip} ${outcome}`,
-    ...(rule ? [`by the policy rule: ${rule.text}`] : []),
+    ...(rule ? [`chosen by ip rule: ${rule.text}`] : []),
     ...(hidden ? [`instead of: ${hidden.text}`] : []),
   ];
 }

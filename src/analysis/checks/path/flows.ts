@@ -147,7 +147,7 @@ function held({ cluster }: NodeContext, group: BackendFlows): Observation[] {
       summary: `${port.label} has ${counted(flows.length, 'open TCP connection')} to ${formatSocket(backend)}, a Pod that is gone: ${effect}`,
       next: [
         {
-          why: 'Delete these entries. The next packet then gets a reset, and the client connects anew',
+          why: "Delete these conntrack entries (the client's next packet gets a reset, and it reconnects)",
           changes: true,
           run: 'node',
           args,

@@ -85,17 +85,20 @@ function unroutedFault(site: Site, { ip, pod }: LocalPod, result: RouteResult, r
 
 /** Something more specific, or a policy rule, comes before the route that the pod has or should have. */
 function obstacleFault(site: Site, local: LocalPod, result: RouteResult, range: Cidr): Fault {
-  const repair = { why: 'Remove what takes the packets', commands: removeObstacle(result, range) };
+  const repair = {
+    why: 'Remove or override the route or rule that captures the packets',
+    commands: removeObstacle(result, range),
+  };
   const fault = { ...unroutedFault(site, local, result, repair), next: [] };
   const route = routeOf(result);
   const device = route?.nextHops[0]?.device;
   if (!route || !device)
     return {
       ...fault,
-      says: (pods) => `A ${route ? 'route' : 'policy rule'} discards packets for the node's own Pod ${pods}`,
+      says: (pods) => `A ${route ? 'route' : 'policy routing rule'} discards packets for the node's own Pod ${pods}`,
     };
   const says = (pods: string): string =>
-    `A route to ${printRange(route.destination)} on ${device} takes the packets for the node's own Pod ${pods}`;
+    `A route to ${printRange(route.destination)} on ${device} captures packets meant for the node's own Pod ${pods}`;
   return { ...fault, code: 'path-range-swallowed', cause: `${device} ${fault.cause}`, says };
 }
 

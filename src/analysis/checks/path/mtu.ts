@@ -109,7 +109,7 @@ export function mtuFaults(crossing: NodeCrossing): Fault[] {
   if (theirs && theirs.largest <= theirs.uplink.mtu && Math.min(largest, uplink.mtu) > theirs.uplink.mtu) {
     const text = `Pods send packets of up to ${Math.min(largest, uplink.mtu)} bytes, but another node on the same link takes only ${theirs.uplink.mtu}`;
     const repair = {
-      why: 'Give the nodes of one link one MTU',
+      why: 'Set the same MTU on all nodes of this link',
       commands: setMtu((tunnel ?? uplink).name, theirs.uplink.mtu - headers),
     };
     return [mtuFault(near.node, `peer ${family}`, text, { evidence, repair, alsoRead: way.peer })];
@@ -133,7 +133,7 @@ export function bridgeMtuFaults(site: Site, bridge: string): Fault[] {
   return small.map(({ name, mtu }) => ({
     ...mtuFault(site.node, 'bridge', '', {
       evidence: [`${name} has MTU ${mtu}`],
-      repair: { why: 'Give them one MTU', commands: setMtu(name, wanted) },
+      repair: { why: "Set the device's MTU to match the pods", commands: setMtu(name, wanted) },
     }),
     subject: name,
     says: (names) => `The MTU of ${names} is below the ${wanted} bytes that pods on ${bridge} send: ${SYMPTOM}`,

@@ -11,7 +11,7 @@ export function outsideFault(site: Site, ip: string, result: RouteResult): Fault
   const commands = removeObstacle(result, parseCidr(ip) as Cidr);
   const base = { severity: 'error', node: site.node, subject: ip, evidence: routeLines({ ip, result }) } as const;
   if (result.kind === 'no-route') {
-    const repair = { why: 'Remove what discards the packets', commands };
+    const repair = { why: 'Remove or override the route or rule that discards the packets', commands };
     return { ...base, code: 'path-no-route', cause: 'outside', says: (ips) => `There is no route to ${ips}`, repair };
   }
   const hop = result.kind === 'forward' ? result.route.nextHops[0] : undefined;
@@ -27,7 +27,8 @@ export function outsideFault(site: Site, ip: string, result: RouteResult): Fault
     code: 'path-range-swallowed',
     severity: ports?.veth ? 'warning' : 'error',
     cause: `${device.name} outside`,
-    says: (ips) => `The range ${printRange(result.route.destination)} of ${device.name} takes the packets for ${ips}`,
+    says: (ips) =>
+      `The range ${printRange(result.route.destination)} of ${device.name} captures packets meant for ${ips}`,
     repair: { why: `Remove the route, then give ${device.name} a range that your network does not use`, commands },
   };
 }

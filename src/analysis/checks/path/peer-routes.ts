@@ -70,7 +70,7 @@ function clearWay(crossing: NodeCrossing): Commands | undefined {
 function refusedFault(crossing: NodeCrossing): Fault {
   const { way, route } = crossing;
   const rule = 'rule' in way.result ? way.result.rule : undefined;
-  const by = route ? `A ${route.type} route` : rule && 'A policy rule';
+  const by = route ? `A ${route.type} route` : rule && 'A policy routing rule';
   return {
     ...about(crossing, by ? 'refused' : 'missing'),
     code: 'path-no-route',
@@ -79,7 +79,10 @@ function refusedFault(crossing: NodeCrossing): Fault {
       by
         ? `${by.replace('A unr', 'An unr')} discards packets for ${whose(way, peers)}`
         : `There is no route to ${whose(way, peers)}`,
-    repair: { why: by ? 'Remove what discards the packets' : 'Add the route', commands: clearWay(crossing) },
+    repair: {
+      why: by ? 'Remove or override the route or rule that discards the packets' : 'Add the route',
+      commands: clearWay(crossing),
+    },
     agentRepairs: !by,
   };
 }
@@ -141,9 +144,9 @@ function swallowedFault(crossing: NodeCrossing): Fault {
     ...about(crossing, `${device}`),
     code: 'path-range-swallowed',
     severity: 'error',
-    says: (peers) => `${what} takes the packets for ${whose(way, peers)}`,
+    says: (peers) => `${what} captures packets meant for ${whose(way, peers)}`,
     repair: {
-      why: `Send those packets the right way, then give ${device} a range that the cluster does not use`,
+      why: `Fix the routing (then give ${device} a range that the cluster does not use)`,
       commands: commands ?? clearWay(crossing),
     },
   };
@@ -187,7 +190,7 @@ function missingRouteFault(crossing: NodeCrossing, severity: Fault['severity'], 
     code: 'path-no-route',
     severity,
     says: (peers) =>
-      `There is no route to the pods of ${peers}, so their packets leave by ${way.hop?.device} as if for a host outside`,
+      `There is no route to the pods of ${peers}, so their packets leave by ${way.hop?.device} like external traffic`,
     evidence: [...base.evidence, because, ...outside],
     repair: {
       why: 'Add the route',

@@ -113,7 +113,7 @@ export function hairpinFault(site: Site, family: Family, ip?: string): Fault | u
     cause: 'hairpin',
     node: site.node,
     says: () =>
-      `Hairpin is off on ${isCertain && ip ? "the client's port" : 'ports'} of ${bridge.name}, so a pod that calls its own Service gets no answer when it is chosen as the backend`,
+      `Hairpin is off on ${isCertain && ip ? "the client's bridge port" : 'bridge ports'} of ${bridge.name}, so a pod that calls its own Service gets no answer when it is chosen as the backend`,
     evidence: off.map((name) => `${name}: hairpin off`),
     repair: {
       why: "Turn hairpin on. Then set hairpinMode in the network plugin's configuration",

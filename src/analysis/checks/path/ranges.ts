@@ -11,7 +11,7 @@ import { ipIn, removeObstacle } from './repair.ts';
 import { isHostRange, isTunnel, type Site, subnetOf } from './site.ts';
 
 const kubectl = (why: string, ...args: string[]): Remedy => ({ why, changes: true, run: 'kubectl', args });
-const drain = (node: string): Remedy => kubectl('Move its pods to other nodes', 'drain', node, '--ignore-daemonsets');
+const drain = (node: string): Remedy => kubectl('Drain the node', 'drain', node, '--ignore-daemonsets');
 
 function overlapOf(pair: [PodRange, PodRange]): Fault {
   const [older, newer] = pair.toSorted((a, b) =>
@@ -32,7 +32,12 @@ function overlapOf(pair: [PodRange, PodRange]): Fault {
     evidence: [older, newer].map((range) => `${range.node.metadata.name}: podCIDR ${formatCidr(range.cidr)}`),
     next: [
       drain(node),
-      kubectl('Delete the Node, then reboot it, so that it joins with a free range', 'delete', 'node', node),
+      kubectl(
+        'Delete the Node object, then reboot the machine so that it rejoins with a free range',
+        'delete',
+        'node',
+        node,
+      ),
     ],
   };
 }
@@ -94,7 +99,7 @@ export function foreignRangeFault(crossing: NodeCrossing): Fault | undefined {
     cause: `pods ${family}`,
     node: way.peer,
     says: () =>
-      `The node's pods have addresses from ${formatCidr(range)}, which is ${owner}'s range and not its own ${formatCidr(own)}, so other nodes send their packets to ${owner}`,
+      `The node's pods have addresses from ${formatCidr(range)}, the range of ${owner}, instead of its own ${formatCidr(own)}, so other nodes send their packets to ${owner}`,
     evidence: routeLines(way).map((line) => `on ${near.node}, ${line}`),
     next: [drain(way.peer), { why: remove, changes: true, run: 'node', args: ['ip', 'link', 'del', bridge ?? 'cni0'] }],
     alsoRead: near.node,
@@ -116,7 +121,8 @@ export function takenAddressFault({ near, way, family }: NodeCrossing): Fault | 
     cause: `own-address ${family}`,
     node: near.node,
     subject: way.peer,
-    says: (peers) => `The node itself has the address of a pod of ${peers}, and keeps the packets for it`,
+    says: (peers) =>
+      `The node itself has the address of a pod of ${peers}, so packets for that pod never leave the node`,
     evidence: [`${way.ip} is an address of ${device ?? 'the node'}`],
     repair: { why: 'Remove the address from the node', commands: [remove] },
   };
@@ -175,7 +181,7 @@ export function serviceRouteFault(site: Site, ip: string): Fault | undefined {
     cause: `${device.name} services ${family}`,
     says: () => `The range ${formatCidr(destination)} of ${device.name} holds cluster IPs: ${effect}`,
     repair: {
-      why: `Take the range away, then give ${device.name} one that the cluster does not use`,
+      why: `Remove the range (then give ${device.name} one that the cluster does not use)`,
       commands: [['ip', 'address', 'del', `${address.ip}/${address.prefix}`, 'dev', device.name]],
     },
   };

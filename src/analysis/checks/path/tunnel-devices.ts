@@ -8,7 +8,7 @@ import { publishedTunnel } from './peers.ts';
 import { bringUpCommands, LINUX_VXLAN_PORT, recreateCommands } from './repair.ts';
 import type { LinkFacts, RoutingSummary } from './types.ts';
 
-const RECREATE = 'Make the device anew, with its routes and entries';
+const RECREATE = 'Recreate the tunnel device with its routes, ARP and fdb entries';
 
 export function downTunnelFault(fleet: Fleet, node: RoutingSummary, family: Family, tunnel: LinkFacts): Fault {
   return {

@@ -58,7 +58,7 @@ function closedPorts(context: FleetContext, enforcement: Enforcement): Observati
           enforcementLine(enforcement),
         ],
         next: [
-          allowStep('Allow the Pods of its own namespace; with --client you get a rule for one client', allowance),
+          allowStep("Allow all Pods in the Service's namespace (use --client to get a rule for one client)", allowance),
           readPoliciesStep(backend.pod),
         ],
         settled: true,

@@ -79,7 +79,11 @@ export function sourceOf(
   if (isOwnBackend(connection, backend) || (client.kind === 'node' && isNear)) return EXEMPT;
   const asNode = (why: string): Sighting => {
     const [ip] = nodeSources(context, client.node, backend.ip);
-    return inCluster({ ip }, enforcement, `${why}, so policy sees ${ip ?? 'an address'} of ${client.node} and no Pod`);
+    return inCluster(
+      { ip },
+      enforcement,
+      `${why}, so policy sees ${ip ?? 'an address'} of ${client.node} as the source, not a Pod`,
+    );
   };
   if (client.kind === 'node') return asNode('the client is on the host network');
   const pod = client.pod?.spec.hostNetwork ? undefined : client.pod;
@@ -106,7 +110,7 @@ export function destinationOf(
   if (pod && !pod.spec.hostNetwork) return inCluster(podParty(cluster, pod, ip), enforcement);
   const node = cluster.index.nodes.withAddress(ip)[0]?.metadata.name;
   if (!node) return { parties: [{ ip }] };
-  const seen = inCluster({ ip }, enforcement, `the backend is on the host network, so policy sees ${ip} and no Pod`);
+  const seen = inCluster({ ip }, enforcement, `the backend is on the host network, so policy sees ${ip}, not a Pod`);
   if (node !== connection.client.pod?.spec.nodeName) return seen;
   return {
     parties: [...seen.parties, 'exempt'],

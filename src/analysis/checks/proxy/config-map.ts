@@ -47,7 +47,7 @@ export const configMapApplied: Check<NodeContext> = {
           cause: name,
           services: [],
           summary: isKnown
-            ? `kube-proxy runs with other settings than ${name} holds, and will switch at its next restart`
+            ? `kube-proxy runs with settings that differ from ${name}; its next restart will apply the ConfigMap`
             : `${name} was edited after kube-proxy started`,
           evidence: [...changed, ...(edited ? [`${name} was last written at ${edited}`] : [])],
           next: restartSteps(context, "Apply the ConfigMap by restarting this node's kube-proxy"),

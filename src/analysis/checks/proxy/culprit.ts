@@ -79,10 +79,10 @@ function moduleCause(module: string, context: NodeContext, isCertain: boolean): 
   const need = services.length > 0 ? `, which the session affinity of ${listed(services)} needs` : '';
   return {
     cause: module,
-    text: `the node ${isCertain ? 'lacks' : 'has not loaded'} ${module}${need}`,
+    text: `the node ${isCertain ? 'lacks' : 'has not loaded'} kernel module ${module}${need}`,
     services,
     next: [
-      { why: 'Load the module; kube-proxy retries by itself', changes: true, run: 'node', args: ['modprobe', module] },
+      { why: 'Load the module (kube-proxy retries by itself)', changes: true, run: 'node', args: ['modprobe', module] },
     ],
   };
 }

@@ -50,7 +50,7 @@ export function logSteps({ profile: { pod }, cluster, state }: NodeContext, ...f
 }
 
 const CAPTURE_STEP: Remedy = {
-  why: 'Keep the evidence, which a restart destroys',
+  why: 'Save the evidence first, because a restart destroys it',
   changes: false,
   run: 'plugin',
   args: ['capture', 'proxy-evidence.tar.gz'],
@@ -65,7 +65,7 @@ export function captureAndRestartSteps(context: NodeContext): Remedy[] {
   const action = distributionAt(context.cluster, context.state.node).locked
     ? 'replace the node'
     : 'restart kube-proxy on the node';
-  const byHand = { ...DIFF_STEP, why: `See which rules are behind, then ${action}` };
+  const byHand = { ...DIFF_STEP, why: `See which rules are out of date, then ${action}` };
   return [CAPTURE_STEP, ...(restart.length > 0 ? restart : [byHand])];
 }
 
@@ -101,7 +101,7 @@ export function reconfigureSteps(context: NodeContext, why: string): Remedy[] {
   const { settings, runsAs } = distributionAt(context.cluster, context.state.node);
   const edit = editSteps(context, why);
   const show: Remedy = {
-    why: `${why}${settings ? `, ${settings}` : ' where kube-proxy is started'}; this shows what is in force`,
+    why: `${why}${settings ? `, ${settings}` : ' where kube-proxy is started'}. See the current settings`,
     changes: false,
     ...showSettings(context),
   };

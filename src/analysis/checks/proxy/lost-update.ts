@@ -36,10 +36,10 @@ export function lostUpdate(health: SyncHealth): Observation | undefined {
     code: 'proxy-lost-update',
     ...harm,
     cause: 'lost update',
-    summary: `kube-proxy syncs, but has lost an update of ${listed(services)}, and keeps the rules from before it`,
+    summary: `kube-proxy syncs, but has lost an update of ${listed(services)}, so it keeps the old rules`,
     evidence: [
       `last successful sync ${clockText(Math.max(...synced))}, with no change waiting`,
-      'the wrong rules are whole and consistent, as kube-proxy writes them; the other Services checked are right',
+      "the wrong rules are complete and look like kube-proxy's own; the other Services checked have correct rules",
     ],
     next: captureAndRestartSteps(context),
   };

@@ -78,7 +78,7 @@ export const nodeName: Check<ExplainerContext> = {
     const harmed = underLocalPolicy(context).filter(({ port }) => scope.includes(port.service, port));
     const services = servicesOf(harmed.map(({ port }) => port));
     const effect =
-      services.length > 0 ? `ignores the local endpoints of ${listed(services)}` : 'takes no endpoint for local';
+      services.length > 0 ? `ignores the local endpoints of ${listed(services)}` : 'treats no endpoint as local';
     const why = "Set --hostname-override to the Node's name (spec.nodeName)";
     const edit = editSteps(context, why, 'pod');
     return {
@@ -89,7 +89,7 @@ export const nodeName: Check<ExplainerContext> = {
           cause: 'node name',
           services: sortedUnique([...services, ...alsoWrong(context, inUse)]),
           ports: harmed.map(({ port: { name, protocol, family } }) => ({ name, protocol, family })),
-          summary: `kube-proxy ${inUse.name ? 'runs' : 'seems to run'} under another name than its Node's, so it ${effect}`,
+          summary: `kube-proxy ${inUse.name ? 'runs' : 'seems to run'} with the wrong node name, so it ${effect}`,
           evidence: [
             ...inUse.evidence,
             `the Node is named "${state.node}"`,

@@ -30,14 +30,14 @@ function outliers(trait: string, holders: { node: string; value: string }[]): Ob
     cause: `${trait} ${value}`,
     services: [],
     nodes: few.map(({ node }) => node),
-    summary: `kube-proxy's ${trait} is ${value}, where most nodes have ${usual}`,
+    summary: `kube-proxy's ${trait} is ${value}, but on most nodes it is ${usual}`,
     evidence: [
       `${usual} on ${counted(most.length, 'node')}, such as ${most[0]?.node}`,
       `${value} on ${counted(few.length, 'node')}`,
     ],
     next: [
       {
-        why: "See the rules that this node's settings call for",
+        why: "See the rules expected with this node's settings",
         changes: false,
         run: 'plugin',
         args: ['rules'],

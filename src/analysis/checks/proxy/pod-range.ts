@@ -37,7 +37,7 @@ function mismatch(context: NodeContext, family: Family): Observation[] {
       cause: `${family} ${config.detectLocalMode}`,
       services: [],
       summary: `Pods are outside ${setting}, so their calls to Services lose their source address`,
-      evidence: [`kube-proxy takes ${range} for the pods' range (from ${configSource})`, ...outside.slice(0, 3)],
+      evidence: [`kube-proxy uses ${range} as the pod range (from ${configSource})`, ...outside.slice(0, 3)],
       next: reconfigureSteps(
         context,
         byNode ? 'Choose a detectLocalMode that fits the pods' : "Set clusterCIDR to the pods' range",

@@ -113,7 +113,7 @@ function lagging(health: SyncHealth, cause: string, summary: string): Observatio
 }
 
 export const slowSyncs = (health: SyncHealth): Observation =>
-  lagging(health, 'slow syncs', 'kube-proxy syncs so slowly that the rules trail the API');
+  lagging(health, 'slow syncs', 'kube-proxy syncs so slowly that its rules lag behind the API server');
 
 export const changesQueued = (health: SyncHealth): Observation =>
   lagging(health, 'queued', 'kube-proxy has queued changes that it has not written yet');

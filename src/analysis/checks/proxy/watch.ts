@@ -71,7 +71,7 @@ export function missedChange({ context: { cluster }, lastChangeMs, harm }: SyncH
   for (const key of harm.services) {
     const service = cluster.services.get(key);
     if (!service || service.ports.length === 0 || changedAt(service) <= lastChangeMs + CLOCK_SKEW_MS) continue;
-    return `${key} changed at ${clockText(changedAt(service))}; kube-proxy last heard of a change at ${clockText(lastChangeMs)}`;
+    return `${key} changed at ${clockText(changedAt(service))}; kube-proxy last received an update at ${clockText(lastChangeMs)}`;
   }
   return undefined;
 }
@@ -140,7 +140,7 @@ export function deadWatch(health: SyncHealth): Observation {
     code: 'proxy-stuck',
     ...health.harm,
     cause: 'dead watch',
-    summary: 'kube-proxy looks healthy, but no longer hears of changes from the API server',
+    summary: 'kube-proxy looks healthy, but no longer receives updates from the API server',
     evidence: [missedChange(health) ?? []].flat(),
     next: captureAndRestartSteps(health.context),
   };

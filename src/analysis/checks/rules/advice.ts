@@ -88,5 +88,5 @@ export function removalSteps({ location, text, number }: RuleStep): Remedy[] {
   }
   if (number === undefined) return [];
   const args = [...iptablesCommand(location), '-D', name, ...tokenizeIptablesRule(text)];
-  return [{ why: 'Delete this rule, and stop whatever writes it', changes: true, run: 'node', args }];
+  return [{ why: 'Delete this rule and stop the program that adds it', changes: true, run: 'node', args }];
 }

@@ -37,7 +37,7 @@ export function unreadNote(dataplane: NodeDataplane): Observation[] {
       severity: 'info',
       cause: 'rules-store-unread',
       services: [],
-      summary: `kube-proxy's rules were checked, but not what others may have in ${unread.map(([kind]) => kind).join(', ')}`,
+      summary: `kube-proxy's rules were checked, but other programs' rules could not be read from ${unread.map(([kind]) => kind).join(', ')}`,
       evidence: unique(unread.map(([, { reason }]) => reason)),
       next: [],
       settled: true,

@@ -119,7 +119,7 @@ function acceptStep(dataplane: NodeDataplane, { culprit, outcome }: Obstacle, al
   const isFirewalld = table === 'inet firewalld';
   // Since 2.2, firewalld lets no other program change its table.
   if (isFirewalld && isLocked) {
-    return firewalld ? step(`${why}; then repeat it with --permanent`, ['firewall-cmd', ...firewalld.split(' ')]) : [];
+    return firewalld ? step(`${why} (then repeat it with --permanent)`, ['firewall-cmd', ...firewalld.split(' ')]) : [];
   }
   const isUfw = stepsOf(outcome.trail).some(({ location }) =>
     (location as Chain).neighbour?.(location.family === 'IPv4' ? 'ufw-before-input' : 'ufw6-before-input'),
@@ -127,7 +127,7 @@ function acceptStep(dataplane: NodeDataplane, { culprit, outcome }: Obstacle, al
   const permanent =
     (isFirewalld && firewalld && `firewall-cmd --permanent ${firewalld}`) || (isUfw && ufw && `ufw ${ufw}`);
   return step(
-    `${why}; then make that permanent ${permanent ? `with \`${permanent}\`` : 'in the firewall'}`,
+    `${why} (then make that permanent ${permanent ? `with \`${permanent}\`` : 'in the firewall'})`,
     acceptCommand(culprit, allowRule),
   );
 }

@@ -93,8 +93,8 @@ function duplicateHostPorts(dataplane: NodeDataplane, scope: ServiceScope): Obse
         const isGone = isSettled && !podIps.has(first.ip);
         const isRight = isSettled && !isGone && !podIps.has(second.ip);
         const summary = isRight
-          ? `hostPort ${port} has a second rule, for ${second.backend}, which no Pod has`
-          : `hostPort ${port} goes to ${first.backend}${isGone ? ', which no Pod has,' : ''} and never to ${second.backend}`;
+          ? `hostPort ${port} has a second rule, for ${second.backend}, an address that no Pod has`
+          : `hostPort ${port} goes to ${first.backend}${isGone ? ', an address that no Pod has,' : ''} and never to ${second.backend}`;
         return [
           {
             code: 'rules-host-port-duplicate',
@@ -143,7 +143,7 @@ function missingRule(
     next: [
       ownerReferences?.some(({ kind }) => kind !== 'Node')
         ? kubectlStep(why, true, namespace, 'delete', 'pod', name)
-        : podManifestStep(`${why}; no controller will, so save it first`, pod),
+        : podManifestStep(`${why}. It has no controller, so save its manifest first`, pod),
     ],
   };
 }

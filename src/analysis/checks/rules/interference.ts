@@ -117,7 +117,7 @@ function judgeInterception(
     describeInterception(comparison, culprit, backend, 'may be')[1],
   );
   otherwise.evidence.push(
-    "This NAT chain has the same priority as kube-proxy's. The one that was loaded later wins, and no dump shows which that is",
+    "This NAT chain has the same priority as kube-proxy's. The chain loaded last runs first, and rule dumps do not show the load order",
   );
   return [{ finding, tie: { culprit, outcome, otherwise } }];
 }

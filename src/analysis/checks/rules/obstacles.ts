@@ -26,7 +26,7 @@ export function wordsFor({ kind, outcome, culprit }: Obstacle): string {
   if (kind === 'undecided') return `meets a rule in ${where} that is not understood`;
   const action = verdict === 'reject' ? 'rejected' : 'dropped';
   const isSure = kind === 'blocked';
-  let by = `${culprit.number === undefined ? 'the policy of' : 'a rule in'} ${where}`;
+  let by = `${culprit.number === undefined ? 'the default policy of' : 'a rule in'} ${where}`;
   if (kind === 'policy') by = `a network policy, in ${where}`;
   if (isOtherProxy(culprit.location)) by = `a second set of kube-proxy rules, in ${culprit.location.store}`;
   if (culprit.does === 'notrack') {

@@ -15,7 +15,7 @@ const SERVICE_CHAINS = ['KUBE-SERVICES', 'KUBE-EXTERNAL-SERVICES'];
 /** Disables the old rules that this chain belongs to, and leaves the running kube-proxy's rules alone. */
 export function cleanupSteps(location: Location): Remedy[] {
   const { store, table, name } = location;
-  const why = 'Remove the rules that no kube-proxy maintains; draining and rebooting the node removes all of them';
+  const why = 'Remove the old kube-proxy rules (or drain and reboot the node to remove them all)';
   const step = (args: string[]): Remedy[] => [{ why, changes: true, run: 'node', args }];
   if (store === 'ipvs') return step(['ipvsadm', '-D', ...name.split(' ')]);
   if (store === 'nftables') return step(['nft', 'delete', 'table', ...table.split(' ')]);

@@ -101,7 +101,7 @@ function judge(
 
 function holderStep(port: number): Remedy {
   return {
-    why: 'See which program holds the port',
+    why: 'See which program, if any, listens on the port',
     changes: false,
     run: 'node',
     args: ['ss', '-ltnp', 'sport', '=', `:${port}`],

@@ -60,7 +60,7 @@ function observe(context: NodeContext, state: ServiceState, policy: Policy): Obs
       cause: `${key} ${policy}`,
       services: [key],
       ports: portRefs(ports),
-      summary: `${traffic} ${key} is dropped: its policy is Local, and the node has no usable endpoint`,
+      summary: `${traffic} ${key} is dropped: its traffic policy is Local, and the node has no usable endpoint`,
       evidence: [
         `${policy}: Local`,
         hosts.length > 0 ? `usable endpoints are on ${listed(hosts, 5)}` : 'no usable endpoint has a nodeName',

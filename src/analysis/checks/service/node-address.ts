@@ -13,7 +13,7 @@ function stepFor(service: Service, ip: string): Remedy {
   const { externalIPs = [] } = service.spec;
   const others = externalIPs.filter((text) => canonicalIp(text) !== ip);
   if (others.length < externalIPs.length)
-    return patchStep("Remove the Node's address", service, { spec: { externalIPs: others } });
+    return patchStep("Remove the Node's address from the Service", service, { spec: { externalIPs: others } });
   return kubectlStep(
     'See which controller publishes it',
     false,
@@ -54,7 +54,7 @@ export const nodeAddressCheck: Check<FleetContext> = {
           services: [state.key],
           ports: portRefs(ports.filter(({ frontends }) => frontends.some((frontend) => frontend.ip === ip))),
           nodes: others.length > 0 ? others : ipvsNodes,
-          summary: `${state.key} uses ${ip}, the address of Node ${owner.node}, which other IPVS nodes then take for their own`,
+          summary: `${state.key} uses ${ip}, the address of Node ${owner.node}, so other IPVS nodes treat that address as local`,
           evidence: [
             `${kind === 'external-ip' ? 'spec.externalIPs' : 'status.loadBalancer'} has ${ip}, the ${owner.type} of ${owner.node}`,
             `IPVS mode on ${listed(ipvsNodes)} binds the addresses of Services to ${IPVS_DEVICE}`,

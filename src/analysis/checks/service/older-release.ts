@@ -49,7 +49,7 @@ function hintsIgnored(
       cause: service,
       services: [service],
       ports: portRefs(ignoring),
-      summary: `${service} has topology hints, but kube-proxy ${profile.release.text} ignores them, so traffic does not stay close`,
+      summary: `${service} has topology hints, but kube-proxy ${profile.release.text} ignores them, so traffic goes to all endpoints`,
       evidence: [
         `the hints choose ${listed(hinted)} for this node; kube-proxy uses ${counted(used(port).length, 'endpoint')}`,
       ],
@@ -67,7 +67,7 @@ function hintsIgnored(
             )
           : upgradeStep(
               service,
-              'Upgrade kube-proxy, or turn its feature gate for hints on; this shows where traffic goes now',
+              'Upgrade kube-proxy, or turn on its feature gate for hints. To see where traffic goes now',
             ),
       ],
     },
@@ -110,7 +110,7 @@ function terminatingUnused(context: NodeContext, plan: Planner, service: string,
       next: [
         upgradeStep(
           service,
-          'Upgrade kube-proxy, or turn on its feature gate ProxyTerminatingEndpoints; this shows where traffic goes now',
+          'Upgrade kube-proxy, or turn on its feature gate ProxyTerminatingEndpoints. To see where traffic goes now',
         ),
       ],
     },

@@ -144,7 +144,7 @@ function observe(
     summary: `The selector of ${health.key}, ${formatLabels(selector)}, matches no ${finished > 0 ? 'running ' : ''}Pod`,
     evidence: [
       ...misses.slice(0, 3).map((miss) => missLine(miss, 'nearest')),
-      ...(onlyGroup ? [missLine(onlyGroup, 'nothing is similar')] : []),
+      ...(onlyGroup ? [missLine(onlyGroup, 'no close match')] : []),
       ...(finished > 0 ? [`it matches ${counted(finished, 'Pod')} that ran to completion`] : []),
       ...(misses.length + finished === 0 ? [`namespace ${namespace} has ${counted(pods.length, 'Pod')}`] : []),
       ...(search ? elsewhere(context.cluster, selector) : []),
