@@ -24,10 +24,10 @@ export const BACKEND_CODES = {
   'backend-some-not-listening': {
     title: 'Some Ready Pods do not listen',
     meaning:
-      'Some Pods of the Service listen on the port and others do not, although all are Ready. The share of connections that goes to the others is refused.',
+      'Some Pods of the Service listen on the port and others do not, although all are Ready. Connections to the Pods that do not listen are refused.',
     severity: 'An error.',
     causes: [
-      'The server in a Pod stopped while its container runs on, and no readiness probe tests the port.',
+      'The server in a Pod stopped while its container keeps running, and no readiness probe tests the port.',
       'The selector also matches Pods of another application, such as a Job or a worker.',
     ],
     fixes: ['Restart the Pod, and add a readiness probe for the port.', 'Or make the selector more exact.'],
@@ -61,9 +61,9 @@ export const BACKEND_CODES = {
     notRaisedFor: MAY_REDIRECT,
   },
   'backend-port-undeclared': {
-    title: 'The Pods declare another port than the targetPort',
+    title: 'The Pods declare a port other than the targetPort',
     meaning:
-      'The sockets of the Pods were not read. The Pods declare a port that the Service does not use, and do not declare its `targetPort`. That is only a sign: an application may listen on a port that it does not declare.',
+      'The sockets of the Pods were not read. The Pods declare a port that the Service does not use, and do not declare its `targetPort`. That is only a hint: an application may listen on a port that it does not declare.',
     severity: 'A warning for a TARGET; otherwise a note.',
     causes: ['The `targetPort` is wrong.', 'The list of ports in the Pod is incomplete, which is harmless.'],
     fixes: ['Run `diagnose` with the Service as TARGET and with debug pods, which reads the sockets.'],

@@ -2,7 +2,7 @@ import type { Catalogue } from './entry.ts';
 
 export const CONNTRACK_CODES = {
   'conntrack-stale-udp': {
-    title: 'UDP flows are pinned to the wrong place',
+    title: 'Stale conntrack entries misdirect UDP flows',
     meaning:
       'NAT rules see only the first packet of a flow. After that its conntrack entry decides, and every packet renews the entry. These entries send a Service address to something that is not a serving endpoint, so a client that keeps its source port fails until it restarts, even when the rules are right.',
     severity:
@@ -15,7 +15,7 @@ export const CONNTRACK_CODES = {
     ],
     fixes: [
       'Run `kubectl proxy-doctor conntrack TARGET --delete`, which deletes these entries and no others.',
-      'If the rules are stale too, repair them first, or the flow is back with its next packet.',
+      'If the rules are stale too, repair them first, or the next packet recreates the stale entry.',
       'Do not flush the whole table: that breaks healthy flows.',
     ],
     notRaisedFor:
@@ -29,7 +29,7 @@ export const CONNTRACK_CODES = {
       'An error. A note once two readings show that no such flow has sent anything for 12 seconds, unless one is from the `--client`.',
     causes: [
       'kube-proxy has not removed the real server, or keeps it at weight 0.',
-      'The real server is gone but `net.ipv4.vs.expire_nodest_conn` is 0, so its rows live on.',
+      'The real server is gone but `net.ipv4.vs.expire_nodest_conn` is 0, so its rows are not removed.',
     ],
     fixes: [
       'Remove the real server with `ipvsadm -d -u VIP:PORT -r IP:PORT`, or restart kube-proxy on that node.',
@@ -51,7 +51,7 @@ export const CONNTRACK_CODES = {
   'conntrack-insert-failing': {
     title: 'Conntrack inserts are failing',
     meaning:
-      '`insert_failed` rose between two readings. New flows race for one entry and the loser is dropped, so lookups take five seconds and connections one.',
+      '`insert_failed` rose between two readings. New flows race for one entry and the loser is dropped, which delays a DNS lookup by 5 seconds and a TCP connection by 1 second.',
     severity: 'A warning.',
     causes: [
       'A resolver sends two queries from one socket at once.',

@@ -56,7 +56,7 @@ export const DNS_CODES = {
   },
   'dns-name-not-found': {
     title: 'The name does not resolve for this client',
-    meaning: "The name, with each of the client's search domains, is not the DNS name of the Service.",
+    meaning: "None of the client's search domains expands the name to the DNS name of the Service.",
     severity: 'An error; a warning when CoreDNS has `rewrite` rules.',
     causes: [
       "The kubelet's `clusterDomain` is not the domain that CoreDNS serves.",

@@ -42,7 +42,7 @@ export const ENDPOINTS_CODES = {
   'endpoints-workload-stopped': {
     title: 'The workload is scaled to zero or has completed',
     meaning:
-      'The selector fits a workload that runs no Pod on purpose, so kube-proxy rejects every connection. The finding names the workload.',
+      'The selector matches a workload that is stopped on purpose, so kube-proxy rejects every connection. The finding names the workload.',
     severity:
       'A note. An error when the Service is a TARGET, or an admission webhook or APIService depends on it. A warning when that webhook has `failurePolicy: Ignore`.',
     causes: [
@@ -118,7 +118,7 @@ export const ENDPOINTS_CODES = {
     title: 'EndpointSlices disagree with the Pods',
     meaning:
       'The EndpointSlice controller has not recorded a change to the Pods. Every node follows the slices, so all go ' +
-      'wrong alike while their rules look right.',
+      'wrong in the same way, although their rules match the slices.',
     severity:
       'An error when a ready endpoint is not the address of a running Pod, or when the only ready Pods are left out. ' +
       'Otherwise a warning.',
@@ -127,7 +127,8 @@ export const ENDPOINTS_CODES = {
       'A webhook or a quota refuses its writes.',
     ],
     fixes: ['Check kube-controller-manager and the events of the Service. The slices recover once it works again.'],
-    notRaisedFor: 'Slices that changed between two looks, as in a rollout, and one Pod that is briefly in two slices.',
+    notRaisedFor:
+      'Slices that changed between two readings, as in a rollout, and one Pod that is briefly in two slices.',
     explains: ['endpoints-none-usable', 'endpoints-some-unready'],
   },
   'endpoints-duplicate-address': {
@@ -155,10 +156,10 @@ export const ENDPOINTS_CODES = {
     explains: ['endpoints-none-usable', 'endpoints-some-unready'],
   },
   'endpoints-zone-starved': {
-    title: 'Topology hints starve a zone',
+    title: 'Topology hints spread traffic unevenly',
     meaning:
       'Hints keep the clients of a zone on the endpoints hinted for it. Here a zone has at most a third of the ' +
-      'endpoints that its share of the nodes calls for, or ready endpoints are hinted only for zones with no nodes.',
+      'endpoints expected for its share of the nodes, or ready endpoints are hinted only for zones with no nodes.',
     severity: 'A warning.',
     causes: [
       '`trafficDistribution` is set, but the Pods are not spread over the zones.',
@@ -170,12 +171,12 @@ export const ENDPOINTS_CODES = {
   'endpoints-hints-withheld': {
     title: 'Topology hints are not in effect',
     meaning:
-      'The Service asks to keep traffic close, but not every ready endpoint has a hint. kube-proxy then ignores all ' +
+      'The Service asks for topology-aware routing, but not every ready endpoint has a hint. kube-proxy then ignores all ' +
       'hints. Traffic works, and crosses zones.',
     severity: 'A warning when some Nodes have a zone label and others lack it. Otherwise a note.',
     causes: [
       'A Node lacks `topology.kubernetes.io/zone`, or reports no allocatable CPU.',
-      'With `topology-mode: Auto`, there are too few endpoints to share out.',
+      'With `topology-mode: Auto`, there are too few endpoints to divide among the zones.',
     ],
     fixes: ['Label the Nodes, or add replicas.'],
   },

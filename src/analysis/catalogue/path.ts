@@ -14,7 +14,7 @@ export const PATH_CODES = {
     ],
     fixes: [
       'Add the route, or remove what discards the packets, with the command in the finding.',
-      "Restart the network's agent on the node, and tell the host's network manager to leave its devices alone.",
+      "Restart the network's agent on the node, and configure the host's network manager to ignore the agent's devices.",
     ],
     notRaisedFor:
       "A default route where the network routes pods, policy routing as on AWS, Calico's blackhole for its own block, and a node that is joining or not Ready.",
@@ -23,7 +23,7 @@ export const PATH_CODES = {
     title: 'A route to pods leads to the wrong place',
     meaning: "The route to another node's pods names a gateway that is not that node, or its end of the tunnel.",
     severity:
-      'An error. A warning when the gateway may be a router that knows the way and no connection is seen to fail.',
+      'An error. A warning when the gateway may be a router that has the route and no connection is seen to fail.',
     causes: [
       'The other node got a new address or pod range, and the route stayed.',
       'Someone added the route by hand.',
@@ -33,10 +33,10 @@ export const PATH_CODES = {
       'A router that both nodes use for pods, and direct routes within a subnet beside a tunnel for the rest.',
   },
   'path-range-swallowed': {
-    title: "Another device takes the cluster's addresses",
+    title: "Another device's route overlaps cluster addresses",
     meaning:
       'A bridge, a VPN or a policy rule on the node claims a range that holds pods, nodes, a client or cluster IPs. Packets for those addresses go to that device, and never reach the pod network.',
-    severity: 'An error. A warning for cluster IPs, which kube-proxy translates before the route counts.',
+    severity: 'An error. A warning for cluster IPs, which kube-proxy translates before the route applies.',
     causes: [
       "Docker's `docker0`, or a Compose network, took a range that the cluster uses.",
       'A VPN pushed a route for all private addresses.',
@@ -124,7 +124,7 @@ export const PATH_CODES = {
       "The network's configuration changed, and only some agents have restarted.",
       "The node's address changed.",
     ],
-    fixes: ["Make the device anew with the command in the finding, then correct the agent's configuration."],
+    fixes: ["Recreate the device with the command in the finding, then correct the agent's configuration."],
   },
   'path-neighbour-wrong': {
     title: 'A node has the wrong MAC address for a node or a pod',
@@ -132,18 +132,18 @@ export const PATH_CODES = {
       'A permanent neighbour (ARP) entry has the wrong MAC address, or another node on the same link does not answer ARP.',
     severity: "An error when the other node's real address was read. Otherwise a warning.",
     causes: [
-      'An entry that was added by hand outlived a network card or a pod.',
+      'An entry was added by hand, and the network card or pod was later replaced.',
       'A switch or `arp_ignore` keeps ARP from being answered.',
     ],
     fixes: ['Delete the entry with `ip neigh del`.'],
     notRaisedFor: 'A failed entry that no recent connection has needed.',
   },
   'path-mtu-mismatch': {
-    title: "Pods' packets do not fit",
+    title: 'Pod packets are larger than an MTU on the path',
     meaning:
       "A pod's largest packet, with a tunnel's headers, is larger than the MTU of a device on its way. Connections open and small requests work, but large replies and TLS handshakes can hang.",
     severity:
-      'An error when a node drops what others on its link send. A warning when ICMP or fragments make up for it, until something drops those.',
+      'An error when a node drops what others on its link send. A warning when path MTU discovery or fragmentation hides the problem, which works only while ICMP and fragments get through.',
     causes: [
       "The network plugin's MTU leaves no room for the tunnel's headers: 50 bytes for VXLAN.",
       "One node's network card has another MTU than the others.",
@@ -156,14 +156,14 @@ export const PATH_CODES = {
   'path-reverse-path-filter': {
     title: 'The reverse-path filter drops packets',
     meaning:
-      'Packets from another node arrive on one device, and the route back leaves by another. With `rp_filter` at 1, the kernel drops them without a word.',
+      'Packets from another node arrive on one device, and the route back leaves by another. With `rp_filter` at 1, the kernel drops them silently.',
     severity: 'An error.',
     causes: [
       'A hardening job set `rp_filter` to 1 on a node with a tunnel or two network cards.',
       'One node uses the tunnel and the other a direct route.',
     ],
-    fixes: ['Set `rp_filter` to 2 for that device, or make both directions take the same way.'],
-    notRaisedFor: 'A strict filter where both directions use one device, and different ways under a loose filter.',
+    fixes: ['Set `rp_filter` to 2 for that device, or make both directions take the same path.'],
+    notRaisedFor: 'A strict filter where both directions use one device, and asymmetric paths under a loose filter.',
   },
   'path-hairpin-off': {
     title: 'A pod cannot reach itself through its Service',
@@ -172,7 +172,9 @@ export const PATH_CODES = {
     severity:
       'An error for a client that is a backend of the Service, or a warning if its port is not known. A note in an audit.',
     causes: ["`hairpinMode` is missing from the bridge plugin's configuration."],
-    fixes: ['Set `hairpinMode: true` there, and recreate the pods. The command in the finding repairs those that run.'],
+    fixes: [
+      'Set `hairpinMode: true` there, and recreate the pods. The command in the finding repairs the running pods.',
+    ],
     notRaisedFor: 'A bridge in promiscuous mode, pods without a bridge, and IPVS mode.',
   },
   'path-no-reply': {
@@ -202,7 +204,7 @@ export const PATH_CODES = {
   'path-removed-backend': {
     title: 'TCP connections lead to a Pod that is gone',
     meaning:
-      'Conntrack still takes open TCP connections to a Pod that went away without closing them. kube-proxy does not delete TCP entries, so the client waits until its own timeout.',
+      'Conntrack still sends open TCP connections to a Pod that went away without closing them. kube-proxy does not delete TCP entries, so the client waits until its own timeout.',
     severity: 'A warning when the client is sending and gets no answer. A note for idle connections.',
     causes: ["The Pod's node failed, or its network was removed before its process ended."],
     fixes: ['Delete the entries with the command in the finding.', 'Give clients TCP keepalives or request timeouts.'],

@@ -48,7 +48,7 @@ export const PROBE_CODES = {
     severity: 'An error from 5% of round trips; otherwise a warning.',
     causes: [
       'A bad link, or one bad member of a bond or of equal-cost routes.',
-      "A rate limit, or a cloud's allowance of packets or connections.",
+      "A rate limit, or a cloud provider's limit on packets or connections.",
     ],
     fixes: [
       'Look for drops with `ip -s link` and `ethtool -S` on the named nodes, and on the switch ports between them.',
@@ -112,7 +112,7 @@ export const PROBE_CODES = {
   'rules-probe-dropped': {
     title: 'A node drops connections to a backend',
     meaning:
-      'With `--probe`, the backend and the network between the nodes worked, but connections from the client stopped on the named node. Reading found no rule that explains it.',
+      'With `--probe`, the backend and the network between the nodes worked, but connections from the client stopped on the named node. None of the rules that were read explains it.',
     severity: 'An error.',
     causes: [
       "A filter that is not read: eBPF, `tc`, or nftables' `bridge` and `netdev` tables.",
@@ -124,7 +124,7 @@ export const PROBE_CODES = {
   'rules-probe-not-forwarded': {
     title: "A Service's address fails, although its backends answer",
     meaning:
-      "With `--probe`, connections to the Service's address failed from the node, and those directly to its backends did not. Reading found no rule that explains it.",
+      "With `--probe`, connections to the Service's address failed from the node, and those directly to its backends did not. None of the rules that were read explains it.",
     severity: 'An error.',
     causes: [
       'The program that replaces kube-proxy has not programmed the Service.',

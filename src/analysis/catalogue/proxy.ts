@@ -31,7 +31,7 @@ const NOT_SYNCING = {
   'proxy-absent': {
     title: 'kube-proxy is not running',
     meaning:
-      'The node has no running kube-proxy and nothing that replaces it. Any rules that it left stay in force, but no longer follow Services or endpoints.',
+      'The node has no running kube-proxy and nothing that replaces it. Any rules that it left still apply, but no longer follow Services or endpoints.',
     severity:
       'An error when the node has no rules or wrong ones; a warning while the rules left behind are still right.',
     causes: [
@@ -41,7 +41,7 @@ const NOT_SYNCING = {
     ],
     fixes: [
       'Describe the pod or the DaemonSet, and remove what keeps it off the node.',
-      'Where kube-proxy is no pod, start its service.',
+      'If kube-proxy does not run as a pod, start its system service.',
     ],
     notRaisedFor:
       'A kube-proxy that runs outside a pod, as in k3s; a recognised replacement; serverless nodes; empty metrics in saved files.',
@@ -75,7 +75,7 @@ const NOT_SYNCING = {
     explains: EFFECTS_OF_NOT_SYNCING,
   },
   'proxy-stuck': {
-    title: 'kube-proxy no longer hears of changes',
+    title: 'kube-proxy no longer receives updates',
     meaning:
       'A Service with wrong rules changed after the last change that kube-proxy queued. Its watch is dead, so it has nothing to do and reports itself healthy.',
     severity: UNTIL_RULES_ARE_WRONG,
@@ -83,13 +83,13 @@ const NOT_SYNCING = {
       'The watch did not recover from an outage of the API server, or a balancer in front of it keeps a dead connection open.',
     ],
     fixes: [RESTART],
-    notRaisedFor: 'Wrong rules for a change older than the last one that kube-proxy heard of: see `proxy-lost-update`.',
+    notRaisedFor: 'Wrong rules for a change older than the last one that kube-proxy received: see `proxy-lost-update`.',
     explains: EFFECTS_OF_NOT_SYNCING,
   },
   'proxy-api-failing': {
     title: 'kube-proxy cannot read the API',
     meaning:
-      "kube-proxy's log or request counters show that it fails to list or watch Services and EndpointSlices, so it works from old ones.",
+      "kube-proxy's log or request counters show that it fails to list or watch Services and EndpointSlices, so it uses out-of-date copies.",
     severity: UNTIL_RULES_ARE_WRONG,
     causes: [
       'Its token or certificate expired, or its service account was recreated.',
@@ -105,11 +105,11 @@ const NOT_SYNCING = {
   'proxy-sync-failing': {
     title: 'kube-proxy cannot write its rules',
     meaning:
-      'Syncs fail, and none has succeeded since. A sync is all or nothing, so one refused rule holds back every Service on the node. When the log shows it, the finding names the module or the Service behind that rule. Just after a restart, it goes by the log of the last run.',
+      'Syncs fail, and none has succeeded since. A sync is all or nothing, so one refused rule blocks updates for every Service on the node. When the log shows it, the finding names the module or the Service behind that rule. Just after a restart, the finding uses the log of the previous run.',
     severity: UNTIL_RULES_ARE_WRONG,
     causes: [
       'The kernel lacks a module that a rule needs, such as `xt_recent` for session affinity.',
-      'One Service gives a rule that the tool refuses.',
+      'One Service produces a rule that iptables or nft refuses.',
       "Another program's rule jumps to a chain that kube-proxy wants to delete, or holds the xtables lock.",
       "The tools in kube-proxy's image are too old for the node's rules.",
     ],
@@ -122,7 +122,7 @@ const NOT_SYNCING = {
   'proxy-lagging': {
     title: 'kube-proxy lags behind the API',
     meaning:
-      'kube-proxy is at work, but changes wait in its queue. The finding shows how long a sync takes and how long a change takes to reach the rules.',
+      'kube-proxy is running, but changes wait in its queue. The finding shows how long a sync takes and how long a change takes to reach the rules.',
     severity:
       'An error while rules on the node send traffic the wrong way; a warning when syncs take over two minutes on average.',
     causes: [
@@ -145,7 +145,7 @@ export const PROXY_CODES = {
   'proxy-lost-update': {
     title: 'kube-proxy lost an update',
     meaning:
-      'kube-proxy hears of changes and syncs, yet the rules of a Service are complete and consistent for an older state of it. The change never reached the rules, and kube-proxy does not look at that Service again until it changes.',
+      'kube-proxy receives updates and syncs, but the rules of one Service exactly match an older state of that Service. The change never reached the rules, and kube-proxy does not look at that Service again until it changes.',
     severity: UNTIL_RULES_ARE_WRONG,
     causes: [
       'A watch event was lost between the API server and kube-proxy, or a partial sync skipped the Service.',
@@ -158,9 +158,9 @@ export const PROXY_CODES = {
     explainsOwnServicesOnly: true,
   },
   'proxy-replaced': {
-    title: 'Something else serves Services',
+    title: 'Another proxy handles Services',
     meaning:
-      "Cilium, Calico's eBPF mode, Antrea, OVN or kube-router serves Services here, in kube-proxy's place or beside it. Beside kube-proxy it may take only some clients' traffic, and the finding says which. What it carries is not checked.",
+      "Cilium, Calico's eBPF mode, Antrea, OVN or kube-router serves Services here, in kube-proxy's place or beside it. Beside kube-proxy it may take only some clients' traffic, and the finding says which. The traffic that it handles is not checked.",
     severity: 'A note.',
     causes: ['The cluster was set up that way.'],
     fixes: [
@@ -174,7 +174,7 @@ export const PROXY_CODES = {
       'What was seen on the node matches a bug of this upstream release. The finding links the report, and names the release that fixes it.',
     severity: 'A warning, since it will happen again. A note when its effects are notes.',
     causes: ["The release predates the fix. A vendor's build or a later patch release may carry the fix all the same."],
-    fixes: ['Clear the effect as its own finding says, then upgrade kube-proxy.'],
+    fixes: ['Follow the steps of the finding that this bug caused, then upgrade kube-proxy.'],
     notRaisedFor: 'An affected release by itself, and effects that a stopped or failing kube-proxy explains.',
     explains: ['conntrack-stale-udp', ...STALE_RULE_CODES],
     explainsOwnServicesOnly: true,
@@ -183,7 +183,7 @@ export const PROXY_CODES = {
   'proxy-wrong-node-name': {
     title: 'kube-proxy has the wrong node name',
     meaning:
-      "kube-proxy's name for its node is not the Node object's. It then takes no endpoint for local, drops traffic under a Local policy, and fails load balancers' health checks.",
+      "kube-proxy's name for its node is not the Node object's. It then treats no endpoint as local, drops traffic under a Local policy, and fails load balancers' health checks.",
     severity: 'An error when the node has a ready endpoint of a Service with a Local policy; otherwise a warning.',
     causes: [
       "The host's name differs from the Node's, as with many cloud providers, and `--hostname-override` is not set.",
@@ -223,7 +223,7 @@ export const PROXY_CODES = {
   'proxy-strict-arp-off': {
     title: 'strictARP is off under MetalLB',
     meaning:
-      "IPVS mode binds every load balancer address on every node. Without `strictARP` all of them answer ARP for it, so traffic lands on any node rather than on MetalLB's choice.",
+      'IPVS mode binds every load balancer address on every node. Without `strictARP` all of them answer ARP for it, so traffic lands on any node rather than on the one that MetalLB chose.',
     severity: 'A warning.',
     causes: ['`ipvs.strictARP` is false by default.'],
     fixes: ['Set `ipvs.strictARP` to true, and restart kube-proxy.'],
@@ -233,16 +233,16 @@ export const PROXY_CODES = {
   'proxy-config-not-applied': {
     title: 'The ConfigMap is newer than kube-proxy',
     meaning:
-      'kube-proxy reads its configuration when it starts. The ConfigMap has changed since, so the edit is not in force, and the node will switch whenever kube-proxy next restarts.',
+      'kube-proxy reads its configuration when it starts. The ConfigMap has changed since, so the edit has no effect yet, and will apply when kube-proxy next restarts.',
     severity: 'A warning when the running settings were read and differ; a note when only the times show an edit.',
     causes: ['The ConfigMap was edited and the pods were not restarted.'],
     fixes: ['Run `kubectl -n kube-system rollout restart daemonset kube-proxy`, or undo the edit.'],
     notRaisedFor: 'An edit that changes none of the settings that shape rules or timing.',
   },
   'proxy-unlike-peers': {
-    title: 'kube-proxy differs from that on most nodes',
+    title: "This node's kube-proxy differs from most others",
     meaning:
-      'The mode, the release or a setting differs from what more than half of the nodes have. A fault that follows from it looks like random failure.',
+      'The mode, the release or a setting differs from what more than half of the nodes have. If the difference causes a fault, it looks like random failure.',
     severity: 'A note: it is normal during an upgrade.',
     causes: ['A rollout is under way or stopped part-way.', 'The node was set up by hand, or belongs to another pool.'],
     fixes: ['Finish the rollout, or align the node with the rest.'],

@@ -8,13 +8,13 @@ const RESTART = [
   'Save the evidence with `capture`, and look for a `proxy-` finding on the same node.',
   "Restart that node's kube-proxy, which then rewrites all its rules. For a DaemonSet, delete its pod.",
 ];
-const LAG = 'Rules that match a state the API had within the lag that kube-proxy is allowed.';
+const LAG = 'Rules that match a recent state of the API, within the normal sync delay of kube-proxy.';
 
 export const RULES_CODES = {
   'rules-wrong-backend': {
     title: 'Rules send traffic to the wrong backend',
     meaning:
-      'New connections go to an address that is no longer an endpoint, is not ready, or is ruled out by the traffic policy or hints. They time out, or reach another Pod.',
+      'New connections go to an address that is no longer an endpoint, is not ready, or is excluded by the traffic policy or topology hints. They time out, or reach another Pod.',
     severity: 'Always an error.',
     causes: OUT_OF_STEP,
     fixes: RESTART,
@@ -78,9 +78,9 @@ export const RULES_CODES = {
     notRaisedFor: 'A Service with one backend, where affinity changes nothing.',
   },
   'rules-shares': {
-    title: 'Backends get uneven shares',
+    title: 'Traffic is split unevenly between backends',
     meaning:
-      'Traffic reaches the right backends, but a probability or weight gives them other shares than kube-proxy would.',
+      'Traffic reaches the right backends, but a probability or weight splits it differently than kube-proxy would.',
     severity: 'Always a warning.',
     causes: OUT_OF_STEP,
     fixes: RESTART,
@@ -96,9 +96,9 @@ export const RULES_CODES = {
     notRaisedFor: `${LAG} Chains that nothing jumps to. Virtual servers inside \`ipvs.excludeCIDRs\`, or with an address and port that kube-proxy would not have used.`,
   },
   'rules-flushed': {
-    title: "kube-proxy's rules were flushed or are not hooked in",
+    title: "kube-proxy's rules, or the jumps to them, are gone",
     meaning:
-      "A table, or the jump from a built-in chain into kube-proxy's chains, is gone. Packets never meet the Service rules.",
+      "A table, or the jump from a built-in chain into kube-proxy's chains, is gone. Packets never reach the Service rules.",
     severity: 'An error for the Services whose traffic it changes.',
     causes: ['A firewall reload, hardening job or script flushed the table. kube-proxy may not notice for an hour.'],
     fixes: [
@@ -120,7 +120,8 @@ export const RULES_CODES = {
   },
   'rules-differ': {
     title: 'Rules differ, with no effect found',
-    meaning: 'Some rules are not those expected, but every packet that was walked through both sets met the same fate.',
+    meaning:
+      'Some rules are not those expected, but every simulated packet had the same result with the actual and the expected rules.',
     severity: 'Always a note.',
     causes: [
       'The release is newer than any known, patched by a vendor, or not the one given with `--proxy-version`.',
@@ -158,7 +159,7 @@ export const RULES_CODES = {
       'A port forward, proxy or VPN rule matches a Service address or node port.',
       'Docker publishes a port that is also a node port.',
     ],
-    fixes: ['Delete or narrow the rule, and stop whatever writes it.'],
+    fixes: ['Delete or narrow the rule, and stop the program that adds it.'],
     notRaisedFor: 'Rules that cannot match Service traffic. A node-local DNS cache.',
   },
   'rules-dropped': {
@@ -189,11 +190,11 @@ export const RULES_CODES = {
     fixes: ['If one client fails, run `trace` with its `--source` or `--client`.'],
   },
   'rules-two-sets': {
-    title: 'Two sets of kube-proxy rules are live',
+    title: 'Two sets of kube-proxy rules are active',
     meaning:
-      'Rules that no kube-proxy maintains any more are still loaded, in the other iptables backend, from another mode, or under a replacement. The kernel runs both sets. Between equal priorities the one loaded later comes first. No dump shows which that is, but a recent connection in conntrack does.',
+      'Rules that no kube-proxy maintains any more are still loaded, in the other iptables backend, from another mode, or under a replacement. The kernel runs both sets. Between equal priorities the one loaded later comes first. Rule dumps do not show the load order, but a recent connection in conntrack does.',
     severity:
-      'An error when the old set refuses traffic, or is known to send it to the wrong backend. A warning when it is still right, may lose to the current set, or lies under a replacement. A note when it matches nothing.',
+      'An error when the old set refuses traffic, or is known to send it to the wrong backend. A warning when it is still right, may come after the current set, or a replacement for kube-proxy handles the traffic. A note when it matches nothing.',
     causes: [
       "kube-proxy's mode or iptables backend changed without a reboot.",
       'kube-proxy was replaced and its rules were not removed.',
@@ -202,13 +203,13 @@ export const RULES_CODES = {
     notRaisedFor: 'Empty and canary chains. The iptables rules that IPVS mode needs.',
   },
   'rules-store-unread': {
-    title: "Some of the node's rule stores were not read",
+    title: "Some of the node's iptables or nftables rules were not read",
     meaning:
       "kube-proxy's own rules were read and checked. Another iptables backend or nftables was not, so that a rule there which takes or drops Service traffic would be missed.",
     severity: 'Always a note.',
     causes: [
       "The debug pod's image lacks the tool.",
-      'Saved evidence shows that the store holds rules, but has no whole dump of it.',
+      'Saved evidence shows that such rules exist, but has no complete dump of them.',
     ],
     fixes: ['Name an image with both iptables backends and `nft` in `--image`, or add the dump to the saved evidence.'],
   },
@@ -247,7 +248,8 @@ export const RULES_CODES = {
   'rules-host-port-duplicate': {
     title: 'Two rules claim one hostPort',
     meaning: 'Only the first of them gets traffic. After a Pod restart that is often the rule of the old Pod.',
-    severity: 'An error when the first names no Pod; a note when only the second does not; otherwise a warning.',
+    severity:
+      'An error when the first rule points to an address that no Pod has; a note when only the second does; otherwise a warning.',
     causes: ["The portmap plugin failed to remove a Pod's rules."],
     fixes: ['Delete the jump to the old chain.'],
   },

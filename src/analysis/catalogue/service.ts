@@ -44,7 +44,7 @@ export const SERVICE_CODES = {
       'For `internalTrafficPolicy`: an error when the Service is a TARGET, a note on a node that is tainted against ' +
       'ordinary Pods, and otherwise a warning. For `externalTrafficPolicy`: a note, and only for a TARGET, unless no ' +
       'endpoint names any node; that is a warning, or an error for a TARGET. It is also an error for a client that enters ' +
-      'at the node: one given by `--source`, or one that dials the node port on its address.',
+      'at the node: one given by `--source`, or one that connects to the node port on its address.',
     causes: [
       'The workload is not a DaemonSet, or does not tolerate the node.',
       'Hand-written endpoints have no `nodeName`.',
@@ -80,8 +80,8 @@ export const SERVICE_CODES = {
   'service-external-ip-is-node': {
     title: "A Node's address is used as a Service address under IPVS",
     meaning:
-      'In IPVS mode every node binds external and load balancer addresses to `kube-ipvs0`. Other nodes then take ' +
-      "this Node's address for their own, and can no longer reach that Node on any port.",
+      'In IPVS mode every node binds external and load balancer addresses to `kube-ipvs0`. Other nodes then treat ' +
+      "this Node's address as local, and can no longer reach that Node on any port.",
     severity: "An error when another node runs IPVS and it is the Node's internal address. Otherwise a warning.",
     causes: ['`externalIPs` lists a Node, or a load balancer controller publishes Node addresses.'],
     fixes: ['Remove the address from the Service, and use a node port or an address of its own.'],
@@ -101,7 +101,7 @@ export const SERVICE_CODES = {
   'service-health-check-wrong': {
     title: 'A health check node port gives the wrong answer',
     meaning:
-      'The port should answer 200 exactly when the node has a ready endpoint. A wrong 200 draws traffic that the ' +
+      'The port should answer 200 exactly when the node has a ready endpoint. A wrong 200 attracts traffic that the ' +
       'node drops. A wrong 503 takes a working node out of the load balancer.',
     severity: 'An error.',
     causes: [
@@ -113,7 +113,7 @@ export const SERVICE_CODES = {
     notRaisedFor: 'A 503 from a node without a ready endpoint.',
   },
   'service-health-check-left-open': {
-    title: 'A health check node port outlived its Service',
+    title: 'A health check node port was left open',
     meaning:
       'The port still answers for a Service that no longer has it. A load balancer may go on using the node, and the ' +
       'next Service that is given the port cannot bind it.',
@@ -190,7 +190,7 @@ export const SERVICE_CODES = {
       'no Service has. No node translates it.',
     severity: 'An error.',
     causes: [
-      'The client dials the `targetPort` or the `nodePort` on the cluster IP, where only `port` works.',
+      'The client connects to the `targetPort` or the `nodePort` on the cluster IP, where only `port` works.',
       'The Service lists the port for TCP alone, and the client uses UDP.',
       'The Service was created again, and got a new node port.',
     ],
