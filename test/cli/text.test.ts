@@ -68,7 +68,9 @@ test('a command is never wrapped or cut, a fix is never left out, and a change i
   const looks = series(3, (at) => ({ why: 'Look', changes: false, command: `kubectl get ${at}` }));
   const next = [...looks, { why: 'Delete them', changes: true, command, node: 'node-1' }];
   const output = lines(report({ findings: [finding({ next })] }));
-  expect(output[output.indexOf(`    ${command}`) - 1]).toBe('  Next (makes a change): Delete them, as root on node-1:');
+  expect(output[output.indexOf(`    ${command}`) - 1]).toBe(
+    '  Next (makes a change): Delete them (as root on node-1):',
+  );
 });
 
 describe('a large incident', () => {

@@ -231,7 +231,7 @@ describeCluster("faults of the backend's socket, of DNS and of NetworkPolicy", (
     const short = await diagnose('http://web', `http://${name}`, '--client', 'shop/later', '--only', 'dns');
     expect(alarms(short.report)).toEqual(['error dns-name-not-found']);
     expect(short.report.findings[0].summary).toContain(
-      'the name web does not lead to shop/web: its search list has corp.example',
+      'the name web does not resolve to shop/web: its search list has corp.example',
     );
   });
 

@@ -108,7 +108,7 @@ describeCluster('faults of kube-proxy', () => {
     await lab.startProxy(1, { env: { XTABLES_LIBDIR: folder }, wait: false });
     await waitForLog(/Sync failed/);
     const finding = soleFinding(await diagnose(), 'proxy-sync-failing', { severity: 'error' });
-    expect(finding.summary).toContain('lacks xt_recent, which the session affinity of default/web needs');
+    expect(finding.summary).toContain('lacks kernel module xt_recent, which the session affinity of default/web needs');
     expect(fixOf(finding)).toMatchObject({ command: 'modprobe xt_recent', node: 'node-1' });
 
     await cp(`${installed}/libxt_recent.so`, `${folder}/libxt_recent.so`);

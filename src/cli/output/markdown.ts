@@ -38,7 +38,7 @@ function table(head: string[], rows: string[][]): string {
 }
 
 function stepBlocks({ why, command, changes, node }: NextCommand): string[] {
-  const where = node ? `, as root on ${prose(node)}` : '';
+  const where = node ? ` (as root on ${prose(node)})` : '';
   return [`${prose(why)}${where}${changes ? ' (**makes a change**)' : ''}:`, fenced([command], 'sh')];
 }
 

@@ -100,7 +100,7 @@ export function pathHeading(title: string, options: TextOptions, indent = ''): s
 
 /** The command stands alone on its line and is never wrapped or cut, so that it can be pasted. */
 export function stepLines(next: NextCommand, options: TextOptions): string[] {
-  const where = next.node === undefined ? '' : `, as root on ${next.node}`;
+  const where = next.node === undefined ? '' : ` (as root on ${next.node})`;
   const why = `${next.why.replace(/[.:]$/, '')}${where}:`;
   const label = next.changes ? 'Next (makes a change):' : 'Next:';
   const [first = '', ...rest] = prose(`${label} ${why}`, options, '  ');

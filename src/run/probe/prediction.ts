@@ -126,7 +126,7 @@ export function revise(
         (passed.length > 0 && passed.every((probed) => isPredictedToFail(context, path, probed)));
     if (isWrong) {
       const evidence = ['Real connections worked, so the prediction is wrong.', ...found.evidence];
-      const summary = `Probes got through, although reading predicts: ${found.summary}`;
+      const summary = `Probes got through, although the read-only checks predicted: ${found.summary}`;
       return { ...found, severity: 'info', summary, tally: undefined, evidence, next: [] };
     }
     const others = passed.flatMap(({ from, address }) =>

@@ -1,4 +1,6 @@
+import { dirname } from 'node:path';
 import { afterAll, beforeAll, describe, it } from 'vitest';
+import { installedExecutable } from '../release.ts';
 import { whyNoLab } from './install.ts';
 import { kubeletCrashes } from './kubelet.ts';
 import { type Lab, type LabOptions, newLab } from './lab.ts';
@@ -17,11 +19,18 @@ export function describeCluster(name: string, define: () => void): void {
   });
 }
 
-/** A lab that starts before the suite's tests and stops after them. */
-export function useLab(options: LabOptions = {}): Lab {
+/**
+ * A lab that starts before the suite's tests and stops after them. Its plugin is the release executable, which starts
+ * much faster, unless `bundle` or LAB_BUNDLE=1 asks for the npm package's.
+ */
+export function useLab({
+  bundle = Boolean(process.env.LAB_BUNDLE),
+  ...options
+}: LabOptions & { bundle?: boolean } = {}): Lab {
   const lab = newLab();
   beforeAll(async () => {
-    await lab.start(options);
+    const [executable] = await Promise.all([bundle || installedExecutable(), lab.start(options)]);
+    if (!bundle) lab.path = `${dirname(executable)}:${lab.path}`;
   });
   afterAll(async () => {
     const crashes = await kubeletCrashes(lab).finally(() => lab.stop());

@@ -44,7 +44,7 @@ export interface LabOptions extends ControlPlaneOptions, Partial<LabSettings> {
 export class Lab extends Machine {
   readonly api = new Api(`${this.dir}/api.sock`);
   /** A PATH with this checkout's plugin and the lab's kubectl. */
-  readonly path = `${ROOT}bin:${BIN}:${process.env.PATH}:${SYSTEM_PATH}`;
+  path = `${ROOT}bin:${BIN}:${process.env.PATH}:${SYSTEM_PATH}`;
   #release = (): void => {};
 
   addHost = (n: number) => addHost(this, n);

@@ -1,8 +1,10 @@
 // What one node shows by itself: the way to its own pods, their bridge, and the route to the cluster IPs.
 import { FAMILIES, type Family, familyOf } from '../../../base/net/address.ts';
+import { unique } from '../../../base/util.ts';
 import { podDatapathOf } from '../../../dataplane/carriers/index.ts';
 import type { Gap } from '../../../model/evidence.ts';
 import type { CheckResult, NodeContext } from '../../types.ts';
+import { portsInScope } from '../proxy/local.ts';
 import { siteOf } from './between.ts';
 import { type Fault, observe } from './faults.ts';
 import { forwardingFaults, type LocalPod, localPodFault, staleBridgeFault } from './local-pods.ts';
@@ -46,10 +48,11 @@ export function tunnelGap(site: Site, family: Family): Gap | undefined {
   return gaps.fdb ?? gaps.neighbours ?? (tunnel.vxlan?.id === undefined ? noDetails : undefined);
 }
 
-/** /proc can show that a node has no IPv4 policy rules, but says nothing of IPv6. */
+/** /proc can show that a node has no IPv4 policy rules, but says nothing of IPv6. That matters if a Service uses IPv6. */
 function policyRulesGap({ addresses, network, context }: Site): Gap | undefined {
   const read = new Set(network.rules?.map(({ family }) => family));
-  const unread = addresses.map(({ ip }) => familyOf(ip)).find((family) => !read.has(family));
+  const isUsed = (family: Family): boolean => portsInScope(context).some((port) => port.family === family);
+  const unread = unique(addresses.map(({ ip }) => familyOf(ip))).find((family) => !read.has(family) && isUsed(family));
   if (!unread && read.size > 0) return undefined;
   const reason = `The evidence has no output of \`ip ${unread === 'IPv6' ? '-6 ' : ''}rule\`.`;
   return context.state.gaps['routing-rules'] ?? { reasonCode: 'not-collected', reason };
