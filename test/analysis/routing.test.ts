@@ -208,7 +208,8 @@ it.each([undefined, 'a stale neighbour entry', 'no route back', 'another VXLAN i
       { 'objects.json': JSON.stringify({ kind: 'List', items: evidence.objects }) },
       {},
     ).cluster();
-    const redactor = redactorOf(record);
+    // A fixed key, since a random one now and then gives a MAC address that starts like the real ones.
+    const redactor = redactorOf(record, Buffer.alloc(32, 1));
     const objects = Object.entries(redactor.record.listed).flatMap(([kind, all]) =>
       all.map((each) => ({ ...each, kind })),
     );

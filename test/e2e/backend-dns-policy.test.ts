@@ -5,6 +5,7 @@ import {
   deployment,
   eventually,
   HTTP_PORT,
+  IMAGES,
   namespace,
   nodeAddress,
   pod,
@@ -77,11 +78,15 @@ describeCluster("faults of the backend's socket, of DNS and of NetworkPolicy", (
     expect([await ask('web'), await ask('nat')]).toMatchObject([{ server: 'web' }, { server: 'nat' }]);
     const { report } = await diagnose('web.shop', 'shop/nat', '--client', 'shop/client');
     expect(alarms(report)).toEqual([]);
-    for (const hop of ['resolver', 'egress-policy', 'ingress-policy', 'socket'])
-      expect(hopOf(report, hop).state).toBe('passed');
+    for (const hop of ['egress-policy', 'ingress-policy', 'socket']) expect(hopOf(report, hop).state).toBe('passed');
+    // The resolver is behind a tunnel, whose entries kube-proxy's image cannot show.
+    expect(hopOf(report, 'resolver')).toMatchObject({
+      state: 'not-checked',
+      detail: expect.stringContaining('--image'),
+    });
     expect(report.paths[1].hops.find(({ hop }) => hop === 'socket')).toMatchObject({
       state: 'not-checked',
-      detail: /NAT/,
+      detail: expect.stringContaining('NAT'),
     });
   });
 
@@ -249,8 +254,9 @@ describeCluster("faults of the backend's socket, of DNS and of NetworkPolicy", (
     const container = shell(`socat UDP4-RECVFROM:53,bind=${cache},fork UDP4:${CLUSTER_DNS}:53`);
     await lab.apply([pod('kube-system/node-local-dns', { node: 1, container, spec: { hostNetwork: true } })]);
     await eventually(async () => (await lab.resolve({ pod: 'shop/cached' }, name)).includes(addresses.web));
-    const { report } = await diagnose(...args.slice(0, 3));
-    expect({ alarms: alarms(report), state: hopOf(report, 'resolver').state }).toEqual({ alarms: [], state: 'passed' });
+    const { report } = await diagnose(...args.slice(0, 3), '--image', IMAGES.tools.tag);
+    const { state, detail } = hopOf(report, 'resolver');
+    expect({ alarms: alarms(report), state }, detail).toEqual({ alarms: [], state: 'passed' });
   });
 
   it('makes cluster DNS without endpoints an error in an audit of another namespace, and quotes a forwarding loop', async () => {

@@ -21,5 +21,6 @@ export function playback(...rounds) {
     return raw ? { ...raw, via: 'debug-pod', ...times } : { node, outputs: [], gaps: {}, notes: [], ...times };
   };
   const release = async (node) => void released.push(node);
-  return { ...first, nextReading, release, asked, released };
+  const cluster = async () => ({ ...(await first.cluster()), origin: 'live' });
+  return { ...first, cluster, nextReading, release, asked, released };
 }
