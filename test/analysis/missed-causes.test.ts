@@ -154,6 +154,28 @@ it.each([
   });
 });
 
+it('blames a Pod that does not start on the event that stops it, not on a newer harmless one', async () => {
+  const warning = (reason, second) => ({
+    kind: 'Event',
+    metadata: { namespace: 'shop', name: reason },
+    involvedObject: { kind: 'Pod', namespace: 'shop', name: 'cart-0' },
+    type: 'Warning',
+    reason,
+    lastTimestamp: `2026-01-01T00:00:0${second}Z`,
+  });
+  const objects = (items) => {
+    named(items, 'Service', 'cart').spec.selector = { app: 'cart' };
+    Object.assign(named(items, 'EndpointSlice', 'cart'), { endpoints: [] });
+    const state = { waiting: { reason: 'ContainerCreating' } };
+    const status = { containerStatuses: [{ name: 'main', ready: false, state }] };
+    items.push(podObject('shop/cart-0', { labels: { app: 'cart' }, status }));
+    items.push(warning('FailedMount', 1), warning('DNSConfigForming', 2));
+  };
+  const { findings } = await diagnoseSample({ objects }, { targets: ['shop/cart'], areas: ['endpoints'] });
+  expect(JSON.stringify(findings[0])).toContain('FailedMount');
+  expect(JSON.stringify(findings[0])).not.toContain('DNSConfigForming');
+});
+
 describe('a lost update', () => {
   const changedNow = (object) => {
     object.metadata.managedFields = [{ time: new Date(SAMPLE_TIME - 120_000).toISOString() }];

@@ -6,6 +6,9 @@ import { conditionOf, hasFinished, isActive } from '../../../model/pods.ts';
 import type { ClusterView } from '../../../model/view.ts';
 import { oneLine } from './events.ts';
 
+/** The kubelet warns of these, and starts the Pod all the same. */
+const NOT_BLOCKING = ['MissingClusterDNS', 'DNSConfigForming', 'FailedToRetrieveImagePullSecret'];
+
 export interface Reason {
   /** A word or two that many Pods may share: `CrashLoopBackOff`, `readiness probe failed`. */
   label: string;
@@ -77,7 +80,8 @@ function containerReason(cluster: ClusterView, pod: Pod): Reason | undefined {
   const stopped = stoppedReason(status);
   if (stopped) {
     // Only an event says why a sandbox or a volume is not ready.
-    const event = /^(ContainerCreating|PodInitializing)$/.test(stopped.label) ? warnings[0] : undefined;
+    const isStarting = /^(ContainerCreating|PodInitializing)$/.test(stopped.label);
+    const event = isStarting ? warnings.find(({ reason = '' }) => !NOT_BLOCKING.includes(reason)) : undefined;
     return event ? { label: event.reason ?? stopped.label, detail: oneLine(event.message) } : stopped;
   }
   if (initializing.includes(status) && conditionOf(pod, 'Initialized')?.status !== 'True') {
