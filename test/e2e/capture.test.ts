@@ -9,7 +9,7 @@ import { IMAGES } from '../support/lab/images.ts';
 import { DNS_PORT, endpointSlice, namespace, service } from '../support/lab/index.ts';
 
 describeCluster('a capture of a broken cluster', () => {
-  const lab = useLab({ controllers: false });
+  const lab = useLab({ controllers: false, bundle: true });
   const PASSWORD = 'pod-environment-secret';
   const ports = [DNS_PORT];
   const resolvers = (addresses) => endpointSlice('payroll/resolver', addresses, { ports });

@@ -8,7 +8,7 @@ const ports = [DNS_PORT];
 const [LIVE, DEAD] = ['10.244.1.53', '10.244.1.66'];
 
 describeCluster('conntrack --delete', () => {
-  const lab = useLab();
+  const lab = useLab({ bundle: true });
   const remove = (args, options = {}) => lab.plugin(['conntrack', ...args, '--delete'], options);
 
   /** Puts an entry in the kernel's table, as a kube-proxy that missed its clean-up leaves one. */

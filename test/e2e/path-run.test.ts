@@ -6,7 +6,7 @@ import { deployment, eventually, HTTP_PORT, pod, service } from '../support/lab/
 import { debugPods, expectHealthy } from './live-support.ts';
 
 describeCluster("a client's path over two nodes", () => {
-  const lab = useLab({ podNetwork: 'vxlan' });
+  const lab = useLab({ podNetwork: 'vxlan', bundle: true });
   const ask = ['diagnose', 'web', '--client', 'deploy/api'];
   const errors = ({ report }) => report.findings.filter(({ severity }) => severity === 'error');
   const failed = (hops) => hops.filter(({ state }) => state === 'failed').map(({ hop, node }) => `${hop} ${node}`);

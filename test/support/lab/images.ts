@@ -63,7 +63,7 @@ async function linkIptables(root: string): Promise<void> {
 }
 
 async function fillRoot(root: string, image: Image): Promise<void> {
-  const copy = (from: string, to = from) => cp(from, `${root}${to}`, { dereference: true });
+  const copy = (from: string, to = from) => cp(from, `${root}${to}`, { dereference: true, recursive: true });
   for (const folder of ['bin', 'etc', 'proc', 'sys', 'dev', 'run', 'tmp', 'var', 'usr/sbin']) {
     await mkdir(`${root}/${folder}`, { recursive: true });
   }

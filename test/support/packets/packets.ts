@@ -1,5 +1,4 @@
 // Compares what `trace` predicts with what becomes of real packets.
-import { fileURLToPath } from 'node:url';
 import { traceTarget } from '../../../src/analysis/trace/index.ts';
 import { packetFor } from '../../../src/analysis/trace/packet.ts';
 import { obstacleToReply } from '../../../src/analysis/traffic/passage.ts';
@@ -8,14 +7,15 @@ import { contextFrom, saved } from '../../analysis/rules/evidence.ts';
 import { eventually, nodeAddress } from '../lab/index.ts';
 import { FOREIGN_BACKEND, outsiders, REMOTE_BACKENDS, toIpv6 } from './random.ts';
 
-export const AGENT = fileURLToPath(new URL('agent.mjs', import.meta.url));
+// The lab's own copy: a virtual machine cannot see a checkout under /tmp.
+export const agentOf = (lab) => `${lab.dir}/scripts/agent.mjs`;
 // Rate limits on ICMP errors would make a reject look like a drop.
 export const QUIET_ICMP = `sysctl -qw net.ipv4.icmp_ratemask=0 net.ipv6.icmp.ratelimit=0 net.ipv6.icmp.ratemask=255
   for file in /proc/sys/net/ipv4/conf/*/send_redirects /proc/sys/net/ipv4/conf/*/rp_filter; do echo 0 >$file; done`;
 
 export async function serve(lab, host, ips) {
   const name = `agent-${host}`;
-  await lab.startDaemon(host, name, [process.execPath, AGENT, 'serve', ...ips, ...ips.map(toIpv6)]);
+  await lab.startDaemon(host, name, [process.execPath, agentOf(lab), 'serve', ...ips, ...ips.map(toIpv6)]);
   await eventually(async () => (await lab.daemonLog(name)).includes('listening'), { timeout: 200_000 });
 }
 
@@ -119,7 +119,7 @@ export async function compareWithPackets(lab, n, senders, services, firstPort) {
       };
     });
     const input = JSON.stringify({ probes, firstPort: firstPort + index * 2500 });
-    const results = JSON.parse((await lab.on(host, process.execPath, [AGENT, 'send'], { input })).stdout);
+    const results = JSON.parse((await lab.on(host, process.execPath, [agentOf(lab), 'send'], { input })).stdout);
     for (const [at, { trace }] of decided.entries()) {
       const unforeseen = results[at].filter(
         (result) => !trace.outcomes.some((outcome) => fits(outcome, result, trace, nodeIps)),

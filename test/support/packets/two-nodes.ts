@@ -5,7 +5,7 @@ import { connectionsOf } from '../../../src/analysis/path/connections.ts';
 import { loadEvidence } from '../../../src/evidence/files/index.ts';
 import { openRun, readContext } from '../../../src/run/open.ts';
 import { CONTROL_ADDRESS, endpointSlice, nodeAddress, service } from '../lab/index.ts';
-import { AGENT, QUIET_ICMP, serve } from './packets.ts';
+import { agentOf, QUIET_ICMP, serve } from './packets.ts';
 
 export const OUTSIDER = '203.0.113.9';
 export const [WEB, HOST_WEB, BACKEND] = ['10.96.0.80', '10.96.0.81', '10.244.2.2'];
@@ -115,7 +115,7 @@ export async function tryConnections(lab, connections, expected) {
       });
       nextPort += 50;
       const input = JSON.stringify({ probes, firstPort: nextPort });
-      const results = JSON.parse((await lab.on(host, process.execPath, [AGENT, 'send'], { input })).stdout);
+      const results = JSON.parse((await lab.on(host, process.execPath, [agentOf(lab), 'send'], { input })).stdout);
       for (const [index, [at]] of own.entries())
         fates[at] = results[index].some((result) => result.includes(':8080 ')) ? 'works' : 'fails';
     }),
