@@ -79,6 +79,8 @@ describeCluster('diagnose --probe on a VXLAN cluster', () => {
 
   afterEach(async () => {
     await lab.restoreSwitch();
+    // The connections that one fault left unanswered would rightly be reported in the next test.
+    await Promise.all([1, 2, 3].map((n) => lab.sh(n, 'conntrack -D -p tcp --state SYN_SENT || true')));
     expect(await ourPods()).toEqual([]);
   });
 
@@ -132,10 +134,14 @@ describeCluster('diagnose --probe on a VXLAN cluster', () => {
   it('names the Pod that filters its own port', async () => {
     await inPod('web-3', 'iptables -A INPUT -p tcp --dport 8080 -j DROP');
     onTestFinished(async () => void (await inPod('web-3', 'iptables -F INPUT')));
+    const backend = `${await ipOf('shop/web-3')}:8080`;
+    expect(await lab.send(client, backend, { patience: 1 })).toEqual({ outcome: 'silent' });
     const { found } = await diagnose(WEB);
     expect(found).toMatchObject([
       { code: 'backend-no-answer', nodes: ['node-3'], summary: expect.stringContaining('shop/web-3') },
     ]);
+    await inPod('web-3', 'iptables -F INPUT');
+    expect(await lab.send(client, backend)).toMatchObject({ server: 'web-3' });
   });
 
   it('gives the rate of loss', async () => {

@@ -17,9 +17,10 @@ export function evidenceOf({ log }: ProbeContext, service: ProbedService, backen
   const tracked = [from.node, backend.node ?? from.node].flatMap((node) => {
     const outcomes = log.of(log.conntrack(service, backend, node)).answers[0]?.outcomes;
     if (!outcomes || outcomes.includes('failed')) return [];
-    return [
-      `Conntrack on ${node} ${outcomes.length === 0 ? 'has no entry: the node did not pass the packets on' : 'shows that the node passed the packets on'}`,
-    ];
+    if (outcomes.length > 0) return [`Conntrack on ${node} shows that the node passed the packets on`];
+    const meaning =
+      node === from.node ? 'the node did not pass the packets on' : 'the packets did not arrive, or were dropped there';
+    return [`Conntrack on ${node} has no entry: ${meaning}`];
   });
   return [
     ...[...origins.values()].flatMap((origin) =>

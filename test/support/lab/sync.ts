@@ -51,11 +51,13 @@ export async function waitForSync(lab: Lab, nodes: number[] | undefined, familie
 
   await lab.api.create(slices);
   const [{ spec }] = await lab.api.create([marker]);
+  const usesIpvs = (nodes ?? [...proxies.keys()]).some((n) => proxies.get(n)?.mode === 'ipvs');
   try {
-    await waitForCount(backends, backends.length);
+    await waitForCount(backends, backends.length).finally(() => lab.api.delete(slices));
+    // Two changes at once can leave one more IPVS sync running, which a reading would meet halfway.
+    if (usesIpvs) await waitForCount(backends, 0);
   } finally {
     // The Service goes last. A change after it would cause one more sync, which could heal a fault that a test plants.
-    await lab.api.delete(slices);
     await lab.api.delete([marker]);
   }
   await waitForCount(spec.clusterIPs, 0);
