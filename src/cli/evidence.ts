@@ -1,5 +1,6 @@
 // From flags to a Source: the one place that opens a cluster or saved files, and that closes them again.
 
+import { collectGarbage } from '../base/memory.ts';
 import type { SavedSource } from '../evidence/files/index.ts';
 import type { LiveOptions, LiveSource } from '../evidence/live/types.ts';
 import { type Wanted, wants } from '../evidence/live/wanted.ts';
@@ -10,7 +11,6 @@ import { parseTarget } from '../run/target.ts';
 import type { RunOptions } from '../run/types.ts';
 import type { EvidenceFlags } from './flags.ts';
 import type { Io } from './io.ts';
-import { collectGarbage } from './memory.ts';
 import { showProgress } from './output/progress.ts';
 import { plainText } from './output/terminal.ts';
 import { runOptionsOf } from './run-options.ts';

@@ -1,4 +1,5 @@
 // Reads `conntrack -L` in its plain and extended forms, /proc/net/nf_conntrack, and the statistics.
+import { collectTemporaries } from '../../base/memory.ts';
 import { canonicalIp } from '../../base/net/address.ts';
 import { parseProtocol, type SocketAddress } from '../../base/net/socket.ts';
 import { badLine, type Lines, lastTextLine, type Parsed, type ParseProblem, wordsOf } from '../parsed.ts';
@@ -9,6 +10,8 @@ export const FLOW_START =
 export const FLOW_SUMMARY = /^conntrack v\S+ \(conntrack-tools\): (\d+) flow entries have been shown/;
 
 export const SAVED_FLOW = /^-[AI] (?:-t \d+ )?-u [A-Z]/;
+
+const FLOWS_BETWEEN_COLLECTIONS = 200_000;
 
 const TUPLE = 'src=(\\S+) dst=(\\S+) sport=(\\d{1,5}) dport=(\\d{1,5})\\b';
 const TUPLES = new RegExp(`^${TUPLE}.*? ${TUPLE}`);
@@ -112,7 +115,7 @@ export function parseConntrack(lines: Lines): Parsed<Flow[]> {
     if (text === '' || text[0] === '#' || FLOW_SUMMARY.test(text)) return;
     const flow = readFlow(text[0] === '-' ? plainOfSaved(text) : text, pool);
     const lostItsEnd = line === last && flows[0]?.text.includes(' use=') && !text.includes(' use=');
-    seen++;
+    if (++seen % FLOWS_BETWEEN_COLLECTIONS === 0) collectTemporaries();
     if (!flow || lostItsEnd) flaw ??= badLine(lines, line, 'a conntrack entry');
     else if (flow !== 'other') flows.push(text[0] === '-' ? { ...flow, text } : flow);
   });

@@ -12,3 +12,8 @@ export function collectGarbage(): void {
   setFlagsFromString('--expose-gc');
   runInNewContext('gc()');
 }
+
+/** For a loop that keeps much and discards more. Node frees what is discarded as it goes, but Bun lets it pile up. */
+export function collectTemporaries(): void {
+  if (typeof Bun !== 'undefined') Bun.gc(true);
+}
