@@ -69,6 +69,8 @@ const fetchByHand = (kinds: string): string =>
 export async function manyPodsRows(lab: Lab, programs: Programs, rounds: number): Promise<Row[]> {
   const env = Array.from({ length: 40 }, (_, index) => ({ name: `SETTING_${index}`, value: 'x'.repeat(64) }));
   const options = { container: { env }, spec: { schedulerName: 'none' } };
+  const one = forEach(programs, 'one', (program) => onControlHost(lab, [program, 'diagnose', 'team-7/service-7']));
+  const before = sideBySide(one, rounds);
   for (let from = 0; from < PODS; from += 5000) {
     const indexes = Array.from({ length: 5000 }, (_, offset) => from + offset);
     await lab.create(indexes.map((index) => pod(`team-${index % 20}/pod-${index}`, options)));
@@ -78,14 +80,18 @@ export async function manyPodsRows(lab: Lab, programs: Programs, rounds: number)
       'by hand': onControlHost(lab, ['sh', '-c', fetchByHand('services,endpointslices,pods')]),
       ...forEach(programs, 'pods', (program) => onControlHost(lab, [program, 'diagnose'])),
     },
-    rounds,
+    // Fetching them by hand takes minutes.
+    1,
   );
+  const after = sideBySide(one, rounds);
   const work = 'Live, 10,000 Services and 50,000 Pods';
   const seconds = (build) => [all[`pods ${build}`].seconds, all['by hand'].seconds];
   const memory = (build) => [all[`pods ${build}`].mebibytes, 1024];
+  const ofOne = (build) => [after, before].map((measured) => measured[`one ${build}`].seconds);
   return [
     { work, against: 'fetching those by hand', most: 0.3, unit: 's', figures: seconds },
     { work: `${work}: memory`, against: '1 GiB', most: 1, unit: 'MiB', figures: memory },
+    { work: 'Live, one Service among 50,000 Pods', against: 'no Pods', most: 1.5, unit: 's', figures: ofOne },
   ];
 }
 

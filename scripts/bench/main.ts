@@ -38,8 +38,7 @@ try {
       console.error(`${size} Services`);
       await lab.snapshot(`${folder}/iptables-${size}`, [1]);
       if (parts.includes('live')) measured.push(measureLarge(lab, programs, rounds));
-      // Fetching them by hand takes a minute each time.
-      if (parts.includes('pods') && size === SIZES.at(-1)) rows.push(...(await manyPodsRows(lab, programs, 1)));
+      if (parts.includes('pods') && size === SIZES.at(-1)) rows.push(...(await manyPodsRows(lab, programs, rounds)));
     });
     if (parts.includes('live')) rows.unshift(...largeRows(measured[0], measured[1]));
   }

@@ -10,6 +10,8 @@ export interface Listing {
   path: string;
   labelSelector?: string;
   fieldSelector?: string;
+  /** The API server may answer from its cache. Otherwise it reads every object in etcd to apply the selectors. */
+  fromCache?: boolean;
 }
 
 interface Page {
@@ -25,7 +27,7 @@ interface ApiWatchEvent {
 /** Every page, each item reduced as it arrives. */
 export async function listAll<Item>(
   api: ApiClient,
-  { path, ...selectors }: Listing,
+  { path, fromCache, ...selectors }: Listing,
   keep: (raw: unknown) => Item | undefined,
   signal: AbortSignal,
 ): Promise<{ items: Item[]; version: string }> {
@@ -36,7 +38,9 @@ export async function listAll<Item>(
     let token: string | undefined;
     try {
       for (;;) {
-        const page: Page = await api.json(path, { query: { ...selectors, limit, continue: token }, signal });
+        const resourceVersion = fromCache && !token ? '0' : undefined;
+        const query = { ...selectors, limit, continue: token, resourceVersion };
+        const page: Page = await api.json(path, { query, signal });
         if (!page?.metadata || page.items === undefined) throw new ApiError(0, 'its answer is not a Kubernetes list');
         for (const raw of page.items ?? []) {
           const item = keep(raw);
@@ -146,7 +150,7 @@ export class Feed<Item extends { metadata: Metadata }> {
 
   private async watch(): Promise<void> {
     this.signal.throwIfAborted();
-    const { path, ...selectors } = this.listing;
+    const { path, labelSelector, fieldSelector } = this.listing;
     const controller = new AbortController();
     const end = (): void => controller.abort(new Error('the watch could not be renewed'));
     this.endWatch = end;
@@ -154,7 +158,7 @@ export class Feed<Item extends { metadata: Metadata }> {
     try {
       await this.api.watch(
         path,
-        { query: { ...selectors, resourceVersion: this.version }, signal: controller.signal },
+        { query: { labelSelector, fieldSelector, resourceVersion: this.version }, signal: controller.signal },
         { opened: () => this.settle(), event: (event) => this.receive(event as ApiWatchEvent) },
       );
     } finally {

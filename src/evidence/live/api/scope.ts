@@ -157,6 +157,7 @@ export function agentListings(only: Only): Listing[] {
   return AGENT_SELECTORS.map((labelSelector) => ({
     ...podsOutside(unique([SYSTEM_NAMESPACE, ...namespaces])),
     labelSelector,
+    fromCache: true,
   }));
 }
 
