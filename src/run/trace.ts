@@ -3,8 +3,6 @@ import { traceTarget } from '../analysis/trace/index.ts';
 import type { TraceSource } from '../analysis/trace/packet.ts';
 import type { Trace } from '../analysis/trace/types.ts';
 import { DoctorError } from '../base/errors.ts';
-import { canonicalIp } from '../base/net/address.ts';
-import { parseSocket } from '../base/net/socket.ts';
 import { listed } from '../base/util.ts';
 import type { Source } from '../model/evidence.ts';
 import { objectKey } from '../model/objects.ts';
@@ -12,16 +10,9 @@ import { podAddressesOf } from '../model/pods.ts';
 import type { Target } from '../model/scope.ts';
 import { findClient } from './client.ts';
 import { openRun, type Run, readContext } from './open.ts';
+import { parseSource } from './source.ts';
 import { parseTarget } from './target.ts';
 import type { RunOptions, Selection } from './types.ts';
-
-/** `IP` or `IP:PORT`. */
-export function parseSource(text: string): TraceSource | undefined {
-  const ip = canonicalIp(text.replace(/^\[(.*)\]$/, '$1'));
-  if (ip) return { ips: [ip] };
-  const socket = parseSocket(text);
-  return socket?.port ? { ips: [socket.ip], port: socket.port } : undefined;
-}
 
 /** Undefined for the node itself. */
 export function senderOf(run: Run, { client, source, namespace }: Selection, node: string): TraceSource | undefined {

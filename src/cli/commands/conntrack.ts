@@ -1,5 +1,4 @@
 import { Command } from 'commander';
-import { diagnose } from '../../run/diagnose.ts';
 import { withEvidence } from '../evidence.ts';
 import { addEvidenceFlags, type EvidenceFlags, TARGETS } from '../flags.ts';
 import { addReportFlags, judgingOptions, printReport, type ReportFlags } from '../report.ts';
@@ -24,6 +23,7 @@ export const conntrackCommand: Subcommand<EvidenceFlags & ReportFlags & DeleteFl
     ['conntrack shop/dns --node node-1 --delete', 'Delete the stale flows of one Service on one node'],
   ],
   async run(targets, flags, io) {
+    const { diagnose } = await import('../../run/diagnose.ts');
     checkDeleteFlags(targets, flags);
     if (flags.delete) return printReport(await deleteFlows(targets, flags, io), flags, io);
     const report = await withEvidence({ targets, flags, io }, ({ source, options }) =>

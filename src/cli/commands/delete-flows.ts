@@ -4,7 +4,7 @@ import { DoctorError } from '../../base/errors.ts';
 import { counted } from '../../base/util.ts';
 import type { LiveSource } from '../../evidence/live/types.ts';
 import type { Report } from '../../run/contract/report.ts';
-import { type DeletionPlan, type DeletionResult, deleteStaleFlows } from '../../run/delete-flows.ts';
+import type { DeletionPlan, DeletionResult } from '../../run/delete-flows.ts';
 import { isSaved, withEvidence } from '../evidence.ts';
 import type { EvidenceFlags } from '../flags.ts';
 import type { Io } from '../io.ts';
@@ -86,7 +86,8 @@ function describeResult({ node, deleted, spared, unread, failure }: DeletionResu
 }
 
 /** Resolves to the report of a last look, in which any stale flow that remains is a problem. */
-export function deleteFlows(targets: string[], flags: DeleteCommandFlags, io: Io): Promise<Report> {
+export async function deleteFlows(targets: string[], flags: DeleteCommandFlags, io: Io): Promise<Report> {
+  const { deleteStaleFlows } = await import('../../run/delete-flows.ts');
   const stream = flags.output === 'text' || flags.output === 'wide' ? io.stdout : io.stderr;
   const say = (lines: string[]): void => {
     if (!flags.quiet && lines.length > 0) stream.write(`${lines.map(plainText).join('\n')}\n\n`);

@@ -2,7 +2,6 @@ import { Command, Option } from 'commander';
 import { DoctorError } from '../../base/errors.ts';
 import type { Depth } from '../../evidence/live/wanted.ts';
 import type { Report } from '../../run/contract/report.ts';
-import { diagnose, needsNodes } from '../../run/diagnose.ts';
 import { codeFilter } from '../../run/filter.ts';
 import { addBaselineFlags, type BaselineFlags, openBaselines } from '../baseline.ts';
 import { withEvidence } from '../evidence.ts';
@@ -40,6 +39,7 @@ export const diagnoseCommand: Subcommand<DiagnoseFlags> = {
     ['diagnose --demo', 'See a report without a cluster'],
   ],
   async run(targets, flags, io) {
+    const { diagnose, needsNodes } = await import('../../run/diagnose.ts');
     const depth: Depth = needsNodes(codeFilter(flags).areas) ? 'node' : 'objects';
     const probing = probeOptionsOf(flags);
     const baselines = await openBaselines(flags, io);

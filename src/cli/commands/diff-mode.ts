@@ -1,7 +1,5 @@
 import { isDataFormat, renderData } from '../../base/serialize.ts';
 import type { ProxyMode } from '../../dataplane/kube-proxy/config/types.ts';
-import { diffModes } from '../../run/mode-diff.ts';
-import { openRun } from '../../run/open.ts';
 import { withEvidence } from '../evidence.ts';
 import type { EvidenceFlags } from '../flags.ts';
 import { EXIT, type Io } from '../io.ts';
@@ -14,6 +12,8 @@ interface ModeFlags extends EvidenceFlags {
 }
 
 export async function diffToMode(targets: string[], flags: ModeFlags, to: ProxyMode, io: Io): Promise<number> {
+  const { diffModes } = await import('../../run/mode-diff.ts');
+  const { openRun } = await import('../../run/open.ts');
   const diff = await withEvidence({ targets, flags, io }, async ({ source, options }) =>
     diffModes(await openRun(source, options), to),
   );

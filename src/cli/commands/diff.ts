@@ -1,8 +1,6 @@
 import { Command, Option } from 'commander';
 import { DATA_FORMATS, isDataFormat, renderData } from '../../base/serialize.ts';
 import { PROXY_MODES, type ProxyMode } from '../../dataplane/kube-proxy/config/types.ts';
-import { diffNodes } from '../../run/diff.ts';
-import { openRun } from '../../run/open.ts';
 import { withEvidence } from '../evidence.ts';
 import { addEvidenceFlags, type EvidenceFlags, outputOption, TARGETS } from '../flags.ts';
 import { EXIT } from '../io.ts';
@@ -37,6 +35,8 @@ export const diffCommand: Subcommand<DiffFlags> = {
     ['diff --to-mode nftables', 'See what a move to nftables would change, before making it'],
   ],
   async run(targets, flags, io) {
+    const { diffNodes } = await import('../../run/diff.ts');
+    const { openRun } = await import('../../run/open.ts');
     if (flags.toMode) return diffToMode(targets, flags, flags.toMode, io);
     const diff = await withEvidence({ targets, flags, io }, async ({ source, options }) =>
       diffNodes(await openRun(source, options)),

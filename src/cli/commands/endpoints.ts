@@ -1,5 +1,4 @@
 import { Command } from 'commander';
-import { diagnoseEndpoints } from '../../run/endpoints.ts';
 import { withEvidence } from '../evidence.ts';
 import { addConnectionFlags, addSavedFlags, addServiceFlags, type EvidenceFlags, TARGETS } from '../flags.ts';
 import { addReportFlags, judgingOptions, printReport, type ReportFlags } from '../report.ts';
@@ -17,6 +16,7 @@ export const endpointsCommand: Subcommand<EvidenceFlags & ReportFlags> = {
     ['endpoints shop/web -o wide', "List one Service's endpoints"],
   ],
   async run(targets, flags, io) {
+    const { diagnoseEndpoints } = await import('../../run/endpoints.ts');
     const report = await withEvidence({ targets, flags, io, depth: 'objects' }, ({ source, options }) =>
       diagnoseEndpoints(source, { ...options, ...judgingOptions(flags) }),
     );

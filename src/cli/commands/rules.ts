@@ -2,8 +2,6 @@ import { Command, Option } from 'commander';
 import type { NodeContext } from '../../analysis/types.ts';
 import { DATA_FORMATS, isDataFormat, renderData } from '../../base/serialize.ts';
 import { PART_NAMES, type PartName } from '../../run/contract/rules.ts';
-import { openRun } from '../../run/open.ts';
-import { expectedRulesOf } from '../../run/rules.ts';
 import { withEvidence } from '../evidence.ts';
 import { addEvidenceFlags, type EvidenceFlags, outputOption, TARGETS } from '../flags.ts';
 import { EXIT } from '../io.ts';
@@ -42,6 +40,8 @@ export const rulesCommand: Subcommand<RulesFlags> = {
     ['rules --node node-1 --part iptables', 'Print what iptables-restore takes'],
   ],
   async run(targets, flags, io) {
+    const { openRun } = await import('../../run/open.ts');
+    const { expectedRulesOf } = await import('../../run/rules.ts');
     const { context, report } = await withEvidence({ targets, flags, io }, async ({ source, options }) => {
       return expectedRulesOf(await openRun(source, options), flags.part);
     });

@@ -2,9 +2,7 @@ import { Command, InvalidArgumentError } from 'commander';
 import type { Trace, TraceOutcome } from '../../analysis/trace/types.ts';
 import { DoctorError } from '../../base/errors.ts';
 import { isDataFormat, renderData } from '../../base/serialize.ts';
-import { probeTrace } from '../../run/probe/trace.ts';
-import { followPacket, parseSource } from '../../run/trace.ts';
-import { followWholePath } from '../../run/whole-path.ts';
+import { parseSource } from '../../run/source.ts';
 import { isSaved, withEvidence } from '../evidence.ts';
 import { addEvidenceFlags, type EvidenceFlags, outputOption } from '../flags.ts';
 import { EXIT } from '../io.ts';
@@ -65,6 +63,9 @@ export const traceCommand: Subcommand<TraceFlags> = {
     ['trace 10.96.0.53:53/udp --node node-1 --source 10.244.1.7:40001', 'See where an existing flow is pinned'],
   ],
   async run(targets, flags, io) {
+    const { probeTrace } = await import('../../run/probe/trace.ts');
+    const { followPacket } = await import('../../run/trace.ts');
+    const { followWholePath } = await import('../../run/whole-path.ts');
     const { probe, probeImage } = probeOptionsOf(flags);
     if (probe && isSaved(flags)) {
       throw new DoctorError('usage', '--probe sends from a live node', 'Use it without --from or --demo.');

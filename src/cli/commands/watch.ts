@@ -3,8 +3,6 @@ import { type Command, InvalidArgumentError, Option } from 'commander';
 import { DoctorError } from '../../base/errors.ts';
 import { renderJsonLine } from '../../base/serialize.ts';
 import type { Report, WatchEvent, WatchLine } from '../../run/contract/report.ts';
-import { diagnose } from '../../run/diagnose.ts';
-import { FindingTracker, repeat } from '../../run/watch.ts';
 import { type EvidenceRequest, withEvidence } from '../evidence.ts';
 import { duration } from '../flags.ts';
 import { EXIT } from '../io.ts';
@@ -55,6 +53,8 @@ export async function watchFindings(
   request: EvidenceRequest & { flags: ReportFlags & WatchFlags },
   judge: (report: Report) => Report,
 ): Promise<number> {
+  const { diagnose } = await import('../../run/diagnose.ts');
+  const { FindingTracker, repeat } = await import('../../run/watch.ts');
   const { flags, io } = request;
   const { output, interval = DEFAULT_INTERVAL_MS } = flags;
   if (!['text', 'wide', 'json'].includes(output)) {

@@ -1,0 +1,12 @@
+// The sender that `trace --source` names.
+import type { TraceSource } from '../analysis/trace/packet.ts';
+import { canonicalIp } from '../base/net/address.ts';
+import { parseSocket } from '../base/net/socket.ts';
+
+/** `IP` or `IP:PORT`. */
+export function parseSource(text: string): TraceSource | undefined {
+  const ip = canonicalIp(text.replace(/^\[(.*)\]$/, '$1'));
+  if (ip) return { ips: [ip] };
+  const socket = parseSocket(text);
+  return socket?.port ? { ips: [socket.ip], port: socket.port } : undefined;
+}
