@@ -7,10 +7,10 @@ export interface Archive {
   sha256: string;
 }
 
-const DESCRIPTION = `Finds out, with proof, why a Service does not work from a node. It computes
-the iptables, IPVS or nftables rules that kube-proxy should have written, and
-compares them with the rules on each node. It also finds stale UDP conntrack
-entries, unready endpoints and faults of kube-proxy itself.
+const DESCRIPTION = `Finds out, with proof, why a client cannot reach a Service. It follows the
+connection through DNS, NetworkPolicy, kube-proxy's rules, firewalls, routes and
+tunnels to the backend's socket and back. It names the hop that fails, and
+prints the fix. With --probe it also sends test packets.
 `;
 
 const CAVEATS = `To read a node, this plugin runs a short-lived pod on the node's network with
@@ -34,7 +34,7 @@ export function krewManifest(version: string, downloadUrl: string, archives: Arc
     spec: {
       version: `v${version}`,
       homepage: base.includes('/releases/') ? base.slice(0, base.indexOf('/releases/')) : new URL(base).origin,
-      shortDescription: 'Find out why a Service fails on a node',
+      shortDescription: 'Find out why a client cannot reach a Service',
       description: DESCRIPTION,
       caveats: CAVEATS,
       platforms: archives.map(({ target, name, sha256 }) => ({
