@@ -3,10 +3,11 @@ import { backendNodes } from '../analysis/path/backends.ts';
 import { type Caller, callerOfPod, connectionsOf, readyBackendsOf } from '../analysis/path/connections.ts';
 import type { Connection } from '../analysis/path/types.ts';
 import { DoctorError } from '../base/errors.ts';
-import { canonicalIp, cidrContains } from '../base/net/address.ts';
+import { cidrContains } from '../base/net/address.ts';
 import { unique } from '../base/util.ts';
 import { isVirtualNode } from '../model/nodes.ts';
 import type { Run } from './open.ts';
+import { parseSourceIp } from './sender.ts';
 
 export const MAX_BACKEND_NODES = 5;
 export const MAX_RESOLVER_NODES = 2;
@@ -22,7 +23,7 @@ export interface PathPlan {
 }
 
 function outsideCaller({ cluster, scope, options, nodes }: Run, source: string): Caller {
-  const ip = canonicalIp(source.replace(/^\[(.*)\]$/, '$1'));
+  const ip = parseSourceIp(source);
   const [node] = nodes;
   if (!ip) throw new DoctorError('usage', `--source "${source}" is not an IP address`);
   if (options.client || !options.nodes || !node || nodes.length > 1 || scope.targets.length === 0) {

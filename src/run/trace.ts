@@ -10,7 +10,7 @@ import { podAddressesOf } from '../model/pods.ts';
 import type { Target } from '../model/scope.ts';
 import { findClient } from './client.ts';
 import { openRun, type Run, readContext } from './open.ts';
-import { parseSource } from './source.ts';
+import { parseSource } from './sender.ts';
 import { parseTarget } from './target.ts';
 import type { RunOptions, Selection } from './types.ts';
 

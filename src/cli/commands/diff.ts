@@ -35,9 +35,9 @@ export const diffCommand: Subcommand<DiffFlags> = {
     ['diff --to-mode nftables', 'See what a move to nftables would change, before making it'],
   ],
   async run(targets, flags, io) {
+    if (flags.toMode) return diffToMode(targets, flags, flags.toMode, io);
     const { diffNodes } = await import('../../run/diff.ts');
     const { openRun } = await import('../../run/open.ts');
-    if (flags.toMode) return diffToMode(targets, flags, flags.toMode, io);
     const diff = await withEvidence({ targets, flags, io }, async ({ source, options }) =>
       diffNodes(await openRun(source, options)),
     );

@@ -2,7 +2,7 @@ import { Command, InvalidArgumentError } from 'commander';
 import type { Trace, TraceOutcome } from '../../analysis/trace/types.ts';
 import { DoctorError } from '../../base/errors.ts';
 import { isDataFormat, renderData } from '../../base/serialize.ts';
-import { parseSource } from '../../run/source.ts';
+import { parseSource } from '../../run/sender.ts';
 import { isSaved, withEvidence } from '../evidence.ts';
 import { addEvidenceFlags, type EvidenceFlags, outputOption } from '../flags.ts';
 import { EXIT } from '../io.ts';
