@@ -24,40 +24,40 @@ spec:
           os: linux
           arch: amd64
       uri: https://example.invalid/kubectl-proxy-doctor/releases/download/v0.1.0/kubectl-proxy-doctor_v0.1.0_linux_amd64.tar.gz
-      sha256: 8c85c67ba64c9d4c490da72485e689068815b847d2d1076275393b255da42a3e
+      sha256: 4811f9c37b6cd343c400bf3d42c1d8dabde871ed26ec9354054bf5b5dcb2984a
       bin: kubectl-proxy_doctor
     - selector:
         matchLabels:
           os: linux
           arch: arm64
       uri: https://example.invalid/kubectl-proxy-doctor/releases/download/v0.1.0/kubectl-proxy-doctor_v0.1.0_linux_arm64.tar.gz
-      sha256: 4eef7eafd38fa9c0974f218e4cd1b6bc7973619b8a8e772ec394e3c33d2b77e1
+      sha256: 0a3152e2159054c2f0dca65b25060ffd195ee8ed005ab295c7d541f1a6d3ddb8
       bin: kubectl-proxy_doctor
     - selector:
         matchLabels:
           os: darwin
           arch: amd64
       uri: https://example.invalid/kubectl-proxy-doctor/releases/download/v0.1.0/kubectl-proxy-doctor_v0.1.0_darwin_amd64.tar.gz
-      sha256: 5bf0a3965c2219a3b8bd63c57834ef487ddf4dfaa0a044ad3222ddeddeb4dd36
+      sha256: 80c0d520926f42bdead95f08d060dfa0151c58345b564d37ead4a3ec5e8fabb6
       bin: kubectl-proxy_doctor
     - selector:
         matchLabels:
           os: darwin
           arch: arm64
       uri: https://example.invalid/kubectl-proxy-doctor/releases/download/v0.1.0/kubectl-proxy-doctor_v0.1.0_darwin_arm64.tar.gz
-      sha256: 53f269c2794f52e57349e5363246dd40e3ff2c5c7ffe61415769df06a7da1a8e
+      sha256: ef51f4c56512c19c5fea04646735f5ab3bcb21c0ca26992e0182fd5b1be618e4
       bin: kubectl-proxy_doctor
     - selector:
         matchLabels:
           os: windows
           arch: amd64
       uri: https://example.invalid/kubectl-proxy-doctor/releases/download/v0.1.0/kubectl-proxy-doctor_v0.1.0_windows_amd64.tar.gz
-      sha256: fc78578f849f15633b3756d070bb1dd162efc9a660c4f4958e52f9a454b730d5
+      sha256: ba7c357cc7f3128788f64d0f7bf4bdd55bf8302e838569184601b631a109fff8
       bin: kubectl-proxy_doctor.exe
     - selector:
         matchLabels:
           os: windows
           arch: arm64
       uri: https://example.invalid/kubectl-proxy-doctor/releases/download/v0.1.0/kubectl-proxy-doctor_v0.1.0_windows_arm64.tar.gz
-      sha256: def71088885cc90f8bbfb12f545093521ced451b2f59577398081888b42f86ed
+      sha256: eba5ebc9bf9c0ed9878ff2b8f7250ccc141b45d637c35ceca044363ad1dca29e
       bin: kubectl-proxy_doctor.exe
